@@ -1,0 +1,111 @@
+//! The races, and how each program is asked to run them.
+//!
+//! In arguments and configurations, `{log}`, `{format}`, `{port}`, `{compression}`, `{state}` and `{config}` are filled in.
+
+use lograil_bench::workload::Workload;
+
+pub(crate) struct Contender {
+    pub(crate) name: &'static str,
+    pub(crate) command: &'static [&'static str],
+    pub(crate) config: &'static str,
+}
+
+pub(crate) enum Goal {
+    /// Every line reaches the receiver once, from one core. The contender follows the file until it is stopped.
+    Ship { compression: &'static str },
+    /// Every contender prints the same bytes, after any header lines.
+    SameBytes { headers: &'static [usize] },
+    /// Every contender prints every line's `seq`.
+    EveryLine,
+}
+
+pub(crate) struct Race {
+    pub(crate) name: &'static str,
+    pub(crate) workload: Workload,
+    pub(crate) goal: Goal,
+    /// Ratios are against the first.
+    pub(crate) contenders: &'static [Contender],
+}
+
+const fn command(name: &'static str, command: &'static [&'static str]) -> Contender {
+    Contender { name, command, config: "" }
+}
+
+const SHIPPERS: &[Contender] = &[
+    command(
+        "lograil",
+        &[
+            "lograil",
+            "{log}",
+            "--to",
+            "otlp=http://127.0.0.1:{port}",
+            "--compress",
+            "{compression}",
+            "--state-dir",
+            "{state}",
+        ],
+    ),
+    command(
+        "lograil, no checkpoints",
+        &["lograil", "{log}", "--to", "otlp=http://127.0.0.1:{port}", "--compress", "{compression}"],
+    ),
+    Contender {
+        name: "fastforward",
+        command: &["ff", "run", "--config", "{config}"],
+        config: "\
+storage:
+  data_dir: {state}
+pipelines:
+  race:
+    inputs:
+      - type: file
+        path: {log}
+        format: {format}
+    outputs:
+      - type: otlp
+        endpoint: http://127.0.0.1:{port}/v1/logs
+        compression: {compression}
+",
+    },
+];
+
+const THREE_GROUPS: &str = r#""(?P<method>\w+) (?P<path>\S+) [^"]*" (?P<status>\d+)"#;
+
+pub(crate) const RACES: &[Race] = &[
+    Race { name: "otlp", workload: Workload::App, goal: Goal::Ship { compression: "none" }, contenders: SHIPPERS },
+    Race { name: "otlp-zstd", workload: Workload::App, goal: Goal::Ship { compression: "zstd" }, contenders: SHIPPERS },
+    Race { name: "otlp-cri", workload: Workload::Cri, goal: Goal::Ship { compression: "none" }, contenders: SHIPPERS },
+    Race {
+        name: "otlp-wide",
+        workload: Workload::Wide,
+        goal: Goal::Ship { compression: "none" },
+        contenders: SHIPPERS,
+    },
+    Race {
+        name: "search",
+        workload: Workload::App,
+        goal: Goal::SameBytes { headers: &[] },
+        contenders: &[
+            command("lograil", &["lograil", "--no-follow", "{log}", "-m", "ERROR", "-o", "raw"]),
+            command("ripgrep", &["rg", "--no-config", "ERROR", "{log}"]),
+        ],
+    },
+    Race {
+        name: "extract",
+        workload: Workload::Access,
+        goal: Goal::SameBytes { headers: &[1] },
+        contenders: &[
+            command("lograil", &["lograil", "--no-follow", "{log}", "-e", THREE_GROUPS, "-o", "csv"]),
+            command("ripgrep", &["rg", "--no-config", "-o", "-r", "$method,$path,$status", THREE_GROUPS, "{log}"]),
+        ],
+    },
+    Race {
+        name: "pretty",
+        workload: Workload::App,
+        goal: Goal::EveryLine,
+        contenders: &[
+            command("lograil", &["lograil", "--no-follow", "{log}", "-o", "pretty", "--color", "always"]),
+            command("hl", &["hl", "--paging", "never", "--color", "always", "{log}"]),
+        ],
+    },
+];

@@ -1,0 +1,69 @@
+//! Workloads, a counting receiver, races against other programs, and a soak test.
+
+mod contenders;
+mod process;
+mod race;
+mod receiver;
+mod soak;
+
+use anyhow::{Context, Result, bail};
+use lexopt::{Arg, ValueExt};
+use lograil_bench::workload::Workload;
+use std::collections::HashMap;
+use std::time::Duration;
+
+const USAGE: &str = "\
+usage: lograil-bench workload app|wide|cri|access [--lines 1000000] [--seed 1]
+       lograil-bench receive [--port 4318]
+       lograil-bench race [NAME]... [--lines 1000000] [--rounds 5]
+       lograil-bench soak [--lines 10000000] [--rotations 200] [--kills 100] [--outages 20] [--seconds 100] [--seed 1]";
+
+fn main() -> Result<()> {
+    let (mut parser, mut words, mut numbers) = (lexopt::Parser::from_env(), Vec::new(), HashMap::new());
+    while let Some(argument) = parser.next()? {
+        match argument {
+            Arg::Value(word) => words.push(word.string()?),
+            Arg::Long(name) if name != "help" => drop(numbers.insert(name.to_owned(), parser.value()?.parse::<u64>()?)),
+            _ => bail!(USAGE),
+        }
+    }
+    let (command, rest) = words.split_first().context(USAGE)?;
+    let usage = USAGE.lines().find(|line| line.contains(&format!("bench {command} "))).context(USAGE)?;
+    if numbers.keys().any(|name| !usage.contains(&format!("[--{name} "))) {
+        bail!(USAGE);
+    }
+    let number = |name: &str, default: u64| numbers.get(name).copied().unwrap_or(default);
+    match (command.as_str(), rest) {
+        ("workload", [name]) => {
+            let workload = Workload::ALL.into_iter().find(|workload| workload.name() == name).context(USAGE)?;
+            Ok(workload.write(std::io::stdout().lock(), number("lines", 1_000_000), number("seed", 1))?)
+        }
+        ("receive", []) => receive(number("port", 4318).try_into()?),
+        ("race", names) => race::run(names, number("lines", 1_000_000), number("rounds", 5).try_into()?),
+        ("soak", []) => soak::Soak {
+            lines: number("lines", 10_000_000).max(1),
+            rotations: number("rotations", 200),
+            kills: number("kills", 100),
+            outages: number("outages", 20),
+            seconds: number("seconds", 100),
+            seed: number("seed", 1),
+        }
+        .run(),
+        _ => bail!(USAGE),
+    }
+}
+
+/// Prints the count each second in which it changed.
+fn receive(port: u16) -> Result<()> {
+    let counter = receiver::Counter::default();
+    let server = counter.listen(port)?;
+    println!("listening on http://{}", server.address);
+    let mut shown = 0;
+    loop {
+        std::thread::sleep(Duration::from_secs(1));
+        let tally = counter.tally();
+        if std::mem::replace(&mut shown, tally.records) != tally.records {
+            println!("{} records, {} distinct by seq, {} bytes", tally.records, tally.distinct, tally.wire_bytes);
+        }
+    }
+}

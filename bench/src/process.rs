@@ -1,0 +1,64 @@
+//! Running a contender and measuring it.
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::Duration;
+use wait4::Wait4;
+
+/// lograil is taken from beside this program, and everything else from PATH.
+pub(crate) fn find(program: &str) -> Option<PathBuf> {
+    let beside = std::env::current_exe().ok().filter(|_| program == "lograil").map(|own| own.with_file_name(program));
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    beside
+        .into_iter()
+        .chain(std::env::split_paths(&path).map(|directory| directory.join(program)))
+        .find(|file| file.is_file())
+}
+
+/// Runs `start` on the first core, or on all the others. Threads and processes that it starts stay there.
+pub(crate) fn on_cores<T>(first: bool, start: impl FnOnce() -> T) -> Result<T> {
+    let (all, mut some) = (sched_getaffinity(None)?, CpuSet::new());
+    let cores = (0..CpuSet::MAX_CPU).filter(|&core| all.is_set(core)).enumerate();
+    cores.filter(|(index, _)| (*index == 0) == first || all.count() == 1).for_each(|(_, core)| some.set(core));
+    sched_setaffinity(None, &some)?;
+    let started = start();
+    sched_setaffinity(None, &all)?;
+    Ok(started)
+}
+
+/// A child that is killed if it is dropped.
+pub(crate) struct Running(Option<Child>);
+
+impl Running {
+    pub(crate) fn start(command: &mut Command) -> Result<Self> {
+        Ok(Self(Some(command.spawn().with_context(|| format!("cannot start {:?}", command.get_program()))?)))
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(self.0.iter().try_for_each(|child| kill_process(Pid::from_child(child), signal))?)
+    }
+
+    /// The most memory that it has had resident. `wait4` would count the memory of this program too.
+    pub(crate) fn peak_kib(&self) -> Option<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.as_ref()?.id())).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?.parse().ok()
+    }
+
+    /// Waits for its end. Gives whether it succeeded, and its CPU time.
+    pub(crate) fn finish(mut self) -> Result<(bool, Duration)> {
+        let ended = self.0.take().context("already ended")?.wait4()?;
+        Ok((ended.status.success(), ended.rusage.utime + ended.rusage.stime))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.0 {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! An OTLP receiver that counts records, and notes the `seq` attribute of each.
+
+use lograil_bench::http::{Reply, Request, Server};
+use lograil_kernel::otlp;
+use lograil_kernel::otlp::wire::{Value, fields, repeated};
+use std::io;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+
+#[derive(Clone, Default)]
+pub(crate) struct IdSet(Vec<u64>);
+
+impl IdSet {
+    /// Tells whether it is new.
+    pub(crate) fn insert(&mut self, id: u64) -> bool {
+        let (word, is_new) = (id as usize / 64, !self.contains(id));
+        self.0.resize(self.0.len().max(word + 1), 0);
+        self.0[word] |= 1 << (id % 64);
+        is_new
+    }
+
+    pub(crate) fn contains(&self, id: u64) -> bool {
+        self.0.get(id as usize / 64).is_some_and(|word| word >> (id % 64) & 1 == 1)
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Tally {
+    pub(crate) records: u64,
+    pub(crate) distinct: u64,
+    pub(crate) without_id: u64,
+    pub(crate) wire_bytes: u64,
+    pub(crate) ids: IdSet,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Counter(Arc<(Mutex<Tally>, Condvar)>);
+
+impl Counter {
+    pub(crate) fn listen(&self, port: u16) -> io::Result<Server> {
+        let counter = self.clone();
+        Server::start(port, move |request| counter.count(request))
+    }
+
+    pub(crate) fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.0.0.lock().expect("counting does not panic")
+    }
+
+    /// Waits for this many distinct ids, for as long as more keep coming.
+    pub(crate) fn wait_for(&self, distinct: u64, patience: Duration) -> bool {
+        let mut tally = self.tally();
+        while tally.distinct < distinct {
+            let (next, wait) = self.0.1.wait_timeout(tally, patience).expect("counting does not panic");
+            if wait.timed_out() {
+                return false;
+            }
+            tally = next;
+        }
+        true
+    }
+
+    fn count(&self, request: &Request<'_>) -> Reply {
+        let mut tally = self.tally();
+        tally.wire_bytes += request.wire_len as u64;
+        for (_, record) in otlp::records(request.body) {
+            tally.records += 1;
+            match seq(record) {
+                Some(id) => tally.distinct += u64::from(tally.ids.insert(id)),
+                None => tally.without_id += 1,
+            }
+        }
+        self.0.1.notify_all();
+        Reply { status: 200, headers: vec![("content-type", "application/x-protobuf".to_owned())], body: Vec::new() }
+    }
+}
+
+fn seq(record: &[u8]) -> Option<u64> {
+    let pair = repeated(record, 6).find(|pair| repeated(pair, 1).next() == Some(b"seq"))?;
+    let id = match fields(repeated(pair, 2).next()?).next()? {
+        (3, Value::Number(id)) => id,
+        (1, Value::Bytes(digits)) => str::from_utf8(digits).ok()?.parse().ok()?,
+        _ => return None,
+    };
+    (id <= u64::from(u32::MAX)).then_some(id)
+}

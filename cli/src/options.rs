@@ -1,0 +1,167 @@
+//! From a command line and its environment to the engine's description of a run.
+
+use crate::flags::{FLAGS, Flag, Takes};
+use crate::values;
+use jiff::tz::TimeZone;
+use lexopt::{Arg, ValueExt};
+use lograil_engine::{Input, Layout, Output, Pipeline, Settings, Target, Terminal};
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+
+pub(crate) enum Command {
+    Run(Box<Run>),
+    Print(String),
+}
+
+pub(crate) struct Run {
+    pub(crate) pipeline: Pipeline,
+    pub(crate) settings: Settings,
+    pub(crate) stats: bool,
+}
+
+/// What the flags have said so far.
+#[derive(Default)]
+pub(crate) struct Options {
+    pub(crate) pipeline: Pipeline,
+    pub(crate) settings: Settings,
+    pub(crate) stats: bool,
+    pub(crate) print: Option<fn() -> String>,
+    pub(crate) since: Option<String>,
+    pub(crate) until: Option<String>,
+    pub(crate) before: Option<usize>,
+    pub(crate) after: Option<usize>,
+    pub(crate) context: usize,
+    pub(crate) layout: Option<Layout>,
+    pub(crate) color: Option<bool>,
+    /// Holds the output options that come before any `--to`.
+    every_output: Option<Output>,
+}
+
+pub(crate) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, String> {
+    let (mut parser, mut options) = (lexopt::Parser::from_args(arguments), Options::default());
+    // `-m=x` is a search for "=x", as it is in grep.
+    parser.set_short_equals(false);
+    while let Some(argument) = parser.next().map_err(|error| error.to_string())? {
+        let flag = match argument {
+            Arg::Value(source) => {
+                options.pipeline.inputs.push(if source == "-" { Input::Stdin } else { Input::Path(source.into()) });
+                continue;
+            }
+            Arg::Short(short) => {
+                FLAGS.iter().find(|flag| flag.short == Some(short)).ok_or_else(|| unknown(&format!("-{short}")))
+            }
+            Arg::Long(long) => FLAGS.iter().find(|flag| flag.long == long).ok_or_else(|| unknown(&format!("--{long}"))),
+        }?;
+        apply(flag, &mut parser, &mut options).map_err(|reason| format!("--{}: {reason}", flag.long))?;
+        if let Some(text) = options.print {
+            return Ok(Command::Print(text()));
+        }
+    }
+    options.finish().map(|run| Command::Run(Box::new(run)))
+}
+
+fn unknown(flag: &str) -> String {
+    let advice = match (flag, values::nearest(flag.trim_start_matches('-'), FLAGS.iter().map(|flag| flag.long))) {
+        ("-f" | "-F" | "--follow", _) => "lograil follows unless it is given --no-follow".to_owned(),
+        ("-v" | "--invert-match", _) => "did you mean -x RE, which drops the records that match?".to_owned(),
+        (_, Some(near)) if flag.starts_with("--") => format!("did you mean --{near}?"),
+        _ => "see --help".to_owned(),
+    };
+    format!("there is no flag {flag}; {advice}")
+}
+
+fn apply(flag: &Flag, parser: &mut lexopt::Parser, options: &mut Options) -> Result<(), String> {
+    let mut value = || parser.value().map_err(|_| format!("needs a value, {}", flag.value_name().unwrap_or_default()));
+    let text = |value: OsString| value.string().map_err(|_| "its value is not UTF-8".to_owned());
+    match flag.takes {
+        Takes::Nothing(apply) => apply(options),
+        Takes::Directory(apply) => apply(options, value()?.into()),
+        Takes::Text(_, apply) => apply(options, &text(value()?)?)?,
+        Takes::OneOf(_, choices, apply) => {
+            let word = text(value()?)?;
+            let choice = choices.iter().position(|choice| *choice == word);
+            apply(options, choice.ok_or_else(|| format!("{word:?} is not one of {}", choices.join(", ")))?);
+        }
+    }
+    Ok(())
+}
+
+impl Options {
+    /// The output that `--compress` and `--header` apply to.
+    pub(crate) fn last_output(&mut self) -> &mut Output {
+        self.pipeline
+            .outputs
+            .last_mut()
+            .unwrap_or_else(|| self.every_output.get_or_insert_with(|| Output::new(Target::Null)))
+    }
+
+    fn finish(mut self) -> Result<Run, String> {
+        self.read_environment()?;
+        self.resolve_window()?;
+        self.complete_outputs()?;
+        self.pipeline.context_before = self.before.unwrap_or(self.context);
+        self.pipeline.context_after = self.after.unwrap_or(self.context);
+        Ok(Run { pipeline: self.pipeline, settings: self.settings, stats: self.stats })
+    }
+
+    fn read_environment(&mut self) -> Result<(), String> {
+        let variable = |name| {
+            env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
+        };
+        if let (None, Some(threads)) = (self.settings.threads, variable("LOGRAIL_THREADS")) {
+            self.settings.threads =
+                Some(values::number(&threads).map_err(|reason| format!("LOGRAIL_THREADS: {reason}"))?);
+        }
+        self.settings.simd = variable("LOGRAIL_SIMD");
+        let shows_color =
+            io::stdout().is_terminal() && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some("dumb");
+        self.color.get_or_insert(shows_color);
+        Ok(())
+    }
+
+    fn resolve_window(&mut self) -> Result<(), String> {
+        let now = jiff::Timestamp::now();
+        // The engine reports a zone that doesn't exist.
+        let named = |name: &str| jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok();
+        let zone = || self.pipeline.time_zone.as_deref().and_then(named).unwrap_or_else(TimeZone::system);
+        let resolve = |flag: &str, text: &Option<String>| {
+            text.as_ref()
+                .map(|text| values::time(text, &zone(), now).map_err(|reason| format!("{flag}: {reason}")))
+                .transpose()
+        };
+        (self.pipeline.since, self.pipeline.until) =
+            (resolve("--since", &self.since)?, resolve("--until", &self.until)?);
+        Ok(())
+    }
+
+    fn complete_outputs(&mut self) -> Result<(), String> {
+        let outputs = &mut self.pipeline.outputs;
+        if outputs.is_empty() {
+            outputs.push(Output::new(Target::Stdout));
+        }
+        if let Some(mut shared) = self.every_output.take() {
+            outputs.iter_mut().for_each(|output| output.compression = output.compression.or(shared.compression));
+            let mut over_http = outputs.iter_mut().filter(|output| matches!(output.target, Target::Otlp(_)));
+            match (over_http.next(), over_http.next()) {
+                _ if shared.headers.is_empty() => {}
+                (Some(only), None) => only.headers.append(&mut shared.headers),
+                (Some(_), Some(_)) => {
+                    return Err("--header: with several outputs, put it after the --to that it is for".to_owned());
+                }
+                (None, _) => return Err("--header: only an HTTP output has headers".to_owned()),
+            }
+        }
+        match outputs.iter_mut().find(|output| output.target == Target::Stdout) {
+            Some(stdout) => {
+                (stdout.layout, stdout.color) = (self.layout, self.color.unwrap_or(false));
+                let size = rustix::termios::tcgetwinsize(io::stdout()).ok();
+                stdout.terminal =
+                    size.map(|size| Terminal::new(if size.ws_col == 0 { 80 } else { size.ws_col.into() }));
+            }
+            None if self.layout.is_some() => return Err("--output: it shapes stdout, so add --to stdout".to_owned()),
+            None => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! Flag values as people write them.
+
+use jiff::civil::{DateTime, Time};
+use jiff::tz::TimeZone;
+use jiff::{Span, SpanRelativeTo, Timestamp};
+use lograil_engine::{Pinning, Target};
+use std::str::FromStr;
+use std::time::{Duration, SystemTime};
+
+pub(crate) fn number<T: FromStr>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|_| format!("{text:?} is not a whole number of 0 or more"))
+}
+
+pub(crate) fn size<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
+    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| format!("{text:?} is not a size like 512KiB or 16MiB"))
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    let span = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let duration = span.ok().and_then(|duration| duration.try_into().ok()).or((text == "0").then_some(Duration::ZERO));
+    duration.ok_or_else(|| format!("{text:?} is not a duration like 500ms, 30s or 1h30m"))
+}
+
+/// An age, an instant, or a date or time in `zone`.
+pub(crate) fn time(text: &str, zone: &TimeZone, now: Timestamp) -> Result<SystemTime, String> {
+    let spelling = text.trim().replace('/', "-").replace(" UTC", "Z").replace(" +", "+").replace(" -", "-");
+    let in_zone = |local: DateTime| zone.to_timestamp(local).ok();
+    let time = if spelling == "now" {
+        Some(now)
+    } else if spelling.bytes().all(|byte| byte.is_ascii_digit()) {
+        // Fewer digits could be a date, a time of day or a duration that lacks its unit.
+        spelling.parse().ok().filter(|_| spelling.len() == 10).and_then(|seconds| Timestamp::from_second(seconds).ok())
+    } else if let Ok(age) = spelling.parse::<Span>() {
+        now.to_zoned_datetime(zone.clone()).checked_sub(age.abs()).ok().map(|then| then.timestamp())
+    } else if let Ok(instant) = spelling.parse::<Timestamp>() {
+        Some(instant)
+    } else if let Ok(local) = spelling.parse::<DateTime>() {
+        in_zone(local)
+    } else {
+        let time_of_day = ["%H:%M:%S%.f", "%H:%M"].iter().find_map(|format| Time::strptime(format, &spelling).ok());
+        time_of_day.and_then(|time| in_zone(zone.to_datetime(now).date().to_datetime(time)))
+    };
+    time.and_then(|time| SystemTime::try_from(time).ok()).ok_or_else(|| {
+        format!("{text:?} is not a time; write an age (10m, 1h30m, 2d), a date (2026-01-31), a time (14:30), or both (2026-01-31T14:30:00Z)")
+    })
+}
+
+/// `0,2-3`
+pub(crate) fn pinning(text: &str) -> Result<Pinning, String> {
+    let cores = |item: &str| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        Some(usize::from(first.parse::<u16>().ok()?)..=usize::from(last.parse::<u16>().ok()?))
+            .filter(|range| !range.is_empty())
+    };
+    match text {
+        "auto" => Ok(Pinning::Auto),
+        "off" => Ok(Pinning::Off),
+        _ => match text.split(',').map(cores).collect::<Option<Vec<_>>>() {
+            Some(ranges) => Ok(Pinning::Cores(ranges.into_iter().flatten().collect())),
+            None => Err(format!("{text:?} is not auto, off or a list of cores like 0,2-3")),
+        },
+    }
+}
+
+/// The errors quote only the kind, because a URL may hold a password.
+pub(crate) fn target(text: &str) -> Result<Target, String> {
+    const KINDS: &str = "write otlp=URL, stdout or null";
+    match text.split_once('=').unwrap_or((text, "")) {
+        ("stdout", "") => Ok(Target::Stdout),
+        ("null", "") => Ok(Target::Null),
+        ("otlp", "") => Err("otlp needs a URL, as in otlp=http://127.0.0.1:4318".to_owned()),
+        ("otlp", url) => Ok(Target::Otlp(url.to_owned())),
+        (kind @ ("stdout" | "null"), _) => Err(format!("{kind} takes no target")),
+        (kind, _) if kind.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') => {
+            Err(format!("there is no output kind {kind:?}; {KINDS}"))
+        }
+        _ => Err(format!("the output's kind is missing; {KINDS}")),
+    }
+}
+
+/// `NAME=VALUE` or `NAME=@FILE`. The errors never quote the value.
+pub(crate) fn header(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE, or NAME=@FILE to read the value from a file")?;
+    let Some(path) = value.strip_prefix('@') else { return Ok((name.to_owned(), value.to_owned())) };
+    let contents = std::fs::read_to_string(path).map_err(|error| format!("cannot read {path}: {error}"))?;
+    Ok((name.to_owned(), contents.trim_start_matches('\u{FEFF}').trim().to_owned()))
+}
+
+/// The nearest of `candidates` to a word that is none of them, if one is near.
+pub(crate) fn nearest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness = |candidate: &str| {
+        let is_part = word.len() > 2 && candidate.contains(word);
+        strsim::normalized_damerau_levenshtein(word, candidate) + if is_part { 0.5 } else { 0.0 }
+    };
+    candidates
+        .filter(|candidate| likeness(candidate) >= 0.55)
+        .max_by(|one, other| likeness(one).total_cmp(&likeness(other)))
+}

@@ -1,0 +1,175 @@
+//! A byte buffer that may be read and written a little past its end.
+
+use alloc::vec::Vec;
+use core::ops::{Deref, DerefMut, Range};
+
+/// Initialised bytes that always follow the contents, so that short copies can have a fixed size.
+pub const PADDING: usize = 256;
+
+/// A range of a [`Buffer`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    #[inline]
+    pub fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    #[inline]
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        (self.end - self.start) as usize
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.start == self.end
+    }
+
+    /// The part of this span at `range`, which counts from the span's start.
+    #[inline]
+    pub fn part(self, range: Range<usize>) -> Self {
+        Self::new(self.start as usize + range.start, self.start as usize + range.end)
+    }
+}
+
+/// Like `Vec<u8>`, but its spare room is initialised, so a file read or an encoder can fill it in safe code.
+#[derive(Debug, Default)]
+pub struct Buffer {
+    storage: Vec<u8>,
+    len: usize,
+}
+
+impl Buffer {
+    pub fn capacity(&self) -> usize {
+        self.storage.len()
+    }
+
+    #[inline]
+    pub fn at(&self, span: Span) -> &[u8] {
+        &self.storage[span.range()]
+    }
+
+    /// The contents and, unless nothing was ever written, at least [`PADDING`] arbitrary bytes after them.
+    #[inline]
+    pub fn padded(&self) -> &[u8] {
+        &self.storage
+    }
+
+    /// Room for `count` more bytes and the padding. [`Self::advance`] keeps what was written there.
+    #[inline]
+    pub fn spare(&mut self, count: usize) -> &mut [u8] {
+        if self.storage.len() < self.len + count + PADDING {
+            self.grow(count);
+        }
+        &mut self.storage[self.len..]
+    }
+
+    #[cold]
+    fn grow(&mut self, count: usize) {
+        // Zeroing makes memory resident, so only the allocation doubles, not the part in use.
+        let needed = self.len + count + PADDING;
+        self.storage.resize(needed + (needed / 8).min(32 << 10), 0);
+    }
+
+    #[inline]
+    pub fn advance(&mut self, count: usize) {
+        self.len += count;
+        debug_assert!(self.len + PADDING <= self.storage.len());
+    }
+
+    #[inline]
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    #[inline]
+    pub fn push(&mut self, byte: u8) {
+        self.spare(1)[0] = byte;
+        self.len += 1;
+    }
+
+    #[inline]
+    pub fn extend(&mut self, bytes: &[u8]) {
+        self.spare(bytes.len())[..bytes.len()].copy_from_slice(bytes);
+        self.len += bytes.len();
+    }
+
+    /// Appends `bytes` and tells where they are.
+    #[inline]
+    pub fn append(&mut self, bytes: &[u8]) -> Span {
+        self.extend(bytes);
+        Span::new(self.len - bytes.len(), self.len)
+    }
+
+    /// Appends a span of another buffer; quicker than [`Self::extend`] when the span is short.
+    #[inline]
+    pub fn extend_span(&mut self, source: &Buffer, span: Span) {
+        const SHORT: usize = 32;
+        match source.storage.get(span.start as usize..span.start as usize + SHORT) {
+            Some(bytes) if span.len() <= SHORT => {
+                self.spare(SHORT)[..SHORT].copy_from_slice(bytes);
+                self.len += span.len();
+            }
+            _ => self.extend(source.at(span)),
+        }
+    }
+
+    pub fn extend_within(&mut self, range: Range<usize>) {
+        let count = range.len();
+        self.spare(count);
+        self.storage.copy_within(range, self.len);
+        self.len += count;
+    }
+
+    /// Moves everything from `at` on up by `count` bytes, leaving arbitrary bytes in the gap.
+    pub fn open_gap(&mut self, at: usize, count: usize) {
+        self.spare(count);
+        self.storage.copy_within(at..self.len, at + count);
+        self.len += count;
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.storage[..self.len]
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.storage[..self.len]
+    }
+}
+
+impl From<&[u8]> for Buffer {
+    fn from(bytes: &[u8]) -> Self {
+        let mut buffer = Self::default();
+        buffer.extend(bytes);
+        buffer
+    }
+}
+
+impl core::fmt::Write for Buffer {
+    fn write_str(&mut self, text: &str) -> core::fmt::Result {
+        self.extend(text.as_bytes());
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! Writing a tape as compact JSON. Numbers keep their digits.
+
+use crate::buffer::Buffer;
+use crate::tape::{Field, Kind, Member, members};
+
+pub fn object(out: &mut Buffer, text: &Buffer, fields: &[Field]) {
+    object_of(out, text, members(fields));
+}
+
+pub fn object_of<'a>(out: &mut Buffer, text: &Buffer, members: impl Iterator<Item = Member<'a>>) {
+    out.push(b'{');
+    for (index, member) in members.enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        string(out, text.at(member.field.key));
+        out.push(b':');
+        value(out, text, member);
+    }
+    out.push(b'}');
+}
+
+#[inline]
+pub fn value(out: &mut Buffer, text: &Buffer, member: Member<'_>) {
+    match member.field.kind {
+        Kind::Text => string(out, text.at(member.field.value)),
+        Kind::Integer | Kind::Decimal => out.extend_span(text, member.field.value),
+        Kind::Null => out.extend(b"null"),
+        Kind::False => out.extend(b"false"),
+        Kind::True => out.extend(b"true"),
+        Kind::Object => object(out, text, member.inside),
+        Kind::Array => array(out, text, member.inside),
+    }
+}
+
+fn array(out: &mut Buffer, text: &Buffer, elements: &[Field]) {
+    out.push(b'[');
+    for (index, element) in members(elements).enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        value(out, text, element);
+    }
+    out.push(b']');
+}
+
+/// Writes UTF-8 as a quoted string. Every control character is escaped, DEL and the C1 range too,
+/// so the result is harmless in a terminal.
+#[inline]
+pub fn string(out: &mut Buffer, mut text: &[u8]) {
+    const STOPS: [bool; 256] = {
+        let mut stops = [false; 256];
+        let mut byte = 0;
+        while byte < 256 {
+            stops[byte] = matches!(byte as u8, ..0x20 | b'"' | b'\\' | 0x7F | 0xC2);
+            byte += 1;
+        }
+        stops
+    };
+    out.push(b'"');
+    while let Some(stop) = text.iter().position(|&byte| STOPS[usize::from(byte)]) {
+        out.extend(&text[..stop]);
+        text = &text[stop + escape(out, &text[stop..])..];
+    }
+    out.extend(text);
+    out.push(b'"');
+}
+
+/// Writes the first character of `text` and tells how many bytes it took.
+fn escape(out: &mut Buffer, text: &[u8]) -> usize {
+    let mut numbered = |code: u8| {
+        let hex = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
+        out.extend(&[b'\\', b'u', b'0', b'0', hex(code >> 4), hex(code & 0xF)]);
+    };
+    match *text {
+        [0xC2, code @ 0x80..=0x9F, ..] => {
+            numbered(code);
+            return 2;
+        }
+        [0xC2, ..] => out.push(0xC2),
+        [b'\n', ..] => out.extend(b"\\n"),
+        [b'\r', ..] => out.extend(b"\\r"),
+        [b'\t', ..] => out.extend(b"\\t"),
+        [quoted @ (b'"' | b'\\'), ..] => out.extend(&[b'\\', quoted]),
+        [code, ..] => numbered(code),
+        [] => return 0,
+    }
+    1
+}

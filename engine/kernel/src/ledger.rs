@@ -1,0 +1,120 @@
+//! How much of a source one output has taken delivery of.
+//!
+//! A record belongs to the chunk in which it is completed. So a restart reads from the position, which is
+//! never past the start of an unfinished record, and drops the records completed in a delivered range.
+
+use crate::ranges::Ranges;
+use alloc::collections::{BTreeMap, VecDeque};
+use alloc::vec::Vec;
+use core::ops::Range;
+
+/// The unique id of one incarnation of a file's contents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GenerationId(pub u64);
+
+/// Where a record that is not yet complete has its first byte in a generation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hold {
+    pub generation: GenerationId,
+    pub offset: u64,
+}
+
+/// What to store about one generation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub position: u64,
+    /// Ranges past the position whose records were delivered.
+    pub delivered: Ranges,
+}
+
+impl Progress {
+    pub fn at(position: u64) -> Self {
+        Self { position, delivered: Ranges::default() }
+    }
+}
+
+/// A range that was read and awaits its acknowledgement.
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    pub ticket: u64,
+    pub generation: GenerationId,
+    /// Empty for a flush, which sends unfinished records as they are.
+    pub range: Range<u64>,
+    /// Every record of the source that is unfinished after this chunk.
+    pub holds: Vec<Hold>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Account {
+    /// The end of the last chunk in the acknowledged prefix.
+    acknowledged_to: u64,
+    progress: Progress,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Ledger {
+    accounts: BTreeMap<GenerationId, Account>,
+    /// In reading order, each with whether it was acknowledged. The first one never was.
+    outstanding: VecDeque<(Chunk, bool)>,
+}
+
+impl Ledger {
+    pub fn open(&mut self, generation: GenerationId, progress: Progress) {
+        self.accounts.insert(generation, Account { acknowledged_to: progress.position, progress });
+    }
+
+    pub fn close(&mut self, generation: GenerationId) {
+        self.accounts.remove(&generation);
+    }
+
+    /// Adds the next chunk. Tickets must rise.
+    pub fn record(&mut self, chunk: Chunk) {
+        debug_assert!(self.outstanding.back().is_none_or(|(last, _)| last.ticket < chunk.ticket));
+        self.outstanding.push_back((chunk, false));
+    }
+
+    /// Takes a reply. They may come in any order, and an unknown ticket changes nothing.
+    pub fn acknowledge(&mut self, ticket: u64) {
+        if let Ok(index) = self.outstanding.binary_search_by_key(&ticket, |(chunk, _)| chunk.ticket) {
+            self.outstanding[index].1 = true;
+        }
+        let mut holds = None;
+        while let Some((chunk, _)) = self.outstanding.pop_front_if(|(_, acknowledged)| *acknowledged) {
+            if let Some(account) = self.accounts.get_mut(&chunk.generation) {
+                account.acknowledged_to = account.acknowledged_to.max(chunk.range.end);
+                account.progress.delivered.insert(chunk.range);
+            }
+            holds = Some(chunk.holds);
+        }
+        let Some(holds) = holds else { return };
+        for (generation, Account { acknowledged_to, progress }) in &mut self.accounts {
+            let held = holds.iter().filter(|hold| hold.generation == *generation).map(|hold| hold.offset);
+            progress.position = held.fold(*acknowledged_to, u64::min);
+            progress.delivered.remove_below(progress.position);
+        }
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.outstanding.is_empty()
+    }
+
+    /// The progress that the acknowledged prefix alone accounts for.
+    pub fn committed(&self, generation: GenerationId) -> Option<&Progress> {
+        self.accounts.get(&generation).map(|account| &account.progress)
+    }
+
+    /// What to store: the committed progress, and the chunks that were acknowledged out of turn.
+    pub fn progress(&self, generation: GenerationId) -> Option<Progress> {
+        let mut progress = self.committed(generation)?.clone();
+        // A restart won't flush at the same place. It would join the flushed text to a later record,
+        // and drop both if that record's chunk counted as delivered.
+        let before_unanswered_flush =
+            self.outstanding.iter().take_while(|(chunk, acked)| *acked || !chunk.range.is_empty());
+        for (chunk, acknowledged) in before_unanswered_flush {
+            if *acknowledged && chunk.generation == generation {
+                progress.delivered.insert(chunk.range.clone());
+            }
+        }
+        Some(progress)
+    }
+}

@@ -1,0 +1,64 @@
+//! Severity levels and their spellings.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Trace,
+    Debug,
+    Info,
+    Warn,
+    Error,
+    Fatal,
+}
+
+impl Level {
+    /// Reads a level's name in any case.
+    #[inline]
+    pub fn parse(word: &[u8]) -> Option<Self> {
+        let mut lower = [0; 13];
+        let lower = lower.get_mut(..word.len())?;
+        for (to, from) in lower.iter_mut().zip(word) {
+            *to = from.to_ascii_lowercase();
+        }
+        Some(match &*lower {
+            b"info" | b"inf" | b"notice" | b"information" | b"informational" => Self::Info,
+            b"debug" | b"dbg" | b"fine" => Self::Debug,
+            b"warn" | b"warning" | b"wrn" => Self::Warn,
+            b"error" | b"err" | b"severe" => Self::Error,
+            b"trace" | b"trc" | b"verbose" | b"finer" | b"finest" => Self::Trace,
+            b"fatal" | b"ftl" | b"crit" | b"critical" | b"alert" | b"emerg" | b"emergency" | b"panic" | b"dpanic" => {
+                Self::Fatal
+            }
+            _ => return None,
+        })
+    }
+
+    /// The one-letter levels of klog and logcat.
+    pub fn from_letter(letter: u8) -> Option<Self> {
+        Some(match letter {
+            b'V' => Self::Trace,
+            b'D' => Self::Debug,
+            b'I' => Self::Info,
+            b'W' => Self::Warn,
+            b'E' => Self::Error,
+            b'F' | b'A' => Self::Fatal,
+            _ => return None,
+        })
+    }
+
+    /// The numeric levels of pino and Bunyan.
+    pub fn from_number(digits: &[u8]) -> Option<Self> {
+        Some(match digits {
+            b"10" => Self::Trace,
+            b"20" => Self::Debug,
+            b"30" => Self::Info,
+            b"40" => Self::Warn,
+            b"50" => Self::Error,
+            b"60" => Self::Fatal,
+            _ => return None,
+        })
+    }
+
+    pub fn label(self) -> &'static str {
+        ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"][self as usize]
+    }
+}

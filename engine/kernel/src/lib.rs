@@ -1,0 +1,18 @@
+//! The parts of lograil that touch every byte, with no I/O and no clock.
+//!
+//! This crate is an implementation detail of `lograil-engine`. Its items may change in any release.
+#![no_std]
+
+extern crate alloc;
+
+pub mod buffer;
+pub mod classify;
+pub mod json;
+pub mod ledger;
+pub mod level;
+pub mod otlp;
+pub mod parse;
+pub mod ranges;
+pub mod shape;
+pub mod tape;
+pub mod time;

@@ -1,0 +1,155 @@
+//! Protocol Buffers' wire format, as far as OTLP needs it.
+
+use crate::buffer::Buffer;
+
+pub(super) const VARINT: u8 = 0;
+pub(super) const FIXED64: u8 = 1;
+pub(super) const BYTES: u8 = 2;
+
+pub(super) const fn tag(field: u8, wire_type: u8) -> u8 {
+    field << 3 | wire_type
+}
+
+#[inline]
+pub(super) fn varint_len(value: u64) -> usize {
+    (70 - (value | 1).leading_zeros() as usize) / 7
+}
+
+/// Writes `value` at the start of `out` and tells how many bytes it took. All ten may be overwritten.
+#[inline(always)]
+pub(super) fn put_varint(out: &mut [u8; 10], mut value: u64) -> usize {
+    let len = varint_len(value);
+    if value < 1 << 28 {
+        // Spread four groups of seven bits over four bytes, with no branch on the length.
+        let spread = value & 0x7F | (value & 0x3F80) << 1 | (value & 0x1F_C000) << 2 | (value & 0xFE0_0000) << 3;
+        let continued = 0x80_8080 >> (8 * (4 - len));
+        out[..4].copy_from_slice(&(spread as u32 | continued).to_le_bytes());
+        return len;
+    }
+    for byte in &mut out[..len] {
+        *byte = value as u8 | 0x80;
+        value >>= 7;
+    }
+    out[len - 1] &= 0x7F;
+    len
+}
+
+#[inline]
+pub(super) fn varint(out: &mut Buffer, value: u64) {
+    let mut bytes = [0; 10];
+    let len = put_varint(&mut bytes, value);
+    out.spare(10)[..10].copy_from_slice(&bytes);
+    out.advance(len);
+}
+
+#[inline]
+pub(super) fn bytes(out: &mut Buffer, field: u8, value: &[u8]) {
+    out.push(tag(field, BYTES));
+    varint(out, value.len() as u64);
+    out.extend(value);
+}
+
+#[inline]
+pub(super) fn fixed64(out: &mut Buffer, field: u8, value: u64) {
+    let spare = out.spare(9);
+    spare[0] = tag(field, FIXED64);
+    spare[1..9].copy_from_slice(&value.to_le_bytes());
+    out.advance(9);
+}
+
+/// A message whose length is filled in afterwards, in `WIDTH` bytes or more.
+/// A varint may be longer than its value needs, which saves moving the contents.
+#[must_use]
+pub(super) struct Nested<const WIDTH: usize> {
+    length_at: usize,
+}
+
+impl<const WIDTH: usize> Nested<WIDTH> {
+    #[inline]
+    pub(super) fn begin(out: &mut Buffer, field: u8) -> Self {
+        out.spare(1 + WIDTH)[0] = tag(field, BYTES);
+        out.advance(1 + WIDTH);
+        Self { length_at: out.len() - WIDTH }
+    }
+
+    #[inline]
+    pub(super) fn end(self, out: &mut Buffer) {
+        let len = out.len() - self.length_at - WIDTH;
+        let mut width = WIDTH;
+        if len >> (7 * WIDTH) != 0 {
+            width = varint_len(len as u64);
+            out.open_gap(self.length_at, width - WIDTH);
+        }
+        for (index, byte) in out[self.length_at..][..width].iter_mut().enumerate() {
+            *byte = (len >> (7 * index)) as u8 & 0x7F | if index + 1 < width { 0x80 } else { 0 };
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value<'a> {
+    Number(u64),
+    Bytes(&'a [u8]),
+}
+
+/// The numbered fields of a message, up to the first damaged one.
+pub fn fields(mut message: &[u8]) -> impl Iterator<Item = (u64, Value<'_>)> + Clone {
+    core::iter::from_fn(move || {
+        let tag = read_varint(&mut message)?;
+        let fixed = |bytes: &[u8]| bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+        let value = match tag as u8 & 7 {
+            VARINT => Value::Number(read_varint(&mut message)?),
+            FIXED64 => Value::Number(fixed(message.split_off(..8)?)),
+            BYTES => {
+                let len = usize::try_from(read_varint(&mut message)?).ok()?;
+                Value::Bytes(message.split_off(..len)?)
+            }
+            5 => Value::Number(fixed(message.split_off(..4)?)),
+            _ => return None,
+        };
+        Some((tag >> 3, value))
+    })
+}
+
+/// The contents of each length-delimited field with this number.
+pub fn repeated(message: &[u8], number: u8) -> impl Iterator<Item = &[u8]> + Clone {
+    fields(message).filter_map(move |field| match field {
+        (found, Value::Bytes(bytes)) if found == u64::from(number) => Some(bytes),
+        _ => None,
+    })
+}
+
+fn read_varint(input: &mut &[u8]) -> Option<u64> {
+    let len = input.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1;
+    Some(input.split_off(..len)?.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7F)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use alloc::vec::Vec;
+
+    #[test]
+    fn varints_match_prost_for_every_short_value_and_at_every_length() {
+        let edges = (0..64).flat_map(|bit| [(1u64 << bit) - 1, 1 << bit, (1 << bit) + 1]);
+        for value in (0..1 << 22).chain(edges).chain([u64::MAX]) {
+            let (mut ours, mut theirs) = ([0; 10], [0; 10]);
+            let len = put_varint(&mut ours, value);
+            prost::encoding::encode_varint(value, &mut &mut theirs[..]);
+            assert_eq!(ours[..len], theirs[..prost::encoding::encoded_len_varint(value)]);
+            assert_eq!(read_varint(&mut &ours[..]), Some(value));
+        }
+    }
+
+    #[test]
+    fn a_nested_length_widens_when_it_must() {
+        for len in [0, 1, 127, 128, 16_383, 16_384, 2_097_152] {
+            let contents: Vec<u8> = (0..len).map(|index| index as u8).collect();
+            let mut out = Buffer::default();
+            let nested = Nested::<1>::begin(&mut out, 3);
+            out.extend(&contents);
+            nested.end(&mut out);
+            assert_eq!(repeated(&out, 3).collect::<Vec<_>>(), [&contents[..]]);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! What follows from a record's keys alone: which are repeats and which are well known.
+//!
+//! Logs repeat their keys, so the answer for a recent list of keys is reused instead of hashing each key again.
+
+use crate::buffer::Buffer;
+use crate::tape::{Field, Kind, Role};
+use alloc::vec::Vec;
+use core::hash::BuildHasher;
+use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
+
+/// For each role, earlier names win over later ones.
+const WELL_KNOWN: [(&str, Role); 13] = [
+    ("timestamp", Role::Time),
+    ("@timestamp", Role::Time),
+    ("time", Role::Time),
+    ("ts", Role::Time),
+    ("level", Role::Level),
+    ("severity", Role::Level),
+    ("lvl", Role::Level),
+    ("log.level", Role::Level),
+    ("message", Role::Message),
+    ("msg", Role::Message),
+    ("body", Role::Message),
+    ("trace_id", Role::TraceId),
+    ("span_id", Role::SpanId),
+];
+
+const REMEMBERED_SHAPES: usize = 4;
+
+/// A field whose key suggests a role. Its value may still turn out not to fit.
+#[derive(Clone, Copy)]
+pub struct Candidate {
+    pub index: u32,
+    pub role: Role,
+    rank: u8,
+}
+
+/// Enough of a key to compare it in one step, unless it is longer than 16 bytes.
+#[derive(Clone, Copy, PartialEq)]
+struct KeyHead {
+    first_bytes: u128,
+    len: u32,
+    descendants: u32,
+}
+
+impl KeyHead {
+    #[inline(always)]
+    fn of(padded: &[u8], field: &Field) -> Self {
+        const MASKS: [u128; 17] = {
+            let mut masks = [u128::MAX; 17];
+            let mut len = 0;
+            while len < 16 {
+                masks[len] = (1 << (8 * len)) - 1;
+                len += 1;
+            }
+            masks
+        };
+        let bytes = padded[field.key.start as usize..].first_chunk().map_or(0, |bytes| u128::from_le_bytes(*bytes));
+        let len = field.key.len();
+        Self { first_bytes: bytes & MASKS[len.min(16)], len: len as u32, descendants: field.descendants }
+    }
+}
+
+#[derive(Default)]
+struct Shape {
+    keys: Vec<KeyHead>,
+    long_keys: Vec<u8>,
+    /// Fields with something inside them: an object and an array with the same keys differ in what is shadowed.
+    containers: Vec<(u32, Kind)>,
+    shadowed: Vec<u32>,
+    candidates: Vec<Candidate>,
+}
+
+impl Shape {
+    /// Whether `tape` has this shape's keys, or the first ones of them.
+    #[inline]
+    fn starts_with(&self, text: &Buffer, tape: &[Field]) -> bool {
+        let mut long_keys = &self.long_keys[..];
+        tape.len() <= self.keys.len()
+            && tape.iter().zip(&self.keys).all(|(field, head)| {
+                KeyHead::of(text.padded(), field) == *head
+                    && (head.len <= 16 || long_keys.split_off(..head.len as usize) == Some(text.at(field.key)))
+            })
+            && self.containers.iter().all(|&(index, kind)| tape.get(index as usize).is_none_or(|f| f.kind == kind))
+    }
+}
+
+#[derive(Default)]
+pub struct Shapes {
+    recent: [Shape; REMEMBERED_SHAPES],
+    last: usize,
+    seen: HashTable<u32>,
+    hasher: DefaultHashBuilder,
+}
+
+impl Shapes {
+    /// Marks the repeated keys of `tape` as shadowed, and gives its well-known keys, best first.
+    #[inline]
+    pub fn resolve(&mut self, text: &Buffer, tape: &mut [Field]) -> impl Iterator<Item = Candidate> + use<'_> {
+        if !self.recent[self.last].starts_with(text, tape) {
+            self.find_or_learn(text, tape);
+        }
+        let (shape, len) = (&self.recent[self.last], tape.len());
+        for &index in &shape.shadowed {
+            if let Some(field) = tape.get_mut(index as usize) {
+                field.role = Role::Shadowed;
+            }
+        }
+        shape.candidates.iter().copied().filter(move |candidate| (candidate.index as usize) < len)
+    }
+
+    fn find_or_learn(&mut self, text: &Buffer, tape: &[Field]) {
+        let mut others = (1..REMEMBERED_SHAPES).map(|step| (self.last + step) % REMEMBERED_SHAPES);
+        if let Some(found) = others.find(|&slot| self.recent[slot].starts_with(text, tape)) {
+            self.last = found;
+            return;
+        }
+        self.last = (self.last + 1) % REMEMBERED_SHAPES;
+        let shape = &mut self.recent[self.last];
+        shape.keys.clear();
+        shape.long_keys.clear();
+        shape.containers.clear();
+        shape.shadowed.clear();
+        shape.candidates.clear();
+        for (index, field) in tape.iter().enumerate() {
+            shape.keys.push(KeyHead::of(text.padded(), field));
+            if field.key.len() > 16 {
+                shape.long_keys.extend_from_slice(text.at(field.key));
+            }
+            if field.descendants > 0 {
+                shape.containers.push((index as u32, field.kind));
+            }
+        }
+        self.learn_object(text, tape, 0, tape.len());
+        for (index, field) in tape.iter().enumerate().filter(|(_, field)| field.kind == Kind::Object) {
+            self.learn_object(text, tape, index + 1, index + 1 + field.descendants as usize);
+        }
+        self.recent[self.last].candidates.sort_unstable_by_key(|candidate| candidate.rank);
+    }
+
+    fn learn_object(&mut self, text: &Buffer, tape: &[Field], start: usize, end: usize) {
+        // Clearing takes time in proportion to capacity, which one huge object must not impose on all later ones.
+        if self.seen.capacity() > 8 * (end - start) + 1024 {
+            self.seen = HashTable::new();
+        }
+        self.seen.clear();
+        let shape = &mut self.recent[self.last];
+        let key_of = |index: &u32| text.at(tape[*index as usize].key);
+        let mut index = start as u32;
+        while (index as usize) < end {
+            let key = key_of(&index);
+            let hash = self.hasher.hash_one(key);
+            match self.seen.entry(hash, |other| key_of(other) == key, |other| self.hasher.hash_one(key_of(other))) {
+                Entry::Occupied(_) => shape.shadowed.push(index),
+                Entry::Vacant(slot) => {
+                    slot.insert(index);
+                    if start == 0
+                        && let Some(rank) = WELL_KNOWN.iter().position(|(name, _)| name.as_bytes() == key)
+                    {
+                        shape.candidates.push(Candidate { index, role: WELL_KNOWN[rank].1, rank: rank as u8 });
+                    }
+                }
+            }
+            index += 1 + tape[index as usize].descendants;
+        }
+    }
+}

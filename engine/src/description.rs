@@ -1,0 +1,231 @@
+//! What a run is to do. The command line fills this in, and so do embedders.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+/// Where records come from, which of them pass, and where they go.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Pipeline {
+    /// With none, standard input is read.
+    pub inputs: Vec<Input>,
+    /// Keep reading as files grow. On by default.
+    pub follow: bool,
+    /// Where to start in a file that has no checkpoint. By default: its last 10 lines when following to
+    /// stdout with no time window, and otherwise its beginning.
+    pub start: Option<Start>,
+    /// Look for changes every 200 ms instead of waiting for file events.
+    pub poll: bool,
+    pub format: Format,
+    pub multiline: Option<Multiline>,
+    /// A record passes if any of these regexes matches, or there are none.
+    pub matches: Vec<String>,
+    /// A record is dropped if any of these regexes matches.
+    pub excludes: Vec<String>,
+    /// Regexes with named groups or grok patterns. The first that matches adds its fields.
+    pub extracts: Vec<String>,
+    pub ignore_case: bool,
+    /// Inclusive.
+    pub since: Option<SystemTime>,
+    /// Exclusive. Following ends once it has passed.
+    pub until: Option<SystemTime>,
+    /// Skip the parts of a large, time-ordered file that lie outside the window. On by default.
+    pub bisect: bool,
+    /// The zone of times that name none: an IANA name or an offset. By default the system's.
+    pub time_zone: Option<String>,
+    /// A `strptime` format, tried before the built-in ones.
+    pub time_format: Option<String>,
+    /// How many records to keep before each one that matches.
+    pub context_before: usize,
+    /// How many records to keep after each one that matches.
+    pub context_after: usize,
+    /// Merge the sources by time.
+    pub sort: bool,
+    /// With none, records go to stdout.
+    pub outputs: Vec<Output>,
+    /// Where checkpoints and rejected records are kept.
+    pub state_dir: Option<PathBuf>,
+}
+
+impl Default for Pipeline {
+    fn default() -> Self {
+        Self {
+            inputs: Vec::new(),
+            follow: true,
+            start: None,
+            poll: false,
+            format: Format::Auto,
+            multiline: None,
+            matches: Vec::new(),
+            excludes: Vec::new(),
+            extracts: Vec::new(),
+            ignore_case: false,
+            since: None,
+            until: None,
+            bisect: true,
+            time_zone: None,
+            time_format: None,
+            context_before: 0,
+            context_after: 0,
+            sort: false,
+            outputs: Vec::new(),
+            state_dir: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Input {
+    /// A file, a pipe, a directory or a glob.
+    Path(PathBuf),
+    Stdin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    Beginning,
+    LastLines(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    Auto,
+    Json,
+    Logfmt,
+    Cri,
+    Docker,
+    Syslog,
+    Raw,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Multiline {
+    /// Java, Python, Go and Rust stack traces.
+    Auto,
+    /// A regex that matches each record's first line.
+    FirstLine(String),
+}
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Output {
+    pub target: Target,
+    /// For stdout. By default a table if there are patterns to extract, and otherwise a stream.
+    pub layout: Option<Layout>,
+    /// For stdout.
+    pub color: bool,
+    /// For stdout, if that is a terminal.
+    pub terminal: Option<Terminal>,
+    /// By default gzip over HTTP, and otherwise none.
+    pub compression: Option<Compression>,
+    /// Sent with each HTTP request.
+    pub headers: Vec<(String, String)>,
+}
+
+impl Output {
+    pub fn new(target: Target) -> Self {
+        Self { target, layout: None, color: false, terminal: None, compression: None, headers: Vec::new() }
+    }
+}
+
+/// Leaves out the URL and the headers, which may hold secrets.
+impl fmt::Debug for Output {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Output").field("layout", &self.layout).finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Target {
+    Stdout,
+    /// Counts records and drops them.
+    Null,
+    /// OTLP/HTTP at this URL. `/v1/logs` is added to one with no path.
+    Otlp(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Layout {
+    Stream,
+    Table,
+    Pretty,
+    Raw,
+    Json,
+    Csv,
+}
+
+/// Control characters are made harmless on a terminal, and tables are cut to its width.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Terminal {
+    pub columns: usize,
+}
+
+impl Terminal {
+    pub fn new(columns: usize) -> Self {
+        Self { columns }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Compression {
+    None,
+    Gzip,
+    Zstd,
+}
+
+/// The resources that a run may use, and its limits.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Scanner threads. By default one for each core that the process may use.
+    pub threads: Option<usize>,
+    pub pinning: Pinning,
+    /// Bytes in flight between the stages. By default 16 MiB and 2 MiB for each scanner.
+    pub memory: Option<usize>,
+    /// Longer records are cut.
+    pub max_record: usize,
+    /// Bytes of deleted files to hold open for an output that lags.
+    pub max_deleted: u64,
+    /// Bytes of rejected records to keep.
+    pub max_rejected: u64,
+    /// How long a stop waits for outputs.
+    pub drain_timeout: Duration,
+    /// How long a run that ends by itself keeps trying a request.
+    pub retry_for: Duration,
+    /// The classifier to use: `scalar`, `portable`, `avx2` or `avx512`. By default the fastest.
+    pub simd: Option<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            threads: None,
+            pinning: Pinning::Auto,
+            memory: None,
+            max_record: 4 << 20,
+            max_deleted: 1 << 30,
+            max_rejected: 64 << 20,
+            drain_timeout: Duration::from_secs(5),
+            retry_for: Duration::from_secs(30),
+            simd: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pinning {
+    /// Spread the threads over the cores that the process may use.
+    Auto,
+    Off,
+    Cores(Vec<usize>),
+}

@@ -1,0 +1,32 @@
+//! Why a run could not start, or broke off.
+
+use std::io;
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The description asks for something that can't be done. `setting` is the field that is at fault.
+    #[error("{reason}")]
+    Invalid { setting: &'static str, reason: String },
+    #[error("the state directory {} is in use by another process", .0.display())]
+    StateLocked(PathBuf),
+    #[error("{} has format version {version}, which only a newer lograil can read", path.display())]
+    StateTooNew { path: PathBuf, version: u32 },
+    #[error("cannot use the state directory {}: {source}", path.display())]
+    State { path: PathBuf, source: io::Error },
+    #[error("cannot {action}: {source}")]
+    System { action: &'static str, source: io::Error },
+    #[error("the thread {0} panicked")]
+    Panicked(String),
+}
+
+impl Error {
+    pub(crate) fn invalid(setting: &'static str, reason: impl ToString) -> Self {
+        Self::Invalid { setting, reason: reason.to_string() }
+    }
+
+    pub(crate) fn system(action: &'static str) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::System { action, source }
+    }
+}

@@ -1,0 +1,62 @@
+//! The records before and after each match. Runs in a source's ordered step.
+
+use super::{Selection, repair};
+use crate::format::chunk::{Chunk, Record};
+use std::collections::VecDeque;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reach {
+    pub(crate) before: usize,
+    pub(crate) after: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Context {
+    /// Copies of the last records of earlier chunks that were not sent on.
+    held: VecDeque<(Record, Vec<u8>)>,
+    /// How many records were passed over since the last one that was sent on.
+    skipped: usize,
+    after_left: usize,
+    has_sent: bool,
+}
+
+impl Context {
+    /// Adds to the selection the records within reach of a match. The chunk must be listed.
+    pub(crate) fn widen(&mut self, reach: Reach, chunk: &mut Chunk, selection: &mut Selection) {
+        let (count, matches) = (chunk.records.len(), std::mem::take(&mut selection.indices));
+        let mut next = 0;
+        for index in matches.iter().map(|&index| index as usize) {
+            next = self.pass_until(next, index, selection);
+            let first_sent = selection.indices.len();
+            let from_chunk = reach.before.min(index - next);
+            let from_held = (reach.before - from_chunk).min(self.held.len());
+            for (record, bytes) in self.held.drain(..).rev().take(from_held).rev() {
+                selection.indices.push(chunk.records.len() as u32);
+                chunk.records.push(Record { text: chunk.text.append(&bytes), ..record });
+            }
+            selection.indices.extend((index - from_chunk..=index).map(|index| index as u32));
+            let after_gap = !self.has_sent || self.skipped > from_chunk + from_held;
+            chunk.records[selection.indices[first_sent] as usize].after_gap = after_gap;
+            (next, self.skipped, self.after_left, self.has_sent) = (index + 1, 0, reach.after, true);
+        }
+        next = self.pass_until(next, count, selection);
+        for record in &chunk.records[next.max(count.saturating_sub(reach.before))..count] {
+            let mut bytes =
+                if self.held.len() == reach.before { self.held.pop_front().unwrap_or_default().1 } else { Vec::new() };
+            chunk.text.at(record.text).clone_into(&mut bytes);
+            self.held.push_back((*record, bytes));
+        }
+        for &index in &selection.indices {
+            selection.repaired += u64::from(repair(&mut chunk.text, &mut chunk.records[index as usize]));
+        }
+    }
+
+    /// Sends what is owed after the last match, passes over the rest up to `end`, and gives the first record not sent.
+    fn pass_until(&mut self, next: usize, end: usize, selection: &mut Selection) -> usize {
+        let sent = self.after_left.min(end - next);
+        selection.indices.extend((next..next + sent).map(|index| index as u32));
+        self.after_left -= sent;
+        self.skipped += end - next - sent;
+        next + sent
+    }
+}

@@ -1,0 +1,81 @@
+//! A scanner's piece of a source, and the records in it.
+
+use lograil_kernel::buffer::{Buffer, Span};
+use lograil_kernel::tape::Stream;
+
+/// Room before the bytes that are read, for the start of a line that the previous chunk left unfinished.
+pub(super) const HEADROOM: usize = 4096;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Record {
+    pub(crate) text: Span,
+    /// The time to use if the text has none: the container runtime's, or an earlier record's.
+    pub(crate) time: Option<i64>,
+    pub(crate) stream: Option<Stream>,
+    pub(crate) truncated: bool,
+    /// It starts like a container wrapper and is none.
+    pub(crate) malformed: bool,
+    /// Records were left out just before this one, in output with context.
+    pub(crate) after_gap: bool,
+}
+
+impl Record {
+    /// The record of a line with no newline, less its carriage return and any hole in the file before it.
+    #[inline]
+    pub(crate) fn of_line(text: &[u8], mut line: Span) -> Self {
+        if let [0, ..] | [.., b'\r'] = text[line.range()] {
+            line.end -= u32::from(text[line.range()].ends_with(b"\r"));
+            line.start += text[line.range()].iter().take_while(|&&byte| byte == 0).count() as u32;
+        }
+        Self { text: line, ..Self::default() }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Chunk {
+    /// The bytes that were read, then whatever had to be joined, repaired or unescaped.
+    pub(crate) text: Buffer,
+    /// Whole lines, each with its newline.
+    pub(crate) lines: Span,
+    /// Whether `records` is filled in. If not, each of `lines` is a record as it stands.
+    pub(crate) listed: bool,
+    pub(crate) records: Vec<Record>,
+}
+
+impl Chunk {
+    /// Empties the chunk and gives room to read `len` bytes into. `text.advance` keeps them.
+    pub(crate) fn start(&mut self, len: usize) -> &mut [u8] {
+        (self.lines, self.listed) = (Span::default(), false);
+        self.records.clear();
+        self.text.clear();
+        self.text.spare(HEADROOM + len);
+        self.text.advance(HEADROOM);
+        &mut self.text.spare(len)[..len]
+    }
+
+    /// Holds until the chunk is framed.
+    pub(crate) fn bytes_read(&self) -> usize {
+        self.text.len() - HEADROOM
+    }
+
+    pub(crate) fn list_lines(&mut self) {
+        let text = &self.text[..];
+        self.records.extend(split_lines(text, self.lines).map(|line| Record::of_line(text, line)));
+        self.listed = true;
+    }
+
+    /// Gives back the memory of an unusually large chunk.
+    pub(crate) fn shrink(&mut self, usual_len: usize) {
+        if self.text.capacity() + self.records.capacity() * size_of::<Record>() > 6 * usual_len {
+            *self = Self::default();
+        }
+    }
+}
+
+/// Each line of `lines`, without its newline.
+#[inline]
+pub(crate) fn split_lines(text: &[u8], lines: Span) -> impl Iterator<Item = Span> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', &text[lines.range()])
+        .map(move |end| lines.part(std::mem::replace(&mut start, end + 1)..end))
+}

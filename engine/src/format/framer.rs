@@ -1,0 +1,148 @@
+//! The ordered step of a source: finishing the records that cross from one chunk into the next.
+
+use super::chunk::{Chunk, HEADROOM, Record};
+use super::joiner::Joiner;
+use super::parser::Parser;
+use crate::clock::Tick;
+use crate::description::Format;
+use lograil_kernel::buffer::Span;
+use lograil_kernel::ledger::{GenerationId, Hold};
+use regex_automata::meta::Regex;
+
+const BOM: &[u8] = "\u{FEFF}".as_bytes();
+/// A wrapped line may be this much longer than the record inside it.
+const WRAPPER_ALLOWANCE: usize = 128 << 10;
+
+#[derive(Clone)]
+pub(crate) enum Continuation {
+    StackTraces,
+    FirstLine(Regex),
+}
+
+#[derive(Clone)]
+pub(crate) struct Framing {
+    pub(crate) format: Format,
+    pub(crate) continuation: Option<Continuation>,
+    pub(crate) max_record: usize,
+    /// A later step needs every record listed, in order.
+    pub(crate) list_records: bool,
+    pub(crate) needs_time: bool,
+}
+
+/// What to send on without waiting for the rest of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flush {
+    /// The generation's last line, which has no newline.
+    Line,
+    /// The joined records whose time is up.
+    Overdue,
+    /// Multi-line records, but not container parts.
+    Multiline,
+    /// Every joined record.
+    Joins,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Unfinished {
+    pub(crate) holds: Vec<Hold>,
+    /// The generation that was just read ends in the middle of a line.
+    pub(crate) line: bool,
+    /// When the first joined record is overdue.
+    pub(crate) due: Option<Tick>,
+}
+
+/// The start of a line.
+struct Carry {
+    start: Hold,
+    bytes: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(crate) struct Framer {
+    /// One for each generation: a writer may stay on the old file while the new one grows.
+    carries: Vec<Carry>,
+    joiner: Joiner,
+}
+
+impl Framer {
+    /// Finds the records that the chunk's bytes, which were read at `start`, complete.
+    pub(crate) fn frame(
+        &mut self,
+        framing: &Framing,
+        parser: &mut Parser,
+        chunk: &mut Chunk,
+        start: Hold,
+        flush: Option<Flush>,
+        now: Tick,
+    ) {
+        let carry = self.carries.iter().position(|carry| carry.start.generation == start.generation);
+        let mut carry = carry.map_or(Carry { start, bytes: Vec::new() }, |index| self.carries.swap_remove(index));
+        if flush == Some(Flush::Line) && !carry.bytes.is_empty() {
+            chunk.text.push(b'\n');
+        }
+        let read = &chunk.text[HEADROOM..];
+        let whole_len = memchr::memrchr(b'\n', read).map_or(0, |newline| newline + 1);
+        let first_line = if carry.bytes.is_empty() { start } else { carry.start };
+        let mut read_start = HEADROOM;
+        if whole_len > 0 {
+            let gap = carry.bytes.len().saturating_sub(HEADROOM);
+            if gap > 0 {
+                chunk.text.open_gap(HEADROOM, gap);
+            }
+            read_start += gap;
+            chunk.lines = Span::new(read_start - carry.bytes.len(), read_start + whole_len);
+            chunk.text[chunk.lines.start as usize..read_start].copy_from_slice(&carry.bytes);
+            carry.bytes.clear();
+            carry.bytes.shrink_to(HEADROOM);
+        }
+        let rest = &chunk.text[read_start + whole_len..];
+        carry.extend(rest, start.offset + whole_len as u64, framing.max_record + WRAPPER_ALLOWANCE);
+        if !carry.bytes.is_empty() {
+            self.carries.push(carry);
+        }
+        if first_line.offset == 0 && !chunk.lines.is_empty() {
+            chunk.lines.start += if chunk.text.at(chunk.lines).starts_with(BOM) { BOM.len() as u32 } else { 0 };
+            self.joiner.look_for_wrappers();
+        }
+
+        if self.joiner.is_active(framing) || chunk.lines.len() > framing.max_record {
+            let lines = chunk.lines;
+            let mut rest = lines;
+            parser.forget_text();
+            while let Some(len) = memchr::memchr(b'\n', chunk.text.at(rest)) {
+                let line = rest.part(0..len);
+                rest.start = line.end + 1;
+                let offset = if line.start == lines.start {
+                    first_line.offset
+                } else {
+                    start.offset + u64::from(line.start) - read_start as u64
+                };
+                let record = Record::of_line(&chunk.text, line);
+                self.joiner.push(framing, parser, chunk, record, Hold { offset, ..start }, now);
+            }
+            self.joiner.flush(framing, chunk, flush, now);
+            chunk.listed = true;
+        } else if framing.list_records {
+            chunk.list_lines();
+        }
+    }
+
+    pub(crate) fn unfinished(&self, generation: GenerationId) -> Unfinished {
+        Unfinished {
+            holds: self.carries.iter().map(|carry| carry.start).chain(self.joiner.holds()).collect(),
+            line: self.carries.iter().any(|carry| carry.start.generation == generation),
+            due: self.joiner.due(),
+        }
+    }
+}
+
+impl Carry {
+    /// Keeps no more than `limit` bytes: the record will be cut before that anyway.
+    fn extend(&mut self, mut bytes: &[u8], offset: u64, limit: usize) {
+        if self.bytes.is_empty() {
+            let hole = bytes.iter().take_while(|&&byte| byte == 0).count();
+            (bytes, self.start.offset) = (&bytes[hole..], offset + hole as u64);
+        }
+        self.bytes.extend_from_slice(&bytes[..bytes.len().min(limit - self.bytes.len())]);
+    }
+}

@@ -1,0 +1,9 @@
+//! From bytes to records, and from records to fields.
+
+pub(crate) mod chunk;
+pub(crate) mod extract;
+pub(crate) mod framer;
+mod grok;
+mod joiner;
+pub(crate) mod parser;
+pub(crate) mod times;

@@ -1,0 +1,144 @@
+//! Turning a log's stamps into instants.
+
+use crate::Error;
+use crate::clock::SECOND;
+use jiff::Timestamp;
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::{Offset, TimeZone};
+use lograil_kernel::parse::plain;
+use lograil_kernel::time::{self, DAY, Stamp};
+
+/// A stamp with no year may be this far ahead of its file's clock before it is taken for last year's.
+const CLOCK_SKEW: i64 = 2 * DAY;
+const MINUTE: i64 = 60 * SECOND;
+
+#[derive(Clone)]
+pub(crate) struct Times {
+    pub(crate) zone: TimeZone,
+    custom_format: Option<String>,
+    /// The last local minute that was looked up, and the zone's lead over UTC then.
+    last_minute: (i64, i64),
+    /// When the source was last written, and the year then.
+    written: (i64, i16),
+}
+
+impl Times {
+    pub(crate) fn new(zone: Option<&str>, custom_format: Option<&str>) -> Result<Self, Error> {
+        let zone = match zone {
+            None => TimeZone::system(),
+            Some(name) => jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).map_err(|_| {
+                Error::invalid("time_zone", format!("{name:?} is neither a known zone nor an offset like +02:00"))
+            })?,
+        };
+        if let Some(format) = custom_format {
+            let example = jiff::fmt::strtime::format(format, &Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC));
+            example
+                .and_then(|text| BrokenDownTime::parse(format, text))
+                .map_err(|error| Error::invalid("time_format", error))?;
+        }
+        Ok(Self {
+            zone,
+            custom_format: custom_format.map(str::to_owned),
+            last_minute: (i64::MIN, 0),
+            written: (0, 1970),
+        })
+    }
+
+    /// Sets the time against which a missing year or date is chosen.
+    pub(crate) fn set_written(&mut self, written: i64) {
+        self.written = (written, self.zone.to_datetime(timestamp(written)).year());
+    }
+
+    /// The time that a field's whole value spells.
+    #[inline]
+    pub(crate) fn of_value(&mut self, value: &[u8]) -> Option<i64> {
+        let custom = self.custom_format.as_ref().and_then(|format| self.custom(format, value));
+        self.resolve(
+            custom.filter(|(_, len)| *len == value.len()).map(|(stamp, _)| stamp).or_else(|| time::whole(value))?,
+        )
+    }
+
+    /// The time of a plain line, and where in the line it ends.
+    pub(crate) fn of_line(&mut self, line: &[u8]) -> Option<(i64, usize)> {
+        let custom = self.custom_format.as_ref().and_then(|format| {
+            let word_starts = (1..line.len().min(160)).filter(|&at| b" \t[(|,=".contains(&line[at - 1]));
+            let mut starts = std::iter::once(0).chain(word_starts).take(8);
+            starts.find_map(|start| self.custom(format, &line[start..]).map(|(stamp, len)| (stamp, start + len)))
+        });
+        let (stamp, end) = custom.or_else(|| plain::stamp(line))?;
+        Some((self.resolve(stamp)?, end))
+    }
+
+    fn custom(&self, format: &str, text: &[u8]) -> Option<(Stamp, usize)> {
+        let (parts, len) = BrokenDownTime::parse_prefix(format, text).ok()?;
+        if let Ok(instant) = parts.to_timestamp() {
+            return Some((Stamp::Instant(i64::try_from(instant.as_nanosecond()).ok()?), len));
+        }
+        let time_of_day = parts.to_time().ok()?.duration_since(jiff::civil::Time::midnight()).as_nanos() as i64;
+        let on = |date: jiff::civil::Date| time::midnight(date.year() as u32, date.month() as u32, date.day() as u32);
+        let stamp = match (parts.to_date(), parts.month(), parts.day()) {
+            (Ok(date), ..) if date.year() > 0 => Stamp::Local(on(date)?.checked_add(time_of_day)?),
+            (_, Some(month), Some(day)) => Stamp::Yearless { month: month as u8, day: day as u8, time_of_day },
+            _ => Stamp::Local(on(self.zone.to_datetime(timestamp(self.written.0)).date())?.checked_add(time_of_day)?),
+        };
+        Some((stamp, len))
+    }
+
+    #[inline]
+    fn resolve(&mut self, stamp: Stamp) -> Option<i64> {
+        match stamp {
+            Stamp::Instant(instant) => Some(instant),
+            Stamp::Local(local) => self.local_to_utc(local),
+            Stamp::Yearless { month, day, time_of_day } => {
+                let (written, year) = self.written;
+                let latest = written.saturating_add(CLOCK_SKEW);
+                // Far enough back to reach a 29 February.
+                let years = (year - 8..=year + 1).rev();
+                let mut locals = years
+                    .filter_map(|year| time::midnight(year as u32, month.into(), day.into())?.checked_add(time_of_day));
+                self.local_to_utc(locals.find(|&local| local <= latest)?)
+            }
+        }
+    }
+
+    fn local_to_utc(&mut self, local: i64) -> Option<i64> {
+        if self.last_minute.0 != local.div_euclid(MINUTE) {
+            let instant = self.zone.to_timestamp(Offset::UTC.to_datetime(timestamp(local))).ok()?;
+            self.last_minute = (local.div_euclid(MINUTE), (i128::from(local) - instant.as_nanosecond()) as i64);
+        }
+        local.checked_sub(self.last_minute.1)
+    }
+}
+
+pub(crate) fn timestamp(nanoseconds: i64) -> Timestamp {
+    Timestamp::from_nanosecond(nanoseconds.into()).expect("an i64 of nanoseconds is within jiff's range")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn instant(text: &str) -> i64 {
+        text.parse::<Timestamp>().unwrap().as_nanosecond() as i64
+    }
+
+    #[test]
+    fn a_missing_year_is_chosen_in_the_sources_zone_on_either_side_of_midnight() {
+        let mut times = Times::new(Some("+08:00"), None).unwrap();
+        times.set_written(instant("2027-01-01T00:30:00+08:00"));
+        assert_eq!(times.of_value(b"Dec 31 23:59:00"), Some(instant("2026-12-31T23:59:00+08:00")));
+        assert_eq!(times.of_value(b"Jan  1 00:01:00"), Some(instant("2027-01-01T00:01:00+08:00")));
+        assert_eq!(times.of_value(b"Feb 29 12:00:00"), Some(instant("2024-02-29T12:00:00+08:00")));
+        times.set_written(instant("2026-12-31T23:59:30+08:00"));
+        assert_eq!(times.of_value(b"Jan  1 00:01:00"), Some(instant("2027-01-01T00:01:00+08:00")));
+    }
+
+    #[test]
+    fn every_day_of_five_centuries_agrees_with_jiff() {
+        let mut times = Times::new(Some("UTC"), None).unwrap();
+        for date in jiff::civil::date(1700, 1, 1).series(jiff::Span::new().days(1)).take(500 * 365) {
+            let text = format!("{date}T23:59:59.123456789-05:30");
+            assert_eq!(times.of_value(text.as_bytes()), Some(instant(&text)), "{text}");
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Follows logs, filters and reshapes them, and shows or ships the result, on plain threads.
+//!
+//! ```no_run
+//! use lograil_engine::{Engine, Input, Output, Pipeline, Settings, Target};
+//!
+//! let mut pipeline = Pipeline::default();
+//! pipeline.inputs.push(Input::Path("/var/log/app/*.log".into()));
+//! pipeline.matches.push("ERROR".into());
+//! pipeline.outputs.push(Output::new(Target::Otlp("http://127.0.0.1:4318".into())));
+//!
+//! let engine = Engine::start(&pipeline, &Settings::default())?;
+//! let report = engine.wait(|notice| eprintln!("{notice}"))?;
+//! println!("{} records delivered", report.outputs[0].delivered);
+//! # Ok::<(), lograil_engine::Error>(())
+//! ```
+
+mod clock;
+mod description;
+mod error;
+mod filter;
+mod format;
+mod notice;
+mod pipeline;
+#[cfg(feature = "arrow")]
+mod query;
+mod report;
+mod sink;
+mod source;
+mod state;
+
+pub use description::{
+    Compression, Format, Input, Layout, Multiline, Output, Pinning, Pipeline, Settings, Start, Target, Terminal,
+};
+pub use error::Error;
+pub use notice::Notice;
+pub use pipeline::{Engine, Handle};
+pub use report::{OutputReport, Report};
+
+/// For lograil's own benchmarks. Not part of the API: anything here may change.
+#[doc(hidden)]
+#[cfg(feature = "arrow")]
+pub mod internals {
+    pub use crate::query::columns::{ColumnBuilder, Storage};
+}

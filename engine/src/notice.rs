@@ -1,0 +1,74 @@
+//! What a run has to tell while it goes on.
+
+use crossbeam_channel::{Receiver, Sender};
+use std::io;
+use std::path::PathBuf;
+
+/// A notice's text may quote file names and server replies, so escape it before showing it in a terminal.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Notice {
+    #[error("cannot read {}: {error}", path.display())]
+    #[non_exhaustive]
+    Unreadable { path: PathBuf, error: io::Error },
+    #[error("no file matches {}", pattern.display())]
+    #[non_exhaustive]
+    NoMatch { pattern: PathBuf },
+    #[error("{} was truncated or replaced; reading it from its start", path.display())]
+    #[non_exhaustive]
+    Truncated { path: PathBuf },
+    #[error(
+        "{} is gone: lost {bytes} bytes{} that had not reached {output}",
+        path.display(),
+        if *perhaps_more { ", and any written after it was last read," } else { "" }
+    )]
+    #[non_exhaustive]
+    Lost { path: PathBuf, output: String, bytes: u64, perhaps_more: bool },
+    #[error("{} has lines with no time before them; they count as written just now", path.display())]
+    #[non_exhaustive]
+    NoTimes { path: PathBuf },
+    #[error("file events are unavailable ({error}); polling instead")]
+    #[non_exhaustive]
+    Polling { error: io::Error },
+    #[error("without a state directory, a restart will send these files again")]
+    NoCheckpoints,
+    #[error("the checkpoint {} is damaged ({reason}); some records may be repeated", path.display())]
+    #[non_exhaustive]
+    StateDamaged { path: PathBuf, reason: String },
+    #[error("cannot write {}: {error}", path.display())]
+    #[non_exhaustive]
+    StateUnwritable { path: PathBuf, error: io::Error },
+    #[error("{output} is failing, and will be retried: {reason}")]
+    #[non_exhaustive]
+    OutputFailing { output: String, reason: String },
+    #[error("{output} is working again")]
+    #[non_exhaustive]
+    OutputRecovered { output: String },
+    #[error("gave up on {output}: {reason}")]
+    #[non_exhaustive]
+    OutputAbandoned { output: String, reason: String },
+    #[error(
+        "{output} rejected {records} records{}: {reason}",
+        kept_in.as_ref().map_or(String::new(), |path| format!(", which are kept in {}", path.display()))
+    )]
+    #[non_exhaustive]
+    Rejected { output: String, records: u64, reason: String, kept_in: Option<PathBuf> },
+    #[error("the rejected records in {} have reached their size cap; the oldest are being dropped", path.display())]
+    #[non_exhaustive]
+    RejectedOverflow { path: PathBuf },
+}
+
+#[derive(Clone)]
+pub(crate) struct Notifier(Sender<Notice>);
+
+impl Notifier {
+    pub(crate) fn new(capacity: usize) -> (Self, Receiver<Notice>) {
+        let (sender, receiver) = crossbeam_channel::bounded(capacity);
+        (Self(sender), receiver)
+    }
+
+    /// Never waits: a caller who doesn't read notices must not stall the run, and the report counts every loss.
+    pub(crate) fn tell(&self, notice: Notice) {
+        let _ = self.0.try_send(notice);
+    }
+}

@@ -1,0 +1,91 @@
+//! When to save, and what earlier runs left that this one has no use for yet.
+
+use super::lane::SKIPPED;
+use super::lanes::Lanes;
+use crate::clock::{MILLISECOND, Now, Tick};
+use crate::source::tracker::Tracker;
+use crate::state::snapshot::{Snapshot, StoredProgress, StoredSource};
+use lograil_kernel::ledger::{GenerationId, Progress};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+const SAVE_INTERVAL: i64 = 500 * MILLISECOND;
+
+pub(super) struct Checkpoints {
+    framing: u32,
+    /// The outputs of earlier runs.
+    known_outputs: BTreeSet<String>,
+    /// Stored progress that no lane has taken over.
+    unclaimed: HashMap<GenerationId, BTreeMap<String, StoredProgress>>,
+    /// Stored sources that this run's inputs don't cover.
+    dormant: Vec<StoredSource>,
+    pub(super) dirty: bool,
+    /// The generation serial that the save in progress covers.
+    saving: Option<u64>,
+    pub(super) stored_serial: u64,
+    last_save: Tick,
+    pub(super) last_save_failed: bool,
+}
+
+impl Checkpoints {
+    pub(super) fn restore(mut snapshot: Snapshot, framing: u32, tracker: &mut Tracker, now: Now) -> Self {
+        let mut unclaimed = HashMap::new();
+        for generation in snapshot.sources.iter_mut().flat_map(|source| &mut source.generations) {
+            if snapshot.framing != framing {
+                generation.progress.values_mut().for_each(|progress| progress.delivered.clear());
+            }
+            unclaimed.insert(generation.id, generation.progress.clone());
+        }
+        Self {
+            framing,
+            known_outputs: snapshot.outputs,
+            unclaimed,
+            dormant: tracker.restore(snapshot.sources, now),
+            dirty: true,
+            saving: None,
+            stored_serial: 0,
+            last_save: Tick::MIN,
+            last_save_failed: false,
+        }
+    }
+
+    pub(super) fn knows(&self, output: &str) -> bool {
+        self.known_outputs.contains(output)
+    }
+
+    pub(super) fn claim(&mut self, generation: GenerationId, output: &str) -> Option<Progress> {
+        self.unclaimed.get_mut(&generation)?.remove(output).map(Progress::from)
+    }
+
+    pub(super) fn is_settled(&self) -> bool {
+        !self.dirty && self.saving.is_none()
+    }
+
+    /// A new generation can't be read before its id is stored, so that does not wait for the interval.
+    pub(super) fn due(&self, tracker: &Tracker, is_last: bool) -> Option<Tick> {
+        let is_urgent = is_last || tracker.generation_serial > self.stored_serial;
+        let wanted = self.dirty || (self.last_save_failed && !is_last);
+        (wanted && self.saving.is_none()).then(|| if is_urgent { Tick::MIN } else { self.last_save + SAVE_INTERVAL })
+    }
+
+    pub(super) fn begin_save(&mut self, tracker: &Tracker, outputs: &[Lanes], now: Tick) -> Snapshot {
+        (self.dirty, self.saving, self.last_save) = (false, Some(tracker.generation_serial), now);
+        let mut sources = tracker.store(|generation, stored| {
+            stored.progress = self.unclaimed.get(&generation.id).cloned().unwrap_or_default();
+            for lanes in outputs {
+                let progress = lanes.lanes.get(&generation.source).and_then(|lane| lane.progress(generation.id));
+                // A later run whose inputs match an ignored file is to read it.
+                let progress = progress.filter(|progress| !(generation.ignored && progress.position == SKIPPED));
+                stored.progress.extend(progress.map(|progress| (lanes.output.name.clone(), progress.into())));
+            }
+        });
+        sources.extend(self.dormant.iter().cloned());
+        let names = outputs.iter().map(|lanes| &lanes.output.name).chain(&self.known_outputs);
+        Snapshot { scanned_at: tracker.horizon, framing: self.framing, outputs: names.cloned().collect(), sources }
+    }
+
+    /// Reading goes on even if the save failed: a full disk must not stop the logs that may explain it.
+    pub(super) fn end_save(&mut self, succeeded: bool) {
+        self.stored_serial = self.saving.take().unwrap_or(self.stored_serial);
+        self.last_save_failed = !succeeded;
+    }
+}

@@ -1,0 +1,325 @@
+//! Starting a run's threads, and waiting for them.
+
+use super::coordinator::Coordinator;
+use super::job::{Batch, Job};
+use super::mailbox::{Alarm, Event, Mailbox};
+use super::plan::{OutputPlan, Plan};
+use super::pool::MAX_LEASES;
+use super::scanner::Scanner;
+use super::threads::Spawner;
+use super::watcher::{Conclusion, WAKER, Watcher};
+use crate::Error;
+use crate::clock::Now;
+use crate::description::{Compression, Input, Pipeline, Settings};
+use crate::notice::{Notice, Notifier};
+use crate::report::{Flag, Report};
+use crate::sink::collate::{self, Collator};
+use crate::sink::otlp_http::CONNECTIONS;
+use crate::sink::writer::{Destination, Writer};
+use crate::source::SourceId;
+use crate::source::fs::OsFileSystem;
+use crate::source::origin::Origin;
+use crate::source::pattern::{Pattern, has_wildcard};
+use crate::source::stream::StreamReader;
+use crate::source::tracker::{Tracker, Tracking};
+use crate::state::rejected::RejectedStore;
+use crate::state::store::{StateDirectory, Store};
+use crossbeam_channel::{Receiver, Sender, bounded, select};
+use std::os::unix::fs::FileTypeExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+/// Enough that the watcher is woken once for several jobs, and few enough that a quiet file soon gets its turn.
+const JOBS_PER_SCANNER: usize = 4;
+const NOTICES: usize = 4096;
+/// Descriptors left for sockets, the state directory and the jobs in flight.
+const RESERVED_DESCRIPTORS: u64 = 24;
+
+/// A running pipeline. Dropping it asks the run to stop, without waiting for that.
+pub struct Engine {
+    handle: Handle,
+    notices: Receiver<Notice>,
+    /// Closes when the watcher ends.
+    watching: Receiver<()>,
+    watcher: Option<JoinHandle<Result<Conclusion, Error>>>,
+    /// Each with the output that it works for, if it is only for one.
+    threads: Vec<(Option<usize>, JoinHandle<()>)>,
+}
+
+/// Stops a run or reads its counters, from any thread.
+#[derive(Clone)]
+pub struct Handle {
+    plan: Arc<Plan>,
+    mailbox: Mailbox,
+    backlog: Arc<OnceLock<u64>>,
+}
+
+impl Handle {
+    /// Asks the run to deliver what it has read and end. [`Settings::drain_timeout`] bounds how long that takes.
+    pub fn stop(&self) {
+        self.mailbox.interrupt(Event::Stop);
+    }
+
+    /// The bytes that the slowest output has read, and how many the files held at the start, if that is known.
+    pub fn progress(&self) -> (u64, Option<u64>) {
+        let read = self.plan.outputs.iter().map(|output| output.counters.bytes_read.get()).min();
+        (read.unwrap_or(0), self.backlog.get().copied().filter(|&bytes| bytes > 0))
+    }
+}
+
+impl Engine {
+    pub fn start(pipeline: &Pipeline, settings: &Settings) -> Result<Self, Error> {
+        let started = Instant::now();
+        let now = Now::since(started);
+        let plan = Arc::new(Plan::new(pipeline, settings, now.wall)?);
+        let (patterns, streams) = sort_inputs(&plan.pipeline.inputs)?;
+        let (notifier, notices) = Notifier::new(NOTICES);
+        let poll = mio::Poll::new().map_err(Error::system("create the event queue"))?;
+        let waker = mio::Waker::new(poll.registry(), WAKER).map_err(Error::system("create the event queue"))?;
+        let (jobs, job_queue) = bounded(JOBS_PER_SCANNER * plan.threads);
+        let (mailbox, events) = Mailbox::new(Some(Alarm { waker, jobs: job_queue.clone(), scanners: plan.threads }));
+        let spawner = Spawner::new(&settings.pinning, mailbox.clone())?;
+
+        let state =
+            pipeline.state_dir.as_deref().map(|path| Store::open(StateDirectory::lock(path)?, notifier.clone()));
+        let (store, recovered) = state.transpose()?.unzip();
+        let follows_files = plan.follow && !patterns.is_empty();
+        if follows_files
+            && store.is_none()
+            && plan.outputs.iter().any(|output| matches!(output.destination, Destination::Otlp(_)))
+        {
+            notifier.tell(Notice::NoCheckpoints);
+        }
+        let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
+        let tracking = Tracking {
+            patterns,
+            follow: plan.follow,
+            rotation: plan.follow || store.is_some(),
+            max_open: (descriptors.saturating_sub(RESERVED_DESCRIPTORS) / 2).clamp(4, 16_384) as usize,
+            max_deleted: settings.max_deleted,
+            excluded_directory: pipeline.state_dir.as_ref().and_then(|path| std::path::absolute(path).ok()),
+        };
+        let tracker =
+            Tracker::new(Arc::new(OsFileSystem), Arc::new(tracking), notifier.clone(), fastrand::u64(..), now.wall);
+        let mut coordinator = Coordinator::new(plan.clone(), tracker, recovered, notifier.clone(), now);
+
+        let mut stages = Stages {
+            plan: plan.clone(),
+            mailbox: mailbox.clone(),
+            notifier: notifier.clone(),
+            spawner,
+            threads: Vec::new(),
+        };
+        stages.start_workers(&job_queue)?;
+        let snapshots = stages.start_store(store)?;
+        let streams_stopped = Arc::new(Flag::default());
+        for (source, path) in streams {
+            coordinator.add_stream(source, stages.start_stream(source, path, &streams_stopped)?);
+        }
+        let backlog = Arc::new(OnceLock::new());
+        let watcher = Watcher {
+            coordinator,
+            poll,
+            started,
+            events,
+            jobs: Some(jobs),
+            snapshots,
+            notifier,
+            streams_stopped,
+            backlog: backlog.clone(),
+            wants_file_events: follows_files && !pipeline.poll,
+            writes_stdout: plan.outputs.iter().any(|output| output.is_stdout()),
+        };
+        let (alive, watching) = bounded(0);
+        let watcher = stages.spawner.spawn("watcher".to_owned(), move || {
+            let _alive = alive;
+            watcher.run()
+        })?;
+        Ok(Self {
+            handle: Handle { plan, mailbox, backlog },
+            notices,
+            watching,
+            watcher: Some(watcher),
+            threads: stages.threads,
+        })
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Waits for the run to end, and passes on each notice meanwhile.
+    pub fn wait(mut self, mut on_notice: impl FnMut(Notice)) -> Result<Report, Error> {
+        loop {
+            select! {
+                recv(self.notices) -> notice => match notice {
+                    Ok(notice) => on_notice(notice),
+                    Err(_) => break,
+                },
+                recv(self.watching) -> _ => break,
+            }
+        }
+        let outputs = &self.handle.plan.outputs;
+        let joined = self.watcher.take().map_or(Ok(Ok(Conclusion::default())), JoinHandle::join);
+        let conclusion = joined.unwrap_or_else(|_| Err(Error::Panicked("watcher".to_owned())));
+        if conclusion.is_err() {
+            outputs.iter().for_each(|output| output.abandon());
+        }
+        for (output, thread) in self.threads.drain(..) {
+            // Nothing can interrupt a write to a full pipe, so an abandoned output's threads are not waited for.
+            if conclusion.is_ok() && output.is_none_or(|output| !outputs[output].control.is_abandoned()) {
+                let name = thread.thread().name().unwrap_or_default().to_owned();
+                thread.join().map_err(|_| Error::Panicked(name))?;
+            }
+        }
+        self.notices.try_iter().for_each(on_notice);
+        let Conclusion { source_failed, state_failed } = conclusion?;
+        Ok(Report {
+            outputs: outputs.iter().map(|output| output.counters.report(&output.name)).collect(),
+            source_failed,
+            state_failed,
+        })
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.handle.stop();
+    }
+}
+
+/// The pipes among the inputs. Standard input has no path.
+type Streams = Vec<(SourceId, Option<PathBuf>)>;
+
+fn sort_inputs(inputs: &[Input]) -> Result<(Vec<Pattern>, Streams), Error> {
+    let (mut patterns, mut streams) = (Vec::new(), Streams::new());
+    for (input, index) in inputs.iter().zip(0..) {
+        let stream = SourceId { input: index, serial: u64::MAX };
+        match input {
+            Input::Stdin if streams.iter().any(|(_, path)| path.is_none()) => {}
+            Input::Stdin => streams.push((stream, None)),
+            Input::Path(path) => match path.metadata().map(|metadata| metadata.file_type()) {
+                Ok(kind) if kind.is_fifo() || kind.is_char_device() => streams.push((stream, Some(path.clone()))),
+                Ok(kind) if kind.is_dir() => patterns.push(Pattern::directory(index, path)?),
+                Err(_) if has_wildcard(path.as_os_str()) => patterns.push(Pattern::glob(index, path)?),
+                _ => patterns.push(Pattern::file(index, path)?),
+            },
+        }
+    }
+    Ok((patterns, streams))
+}
+
+struct Stages {
+    plan: Arc<Plan>,
+    mailbox: Mailbox,
+    notifier: Notifier,
+    spawner: Spawner,
+    threads: Vec<(Option<usize>, JoinHandle<()>)>,
+}
+
+impl Stages {
+    fn spawn(&mut self, name: String, output: Option<usize>, run: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+        self.threads.push((output, self.spawner.spawn(name, run)?));
+        Ok(())
+    }
+
+    fn start_workers(&mut self, jobs: &Receiver<Job>) -> Result<(), Error> {
+        let plan = self.plan.clone();
+        // There is room for every batch that a pool allows, so a scanner never waits for a slow output.
+        let (batches, batch_queues): (Vec<Sender<Batch>>, Vec<_>) =
+            plan.outputs.iter().map(|_| bounded(2 * MAX_LEASES)).unzip();
+        for number in 0..plan.threads {
+            let (plan, mailbox, notifier) = (plan.clone(), self.mailbox.clone(), self.notifier.clone());
+            let (jobs, batches) = (jobs.clone(), batches.clone());
+            self.spawn(format!("scanner-{number}"), None, move || {
+                let mut scanner = Scanner::new(plan, mailbox, notifier);
+                for (output, batch) in jobs.iter().map(|job| scanner.run(job)) {
+                    // Fails only for an output that was abandoned.
+                    let _ = batches[output].send(batch);
+                }
+            })?;
+        }
+        let state_dir = plan.pipeline.state_dir.as_ref();
+        let rejected = state_dir.map(|path| {
+            Arc::new(Mutex::new(RejectedStore::new(path, plan.settings.max_rejected, self.notifier.clone())))
+        });
+        plan.outputs
+            .iter()
+            .zip(batch_queues)
+            .try_for_each(|(output, batches)| self.start_output(output, batches, rejected.clone()))
+    }
+
+    fn start_output(
+        &mut self,
+        output: &Arc<OutputPlan>,
+        batches: Receiver<Batch>,
+        rejected: Option<Arc<Mutex<RejectedStore>>>,
+    ) -> Result<(), Error> {
+        // Requests may overtake each other. Writes to a stream may not.
+        let (encoders, writers) = match output.destination {
+            Destination::Otlp(_) if output.compression == Compression::None => (1, CONNECTIONS),
+            Destination::Otlp(_) => (self.plan.threads, CONNECTIONS),
+            Destination::Stdout | Destination::Null => (1, 1),
+        };
+        let (payloads, payload_queue) = bounded(writers);
+        let collator =
+            Arc::new(Mutex::new(Collator::new(output.clone(), batches, self.mailbox.clone(), self.plan.pipeline.sort)));
+        for number in 0..encoders {
+            let (output, collator, payloads, mailbox) =
+                (output.clone(), collator.clone(), payloads.clone(), self.mailbox.clone());
+            self.spawn(format!("encoder-{}.{number}", output.index), Some(output.index), move || {
+                if let Err(error) = collate::encode(&output, &collator, &payloads) {
+                    mailbox.interrupt(Event::OutputFailed { output: output.index, reason: error.to_string() });
+                }
+            })?;
+        }
+        let writer = Writer {
+            output: output.clone(),
+            health: Arc::default(),
+            rejected,
+            mailbox: self.mailbox.clone(),
+            notifier: self.notifier.clone(),
+        };
+        for number in 0..writers {
+            let (writer, payloads) = (writer.clone(), payload_queue.clone());
+            self.spawn(format!("writer-{}.{number}", output.index), Some(output.index), move || writer.run(&payloads))?;
+        }
+        Ok(())
+    }
+
+    fn start_store(
+        &mut self,
+        store: Option<Store<StateDirectory>>,
+    ) -> Result<Sender<crate::state::snapshot::Snapshot>, Error> {
+        let (snapshots, snapshot_queue) = bounded(1);
+        if let Some(mut store) = store {
+            let mailbox = self.mailbox.clone();
+            self.spawn("checkpoints".to_owned(), None, move || {
+                snapshot_queue
+                    .iter()
+                    .for_each(|snapshot| mailbox.interrupt(Event::Saved { succeeded: store.save(&snapshot) }));
+            })?;
+        }
+        Ok(snapshots)
+    }
+
+    /// The thread is never joined, because nothing can interrupt its read.
+    fn start_stream(
+        &mut self,
+        source: SourceId,
+        path: Option<PathBuf>,
+        stopped: &Arc<Flag>,
+    ) -> Result<Arc<Origin>, Error> {
+        let label = match &path {
+            Some(path) => Some(path.file_name().unwrap_or_default().to_string_lossy().into_owned()),
+            None => (self.plan.pipeline.inputs.len() > 1).then(|| "stdin".to_owned()),
+        };
+        let origin = Arc::new(Origin::new(path.clone(), label, u64::MAX - u64::from(source.input)));
+        let block_size = self.plan.outputs.iter().map(|output| output.job_memory / 4).min().unwrap_or(0);
+        let reader = StreamReader { source, path, block_size, stopped: stopped.clone(), mailbox: self.mailbox.clone() };
+        self.spawner.spawn(format!("reader-{}", source.input), move || reader.run())?;
+        Ok(origin)
+    }
+}

@@ -1,0 +1,127 @@
+//! What passes from the watcher to the scanners, and on to the encoders.
+
+use super::pool::Lease;
+use super::turnstile::Turnstile;
+use crate::clock::Now;
+use crate::filter::context::Context;
+use crate::format::framer::{Flush, Framer, Unfinished};
+use crate::source::SourceId;
+use crate::source::decode::{Coding, Decoder};
+use crate::source::fs::LogFile;
+use crate::source::identity::Marks;
+use crate::source::origin::Origin;
+use crate::source::stream::Block;
+use lograil_kernel::ledger::{GenerationId, Hold};
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticket {
+    pub(crate) source: SourceId,
+    /// The job's place among all of its output's jobs.
+    pub(crate) sequence: u64,
+}
+
+pub(crate) enum Job {
+    Scan(ScanJob),
+    /// Tells a sorting output that what the sources held at the start has all been sent to it.
+    EndBacklog {
+        output: usize,
+        sequence: u64,
+    },
+}
+
+pub(crate) struct ScanJob {
+    pub(crate) output: usize,
+    pub(crate) ticket: Ticket,
+    pub(crate) lease: Lease,
+    pub(crate) now: Now,
+    pub(crate) work: Work,
+}
+
+/// The part of a job that its lane decides.
+pub(crate) struct Work {
+    pub(crate) task: Task,
+    pub(crate) start: Hold,
+    pub(crate) origin: Arc<Origin>,
+    /// When the source was last written to.
+    pub(crate) written: i64,
+    pub(crate) ordered: Arc<Turnstile<OrderedState>>,
+    pub(crate) turn: u64,
+    /// A job that stops short voids the later ones of its epoch, which were planned on its going through.
+    pub(crate) epoch: u64,
+}
+
+pub(crate) enum Task {
+    /// With `replay`, an earlier run delivered these records. They are read for what they leave unfinished.
+    Read {
+        file: OpenFile,
+        len: usize,
+        replay: bool,
+    },
+    Stream(Arc<Block>),
+    Flush(Flush),
+    Locate {
+        file: OpenFile,
+        goal: Goal,
+    },
+}
+
+pub(crate) struct OpenFile {
+    pub(crate) handle: Arc<dyn LogFile>,
+    pub(crate) coding: Coding,
+    pub(crate) marks: Marks,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Goal {
+    LastLines { count: u64, finished: bool },
+    TimeWindow,
+}
+
+/// What one output's reading of one source carries from chunk to chunk.
+#[derive(Default)]
+pub(crate) struct OrderedState {
+    pub(crate) framer: Framer,
+    pub(crate) context: Context,
+    pub(crate) last_time: Option<i64>,
+    pub(crate) decoder: Option<(GenerationId, Decoder)>,
+    /// Jobs of earlier epochs are void.
+    pub(crate) epoch: u64,
+}
+
+pub(crate) enum Outcome {
+    Read { generation: GenerationId, range: Range<u64>, unfinished: Unfinished, stop: Option<Stop> },
+    Located { generation: GenerationId, range: Result<Range<u64>, Stop> },
+    Void,
+}
+
+/// Why a job read less than it was asked to.
+pub(crate) enum Stop {
+    /// The text of a coded file with these marks ends at this length, cleanly or not.
+    End {
+        marks: Marks,
+        length: u64,
+        damage: Option<io::Error>,
+    },
+    /// The file is no longer what it was.
+    Changed,
+    Failed(io::Error),
+}
+
+/// Every job gives one, so that the sequence has no gaps.
+pub(crate) struct Batch {
+    pub(crate) sequence: u64,
+    /// `None` if no record passed. The scanner has then acknowledged the job itself.
+    pub(crate) rows: Option<Rows>,
+    pub(crate) ends_backlog: bool,
+}
+
+pub(crate) struct Rows {
+    pub(crate) bytes: Lease,
+    pub(crate) count: usize,
+    /// For sorting: each row's time, and where it ends.
+    pub(crate) ends: Vec<(i64, usize)>,
+    pub(crate) ticket: Ticket,
+}

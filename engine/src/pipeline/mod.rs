@@ -1,0 +1,18 @@
+//! The threads of a run, and the state machines that decide what they do.
+
+mod checkpoints;
+pub(crate) mod control;
+pub(crate) mod coordinator;
+mod engine;
+pub(crate) mod job;
+mod lane;
+mod lanes;
+pub(crate) mod mailbox;
+pub(crate) mod plan;
+pub(crate) mod pool;
+pub(crate) mod scanner;
+mod threads;
+mod turnstile;
+mod watcher;
+
+pub use engine::{Engine, Handle};

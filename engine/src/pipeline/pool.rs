@@ -1,0 +1,94 @@
+//! An output's buffers and its share of the memory budget.
+
+use lograil_kernel::buffer::Buffer;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+/// No lease is charged less than this share, which bounds how many batches can be on their way.
+pub(crate) const MAX_LEASES: usize = 512;
+
+pub(crate) struct Pool {
+    pub(crate) limit: usize,
+    charged: AtomicUsize,
+    /// The most recently used comes out first, while it is still in a cache. With their total size.
+    free: Mutex<(Vec<Buffer>, usize)>,
+}
+
+impl Pool {
+    pub(crate) fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self { limit, charged: AtomicUsize::new(0), free: Mutex::default() })
+    }
+
+    /// Only the watcher waits for room, before it starts a job. No later stage can deadlock on the pool.
+    pub(crate) fn has_room(&self) -> bool {
+        self.charged.load(Relaxed) < self.limit
+    }
+
+    /// Sets `bytes` aside, with no buffer yet.
+    pub(crate) fn reserve(self: &Arc<Self>, bytes: usize) -> Lease {
+        let mut lease = Lease { pool: self.clone(), charged: 0, buffer: Buffer::default() };
+        lease.charge(bytes);
+        lease
+    }
+
+    pub(crate) fn lease(self: &Arc<Self>) -> Lease {
+        self.reserve(0).with_buffer()
+    }
+}
+
+/// A buffer that counts against its pool until it is dropped.
+pub(crate) struct Lease {
+    pool: Arc<Pool>,
+    charged: usize,
+    buffer: Buffer,
+}
+
+impl Lease {
+    pub(crate) fn with_buffer(mut self) -> Self {
+        if let Ok(mut free) = self.pool.free.lock() {
+            self.buffer = free.0.pop().unwrap_or_default();
+            free.1 -= self.buffer.capacity();
+        }
+        self
+    }
+
+    /// Replaces the estimate with what the buffer has come to hold.
+    pub(crate) fn settle(&mut self) {
+        self.charge(self.buffer.capacity());
+    }
+
+    fn charge(&mut self, bytes: usize) {
+        let bytes = bytes.max(self.pool.limit.div_ceil(MAX_LEASES));
+        self.pool.charged.fetch_add(bytes.wrapping_sub(self.charged), Relaxed);
+        self.charged = bytes;
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let charged = self.pool.charged.fetch_sub(self.charged, Relaxed) - self.charged;
+        if self.buffer.capacity() > 0
+            && let Ok(mut free) = self.pool.free.lock()
+            && free.1 + self.buffer.capacity() <= self.pool.limit.saturating_sub(charged).max(self.pool.limit / 8)
+        {
+            self.buffer.clear();
+            free.1 += self.buffer.capacity();
+            free.0.push(std::mem::take(&mut self.buffer));
+        }
+    }
+}
+
+impl Deref for Lease {
+    type Target = Buffer;
+
+    fn deref(&self) -> &Buffer {
+        &self.buffer
+    }
+}
+
+impl DerefMut for Lease {
+    fn deref_mut(&mut self) -> &mut Buffer {
+        &mut self.buffer
+    }
+}

@@ -1,0 +1,3 @@
+//! Arrow columns for the fields that a query names.
+
+pub(crate) mod columns;

@@ -1,0 +1,102 @@
+//! The fixed columns of CSV and tables, and each record's cells under them.
+
+use super::render::View;
+use lograil_kernel::buffer::Buffer;
+use lograil_kernel::json;
+use lograil_kernel::tape::{Kind, Member, members};
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+/// A JSON object of the fields that have no column.
+const EXTRA: &str = "_extra";
+const MAX_COLUMNS: usize = 256;
+
+pub(crate) struct Columns {
+    pub(crate) are_extracted: bool,
+    names: OnceLock<Vec<String>>,
+    positions: OnceLock<HashMap<Vec<u8>, usize>>,
+}
+
+impl Columns {
+    /// With no `extracted` names, the first records decide.
+    pub(crate) fn new(extracted: Option<Vec<String>>) -> Self {
+        Self {
+            are_extracted: extracted.is_some(),
+            names: extracted.map_or_else(OnceLock::new, OnceLock::from),
+            positions: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn names(&self) -> Option<&[String]> {
+        self.names.get().map(Vec::as_slice)
+    }
+
+    /// Takes these keys, in the order in which they first appear, unless there are none or the columns are set.
+    pub(crate) fn decide(&self, keys: impl Iterator<Item = String>) {
+        let (mut names, mut any) = (Vec::new(), false);
+        for key in keys {
+            any = true;
+            if names.len() < MAX_COLUMNS && key != EXTRA && !names.contains(&key) {
+                names.push(key);
+            }
+        }
+        if any {
+            names.push(EXTRA.to_owned());
+            self.names.get_or_init(|| names);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Cells {
+    /// For each column, the place on the tape of its field in the current record.
+    places: Vec<Option<usize>>,
+    scratch: Buffer,
+}
+
+impl Cells {
+    /// Calls `write` with each column's text and kind. A missing value and a null are both empty.
+    #[inline]
+    pub(super) fn each(&mut self, columns: &Columns, view: &View<'_>, mut write: impl FnMut(&[u8], Kind)) {
+        let (text, fields) = (view.row.text, view.row.fields);
+        if columns.are_extracted {
+            return view.cells.iter().for_each(|cell| match *cell {
+                Some((value, kind)) => write(text.at(value), kind),
+                None => write(b"", Kind::Null),
+            });
+        }
+        let Some([names @ .., _extra]) = columns.names() else { return };
+        let positions =
+            columns.positions.get_or_init(|| names.iter().map(|name| name.clone().into_bytes()).zip(0..).collect());
+        self.places.clear();
+        self.places.resize(names.len(), None);
+        let mut likely = 0;
+        let homeless = members(fields).filter(|member| {
+            let key = text.at(member.field.key);
+            let column = if names.get(likely).is_some_and(|name| name.as_bytes() == key) {
+                Some(likely)
+            } else {
+                positions.get(key).copied()
+            };
+            let Some(column) = column else { return true };
+            (self.places[column], likely) = (fields.element_offset(member.field), column + 1);
+            false
+        });
+        self.scratch.clear();
+        json::write::object_of(&mut self.scratch, text, homeless);
+        let extra_len = if self.scratch.len() > "{}".len() { self.scratch.len() } else { 0 };
+        for place in &self.places {
+            match place.and_then(|place| members(&fields[place..]).next()) {
+                None => write(b"", Kind::Null),
+                Some(Member { field, .. }) if field.kind == Kind::Null => write(b"", Kind::Null),
+                Some(member @ Member { field, .. }) if matches!(field.kind, Kind::Object | Kind::Array) => {
+                    let start = self.scratch.len();
+                    json::write::value(&mut self.scratch, text, member);
+                    write(&self.scratch[start..], field.kind);
+                }
+                Some(Member { field, .. }) => write(text.at(field.value), field.kind),
+            }
+        }
+        write(&self.scratch[..extra_len], Kind::Object);
+    }
+}

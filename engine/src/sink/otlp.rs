@@ -1,0 +1,90 @@
+//! Records as OTLP, and back into JSON for those that are rejected.
+
+use super::render::{Renderer, View};
+use crate::format::times::timestamp;
+use crate::source::origin::Origin;
+use lograil_kernel::buffer::Buffer;
+use lograil_kernel::otlp::wire::{Value as Wire, fields, repeated};
+use lograil_kernel::otlp::{self, Group};
+use serde_json::{Map, Value};
+use std::sync::Arc;
+
+pub(super) struct OtlpRenderer {
+    host: String,
+    /// The last origin and its encoded resource.
+    resource: Option<(Arc<Origin>, Buffer)>,
+    group: Option<Group>,
+    observed: i64,
+}
+
+impl OtlpRenderer {
+    pub(super) fn new() -> Self {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        Self { host, resource: None, group: None, observed: 0 }
+    }
+}
+
+impl Renderer for OtlpRenderer {
+    fn begin(&mut self, out: &mut Buffer, origin: &Arc<Origin>, wall: i64) {
+        self.resource.take_if(|(last, _)| !Arc::ptr_eq(last, origin));
+        let (_, resource) = self.resource.get_or_insert_with(|| {
+            let attributes = origin.attributes();
+            let from_path = attributes.iter().map(|(key, value)| (*key, value.as_str()));
+            (origin.clone(), otlp::resource(from_path.chain([("host.name", self.host.as_str())])))
+        });
+        (self.group, self.observed) = (Some(Group::begin(out, resource)), wall);
+    }
+
+    fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
+        if !view.record.text.is_empty() {
+            otlp::record(out, &view.row, self.observed);
+        }
+        !view.record.text.is_empty()
+    }
+
+    fn end(&mut self, out: &mut Buffer) {
+        if let Some(group) = self.group.take() {
+            group.end(out);
+        }
+    }
+}
+
+/// Each record of a request as a JSON object.
+pub(super) fn records_as_json(request: &[u8]) -> impl Iterator<Item = Value> {
+    otlp::records(request).map(|(resource, record)| {
+        let hex = |id: &[u8]| id.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into();
+        let known = fields(record).filter_map(|field| match field {
+            (1, Wire::Number(time)) => Some(("timestamp", timestamp(time as i64).to_string().into())),
+            (3, Wire::Bytes(level)) => Some(("level", text(level))),
+            (5, Wire::Bytes(body)) => Some(("body", any_value(body))),
+            (9, Wire::Bytes(id)) => Some(("trace_id", hex(id))),
+            (10, Wire::Bytes(id)) => Some(("span_id", hex(id))),
+            _ => None,
+        });
+        known.chain([("attributes", pairs(record, 6)), ("resource", pairs(resource, 1))]).collect()
+    })
+}
+
+fn text(bytes: &[u8]) -> Value {
+    String::from_utf8_lossy(bytes).into()
+}
+
+fn pairs(message: &[u8], number: u8) -> Value {
+    let pair = |pair| {
+        let part = |number| repeated(pair, number).next().unwrap_or_default();
+        (String::from_utf8_lossy(part(1)).into_owned(), any_value(part(2)))
+    };
+    repeated(message, number).map(pair).collect::<Map<_, _>>().into()
+}
+
+fn any_value(message: &[u8]) -> Value {
+    match fields(message).next() {
+        Some((1, Wire::Bytes(string))) => text(string),
+        Some((2, Wire::Number(flag))) => (flag != 0).into(),
+        Some((3, Wire::Number(integer))) => (integer as i64).into(),
+        Some((4, Wire::Number(bits))) => f64::from_bits(bits).into(),
+        Some((5, Wire::Bytes(list))) => repeated(list, 1).map(any_value).collect(),
+        Some((6, Wire::Bytes(list))) => pairs(list, 1),
+        _ => Value::Null,
+    }
+}

@@ -1,0 +1,134 @@
+//! Log text for people: labelled, highlighted, and harmless to a terminal.
+
+use super::render::TextStyle;
+use crate::format::chunk::Record;
+use crate::source::origin::Origin;
+use anstyle::{AnsiColor, Style};
+use lograil_kernel::buffer::Buffer;
+use regex_automata::meta::Regex;
+use std::fmt::Write;
+
+pub(super) const GAP: &[u8] = b"--\n";
+pub(super) const TRUNCATED: &[u8] = b"[truncated]";
+const LABEL_COLORS: [AnsiColor; 10] = [
+    AnsiColor::Cyan,
+    AnsiColor::Green,
+    AnsiColor::Magenta,
+    AnsiColor::Yellow,
+    AnsiColor::Blue,
+    AnsiColor::BrightCyan,
+    AnsiColor::BrightGreen,
+    AnsiColor::BrightMagenta,
+    AnsiColor::BrightYellow,
+    AnsiColor::BrightBlue,
+];
+
+/// The escape sequences around a piece of text. Both are empty without colour.
+pub(super) struct Ink {
+    pub(super) on: Vec<u8>,
+    pub(super) off: Vec<u8>,
+}
+
+impl Ink {
+    pub(super) fn new(style: Style, color: bool) -> Self {
+        let style = if color { style } else { Style::new() };
+        Self { on: format!("{style}").into_bytes(), off: format!("{style:#}").into_bytes() }
+    }
+
+    #[inline]
+    pub(super) fn write(&self, out: &mut Buffer, text: impl FnOnce(&mut Buffer)) {
+        out.extend(&self.on);
+        text(out);
+        out.extend(&self.off);
+    }
+}
+
+pub(super) struct Painter {
+    color: bool,
+    /// Coloured output is meant for a terminal too, by way of a pager.
+    pub(super) harmless: bool,
+    highlight: Option<(Regex, Ink)>,
+    labelled: bool,
+    show_gaps: bool,
+    /// `label | `, or nothing.
+    pub(super) label: Buffer,
+}
+
+impl Painter {
+    pub(super) fn new(style: &TextStyle, labelled: bool) -> Self {
+        let ink = || Ink::new(AnsiColor::Red.on_default().bold(), true);
+        Self {
+            color: style.color,
+            harmless: style.color || style.terminal_width.is_some(),
+            highlight: style.highlight.clone().filter(|_| style.color).map(|regex| (regex, ink())),
+            labelled,
+            show_gaps: style.show_gaps,
+            label: Buffer::default(),
+        }
+    }
+
+    pub(super) fn set_origin(&mut self, origin: &Origin) {
+        self.label.clear();
+        if let Some(label) = origin.label.as_ref().filter(|_| self.labelled) {
+            let color = LABEL_COLORS[origin.ordinal as usize % LABEL_COLORS.len()];
+            Ink::new(color.on_default(), self.color)
+                .write(&mut self.label, |out| escape_controls(out, label.as_bytes(), false));
+            self.label.extend(b" | ");
+        }
+    }
+
+    #[inline]
+    pub(super) fn gap(&self, out: &mut Buffer, record: &Record) {
+        if record.after_gap && self.show_gaps {
+            out.extend(GAP);
+        }
+    }
+
+    /// The record as it was written.
+    #[inline]
+    pub(super) fn line(&self, out: &mut Buffer, text: &Buffer, record: &Record) {
+        if !self.label.is_empty() {
+            out.extend(&self.label);
+        }
+        self.text(out, text.at(record.text));
+        if record.truncated {
+            out.extend(TRUNCATED);
+        }
+        out.push(b'\n');
+    }
+
+    #[inline]
+    pub(super) fn text(&self, out: &mut Buffer, text: &[u8]) {
+        if !self.harmless {
+            return out.extend(text);
+        }
+        let mut written = 0;
+        if let Some((regex, ink)) = &self.highlight {
+            for found in regex.find_iter(text).filter(|found| !found.is_empty()) {
+                escape_controls(out, &text[written..found.start()], true);
+                ink.write(out, |out| escape_controls(out, &text[found.range()], true));
+                written = found.end();
+            }
+        }
+        escape_controls(out, &text[written..], true);
+    }
+}
+
+/// Writes UTF-8 with its control characters spelled out, as `\u{1b}`. That takes in the marks that reverse
+/// the direction of text. With `keep_layout`, tabs and newlines stay.
+#[inline]
+pub(super) fn escape_controls(out: &mut Buffer, text: &[u8], keep_layout: bool) {
+    let is_suspect = |byte: u8| (byte < 0x20) | (byte == 0x7F) | (byte == 0xC2) | (byte == 0xE2);
+    if !text.iter().fold(false, |any, &byte| any | is_suspect(byte)) {
+        return out.extend(text);
+    }
+    for character in String::from_utf8_lossy(text).chars() {
+        let is_layout = keep_layout && matches!(character, '\t' | '\n');
+        let reorders = matches!(character, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+        if (character.is_control() && !is_layout) || reorders {
+            let _ = write!(out, "{}", character.escape_default());
+        } else {
+            out.extend(character.encode_utf8(&mut [0; 4]).as_bytes());
+        }
+    }
+}

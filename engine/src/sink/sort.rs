@@ -1,0 +1,181 @@
+//! Ordering an output's records by time.
+//!
+//! The backlog that the sources start with is sorted whole, through a temporary file if it is large.
+//! After that, each record waits a moment for earlier ones from other sources.
+
+use super::collate::{FULL_PAYLOAD, Payload};
+use crate::pipeline::job::{Batch, Ticket};
+use crate::pipeline::pool::Pool;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, Read, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const DELAY: Duration = Duration::from_millis(250);
+
+struct Arrival {
+    at: Instant,
+    latest_time: i64,
+    ticket: Ticket,
+}
+
+pub(super) struct Sorter {
+    memory: usize,
+    in_backlog: bool,
+    bytes: Vec<u8>,
+    rows: Vec<(i64, Range<usize>)>,
+    arrivals: VecDeque<Arrival>,
+    /// The temporary file, and where each sorted run in it ends.
+    spilled: Option<(File, Vec<u64>)>,
+    merge: Option<Merge>,
+}
+
+impl Sorter {
+    pub(super) fn new(memory: usize) -> Self {
+        Self {
+            memory,
+            in_backlog: true,
+            bytes: Vec::new(),
+            rows: Vec::new(),
+            arrivals: VecDeque::new(),
+            spilled: None,
+            merge: None,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.arrivals.is_empty()
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.arrivals.front().filter(|_| !self.in_backlog).map(|arrival| arrival.at + DELAY)
+    }
+
+    pub(super) fn add(&mut self, batch: Batch, now: Instant) -> io::Result<()> {
+        self.in_backlog &= !batch.ends_backlog;
+        let Some(rows) = batch.rows else { return Ok(()) };
+        let (base, mut start) = (self.bytes.len(), self.bytes.len());
+        self.bytes.extend_from_slice(&rows.bytes);
+        self.rows
+            .extend(rows.ends.iter().map(|&(time, end)| (time, std::mem::replace(&mut start, base + end)..base + end)));
+        let latest_time = rows.ends.iter().map(|(time, _)| *time).max().unwrap_or(i64::MIN);
+        self.arrivals.push_back(Arrival { at: now, latest_time, ticket: rows.ticket });
+        // Taking a run out copies the rows, so they may fill only half the memory.
+        if 2 * (self.bytes.len() + size_of_val(&self.rows[..])) > self.memory {
+            let run = self.take_run(i64::MAX);
+            let (mut file, mut ends) =
+                self.spilled.take().map_or_else(|| tempfile::tempfile().map(|file| (file, Vec::new())), Ok)?;
+            file.write_all(&run)?;
+            ends.push(ends.last().unwrap_or(&0) + run.len() as u64);
+            self.spilled = Some((file, ends));
+        }
+        Ok(())
+    }
+
+    /// Removes the rows up to `time`, and gives them in order, each after its time and length.
+    fn take_run(&mut self, time: i64) -> Vec<u8> {
+        self.rows.sort_by_key(|(time, _)| *time);
+        let count = self.rows.partition_point(|row| row.0 <= time);
+        let mut run = Vec::new();
+        for (time, range) in self.rows.drain(..count) {
+            run.extend(time.to_le_bytes());
+            run.extend((range.len() as u32).to_le_bytes());
+            run.extend_from_slice(&self.bytes[range]);
+        }
+        let mut kept = Vec::new();
+        for (_, range) in &mut self.rows {
+            kept.extend_from_slice(&self.bytes[range.clone()]);
+            *range = kept.len() - range.len()..kept.len();
+        }
+        self.bytes.clone_from(&kept);
+        run
+    }
+
+    /// Lets go of the rows that have waited long enough, and of any that are no later than those.
+    pub(super) fn release_due(&mut self, now: Instant) {
+        let due = self.arrivals.iter().take_while(|arrival| !self.in_backlog && arrival.at + DELAY <= now);
+        if let Some(time) = due.map(|arrival| arrival.latest_time).max() {
+            self.release(if self.spilled.is_some() { i64::MAX } else { time });
+        }
+    }
+
+    pub(super) fn release_all(&mut self) {
+        self.release(i64::MAX);
+    }
+
+    fn release(&mut self, time: i64) {
+        let mut runs: Vec<Box<dyn Read + Send>> = Vec::new();
+        if let Some((file, ends)) = self.spilled.take() {
+            let (file, mut start) = (Arc::new(file), 0);
+            let buffer = (self.memory / ends.len()).clamp(1 << 10, 64 << 10);
+            for end in ends {
+                let run =
+                    SpilledRun { file: file.clone(), offset: start }.take(end - std::mem::replace(&mut start, end));
+                runs.push(Box::new(BufReader::with_capacity(buffer, run)));
+            }
+        }
+        runs.push(Box::new(Cursor::new(self.take_run(time))));
+        let tickets =
+            self.arrivals.iter().filter(|arrival| arrival.latest_time <= time).map(|arrival| arrival.ticket).collect();
+        self.arrivals.retain(|arrival| arrival.latest_time > time);
+        self.merge = Some(Merge { unread: (0..runs.len()).collect(), runs, heads: BinaryHeap::new(), tickets });
+    }
+
+    /// The next part of what was released. The last part carries the tickets.
+    pub(super) fn next_payload(&mut self, pool: &Arc<Pool>) -> io::Result<Option<Payload>> {
+        let Some(merge) = &mut self.merge else { return Ok(None) };
+        let mut payload = Payload { body: pool.lease(), compressed: None, records: 0, tickets: Vec::new() };
+        merge.read_heads()?;
+        while payload.body.len() < FULL_PAYLOAD
+            && let Some(Reverse((_, run, len))) = merge.heads.pop()
+        {
+            merge.runs[run].read_exact(&mut payload.body.spare(len)[..len])?;
+            payload.body.advance(len);
+            payload.records += 1;
+            merge.unread.push(run);
+            merge.read_heads()?;
+        }
+        if let Some(merge) = self.merge.take_if(|merge| merge.heads.is_empty()) {
+            payload.tickets = merge.tickets;
+        }
+        Ok(Some(payload))
+    }
+}
+
+struct Merge {
+    runs: Vec<Box<dyn Read + Send>>,
+    /// The runs whose next row is not among the heads.
+    unread: Vec<usize>,
+    /// Time, run and length. Earlier runs win ties, so records with equal times keep their order.
+    heads: BinaryHeap<Reverse<(i64, usize, usize)>>,
+    tickets: Vec<Ticket>,
+}
+
+impl Merge {
+    fn read_heads(&mut self) -> io::Result<()> {
+        while let Some(run) = self.unread.pop() {
+            let (mut time, mut len) = ([0; 8], [0; 4]);
+            match self.runs[run].read_exact(&mut time) {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => continue,
+                result => result.and_then(|()| self.runs[run].read_exact(&mut len))?,
+            }
+            self.heads.push(Reverse((i64::from_le_bytes(time), run, u32::from_le_bytes(len) as usize)));
+        }
+        Ok(())
+    }
+}
+
+struct SpilledRun {
+    file: Arc<File>,
+    offset: u64,
+}
+
+impl Read for SpilledRun {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(into, self.offset).inspect(|count| self.offset += *count as u64)
+    }
+}

@@ -1,0 +1,221 @@
+//! The writer stage: getting each payload to its destination, and only then acknowledging it.
+
+use super::collate::Payload;
+use super::compress::Compressor;
+use super::delivery::{Action, Delivery, Verdict};
+use super::otlp::records_as_json;
+use super::otlp_http::OtlpHttp;
+use crate::notice::{Notice, Notifier};
+use crate::pipeline::mailbox::{Event, Mailbox};
+use crate::pipeline::plan::OutputPlan;
+use crate::state::rejected::RejectedStore;
+use crossbeam_channel::Receiver;
+use lograil_kernel::buffer::Buffer;
+use lograil_kernel::otlp;
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+/// The limit of a gRPC hop behind many receivers.
+const MAX_REQUEST_BYTES: usize = 4 << 20;
+const REJECTION_NOTICE_INTERVAL: Duration = Duration::from_secs(10);
+
+pub(crate) enum Destination {
+    Null,
+    Stdout,
+    Otlp(Box<OtlpHttp>),
+}
+
+/// What an output's writers know together.
+pub(crate) struct Health {
+    failing: bool,
+    last_rejection_notice: Option<Instant>,
+    /// Lowered each time the destination finds a request too large.
+    max_request_bytes: usize,
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        Self { failing: false, last_rejection_notice: None, max_request_bytes: MAX_REQUEST_BYTES }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Writer {
+    pub(crate) output: Arc<OutputPlan>,
+    pub(crate) health: Arc<Mutex<Health>>,
+    pub(crate) rejected: Option<Arc<Mutex<RejectedStore>>>,
+    pub(crate) mailbox: Mailbox,
+    pub(crate) notifier: Notifier,
+}
+
+/// Why a payload was left unacknowledged.
+enum Halt {
+    Abandoned,
+    PipeClosed,
+    Failed(String),
+}
+
+impl From<io::Error> for Halt {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::BrokenPipe { Self::PipeClosed } else { Self::Failed(error.to_string()) }
+    }
+}
+
+impl Writer {
+    pub(crate) fn run(&self, payloads: &Receiver<Payload>) {
+        let output = self.output.index;
+        for mut payload in payloads {
+            let result = match &self.output.destination {
+                Destination::Otlp(endpoint) => self.deliver(endpoint, &payload),
+                Destination::Stdout => write_stdout(payload.on_the_wire())
+                    .map(|()| self.count_delivered(payload.records))
+                    .map_err(Halt::from),
+                Destination::Null => {
+                    self.count_delivered(payload.records);
+                    Ok(())
+                }
+            };
+            let tickets = std::mem::take(&mut payload.tickets);
+            // The room must be free by the time that the watcher hears of it.
+            drop(payload);
+            match result {
+                Ok(()) => self.mailbox.post(Event::Acknowledged { output, tickets }),
+                Err(Halt::Abandoned) => return,
+                Err(Halt::PipeClosed) => return self.mailbox.interrupt(Event::StdoutClosed),
+                Err(Halt::Failed(reason)) => return self.mailbox.interrupt(Event::OutputFailed { output, reason }),
+            }
+        }
+    }
+
+    fn count_delivered(&self, records: usize) {
+        self.output.counters.delivered.add(records as u64);
+    }
+
+    fn health(&self) -> MutexGuard<'_, Health> {
+        self.health.lock().expect("no writer panicked")
+    }
+
+    fn deliver(&self, endpoint: &OtlpHttp, payload: &Payload) -> Result<(), Halt> {
+        let mut delivery = Delivery::new(payload.records);
+        let mut trying_since = Instant::now();
+        while let Some(records) = delivery.part() {
+            let slice = (records.len() < payload.records).then(|| otlp::slice(&payload.body, records));
+            let body: &[u8] = slice.as_ref().unwrap_or(&payload.body);
+            if body.len() > self.health().max_request_bytes && delivery.split() {
+                continue;
+            }
+            let mut compressed = Buffer::default();
+            let on_the_wire = match slice.as_ref().map(|_| Compressor::new(self.output.compression)).transpose()? {
+                Some(Some(mut compressor)) => compressor.compress(body, &mut compressed).map(|()| &compressed[..])?,
+                Some(None) => body,
+                None => payload.on_the_wire(),
+            };
+            let verdict = endpoint.send(on_the_wire);
+            if self.output.control.is_abandoned() {
+                return Err(Halt::Abandoned);
+            }
+            self.learn_from(&verdict, body.len());
+            let mut action = delivery.on_verdict(verdict, fastrand::f64());
+            if let Action::Reject { records, reason } = action {
+                action = self.reject(&mut delivery, body, records.len(), reason);
+            }
+            match action {
+                Action::Wait { delay, reason } => self.wait(delay, trying_since, reason)?,
+                Action::Count { delivered, rejected, reason } => {
+                    self.count_delivered(delivered);
+                    reason.into_iter().for_each(|reason| self.count_rejected(rejected, reason, None));
+                    trying_since = Instant::now();
+                }
+                Action::Continue | Action::Reject { .. } => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn learn_from(&self, verdict: &Verdict, body_len: usize) {
+        let (mut health, output) = (self.health(), || self.output.name.clone());
+        let was_failing = std::mem::replace(&mut health.failing, matches!(verdict, Verdict::Retry { .. }));
+        match verdict {
+            Verdict::Retry { reason, .. } if !was_failing => {
+                self.notifier.tell(Notice::OutputFailing { output: output(), reason: reason.clone() })
+            }
+            Verdict::Delivered if was_failing => self.notifier.tell(Notice::OutputRecovered { output: output() }),
+            Verdict::TooLarge { .. } => health.max_request_bytes = health.max_request_bytes.min(body_len / 4 * 3),
+            _ => {}
+        }
+    }
+
+    /// Rejected records count as dealt with only once they are stored, if there is a place for them.
+    fn reject(&self, delivery: &mut Delivery, body: &[u8], records: usize, reason: String) -> Action {
+        let mut kept_in = None;
+        if let Some(store) = &self.rejected {
+            let mut store = store.lock().expect("no writer panicked");
+            if let Err(error) = store.keep(&self.output.name, &reason, records_as_json(body)) {
+                let reason =
+                    format!("{reason}, and the records could not be kept in {}: {error}", store.path.display());
+                if self.may_tell_of_rejection() {
+                    self.notifier
+                        .tell(Notice::OutputFailing { output: self.output.name.clone(), reason: reason.clone() });
+                }
+                return delivery.on_verdict(Verdict::Retry { reason, after: None }, fastrand::f64());
+            }
+            kept_in = Some(store.path.clone());
+        }
+        delivery.settle();
+        self.count_rejected(records, reason, kept_in);
+        Action::Continue
+    }
+
+    fn count_rejected(&self, records: usize, reason: String, kept_in: Option<std::path::PathBuf>) {
+        self.output.counters.rejected.add(records as u64);
+        if self.may_tell_of_rejection() {
+            self.notifier.tell(Notice::Rejected {
+                output: self.output.name.clone(),
+                records: records as u64,
+                reason,
+                kept_in,
+            });
+        }
+    }
+
+    fn may_tell_of_rejection(&self) -> bool {
+        let last = &mut self.health().last_rejection_notice;
+        last.take_if(|last| last.elapsed() >= REJECTION_NOTICE_INTERVAL);
+        last.is_none() && last.replace(Instant::now()).is_none()
+    }
+
+    fn wait(&self, delay: Duration, trying_since: Instant, reason: String) -> Result<(), Halt> {
+        let control = &self.output.control;
+        let left = control.patience().map(|patience| patience.saturating_sub(trying_since.elapsed()));
+        if left == Some(Duration::ZERO) {
+            return Err(Halt::Failed(reason));
+        }
+        self.output.counters.retries.add(1);
+        control.sleep(delay.min(left.unwrap_or(delay)));
+        if control.is_abandoned() { Err(Halt::Abandoned) } else { Ok(()) }
+    }
+}
+
+impl Payload {
+    fn on_the_wire(&self) -> &[u8] {
+        self.compressed.as_ref().unwrap_or(&self.body)
+    }
+}
+
+/// Goes past the standard library's buffer and lock, which a blocked write would hold at exit.
+fn write_stdout(mut bytes: &[u8]) -> io::Result<()> {
+    let stdout = io::stdout();
+    while !bytes.is_empty() {
+        match rustix::io::write(&stdout, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            // Another program may have left a shared terminal or pipe in non-blocking mode.
+            Err(Errno::AGAIN) => drop(rustix::event::poll(&mut [PollFd::new(&stdout, PollFlags::OUT)], None)),
+            Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}

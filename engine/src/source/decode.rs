@@ -1,0 +1,116 @@
+//! Compressed and UTF-16 input. Offsets in such a file count the bytes of its text as UTF-8.
+
+use super::fs::LogFile;
+use serde::{Deserialize, Serialize};
+use std::io::{self, Read};
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Coding {
+    #[default]
+    Plain,
+    Utf16,
+    Gzip,
+    Zstd,
+}
+
+const MAGIC: [(&[u8], Coding); 4] = [
+    (b"\x1F\x8B", Coding::Gzip),
+    (b"\x28\xB5\x2F\xFD", Coding::Zstd),
+    (b"\xFF\xFE", Coding::Utf16),
+    (b"\xFE\xFF", Coding::Utf16),
+];
+
+pub(crate) type TextReader = Box<dyn Read + Send>;
+
+impl Coding {
+    /// `None` while the first bytes are too few to tell.
+    pub(crate) fn detect(head: &[u8]) -> Option<Self> {
+        match MAGIC.iter().find(|(magic, _)| head.starts_with(magic) || magic.starts_with(head)) {
+            Some((magic, coding)) => (head.len() >= magic.len()).then_some(*coding),
+            None => Some(Self::Plain),
+        }
+    }
+
+    pub(crate) fn is_compressed(self) -> bool {
+        matches!(self, Self::Gzip | Self::Zstd)
+    }
+
+    pub(crate) fn decode(self, bytes: impl Read + Send + 'static) -> io::Result<TextReader> {
+        let transcode = |bytes: TextReader| {
+            Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(false).build(bytes))
+        };
+        Ok(match self {
+            Self::Plain => Box::new(bytes),
+            Self::Utf16 => transcode(Box::new(bytes)),
+            Self::Gzip => transcode(Box::new(flate2::read::MultiGzDecoder::new(bytes))),
+            Self::Zstd => transcode(Box::new(zstd::Decoder::new(bytes)?)),
+        })
+    }
+}
+
+struct Sequential {
+    file: Arc<dyn LogFile>,
+    offset: u64,
+    /// A decoder finishes for good at the end of its input, so one for a growing file must not see an end.
+    may_grow: bool,
+}
+
+impl Read for Sequential {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.fill_at(into, self.offset)?;
+        self.offset += count as u64;
+        if count == 0 && self.may_grow && !into.is_empty() { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(count) }
+    }
+}
+
+/// Reads a file's text from its start, forward only.
+pub(crate) struct Decoder {
+    reader: TextReader,
+    position: u64,
+}
+
+impl Decoder {
+    pub(crate) fn new(file: Arc<dyn LogFile>, coding: Coding) -> io::Result<Self> {
+        Ok(Self {
+            reader: coding.decode(Sequential { file, offset: 0, may_grow: coding == Coding::Utf16 })?,
+            position: 0,
+        })
+    }
+
+    pub(crate) fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Reads until `into` is full, the text ends or an error comes. What came before the error is good.
+    pub(crate) fn fill(&mut self, into: &mut [u8]) -> (usize, io::Result<()>) {
+        let mut filled = 0;
+        let result = loop {
+            match self.reader.read(&mut into[filled..]) {
+                Ok(count) if count > 0 && filled + count < into.len() => filled += count,
+                Ok(count) => {
+                    filled += count;
+                    break Ok(());
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break Ok(()),
+                Err(error) => break Err(error),
+            }
+        };
+        self.position += filled as u64;
+        (filled, result)
+    }
+
+    /// Moves on to `offset`, or to the end of the text if that comes first.
+    pub(crate) fn skip_to(&mut self, offset: u64) -> io::Result<()> {
+        let mut scratch = vec![0; offset.saturating_sub(self.position).min(64 << 10) as usize];
+        while self.position < offset {
+            let wanted = (offset - self.position).min(scratch.len() as u64) as usize;
+            let (count, result) = self.fill(&mut scratch[..wanted]);
+            if count < wanted {
+                return result;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! One look at the file system: which files match, and which are earlier generations of those.
+
+use super::fs::{FileId, FileKind, FileSystem, Meta};
+use super::pattern::{Part, Pattern};
+use super::rotation::{self, Age};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+pub(super) struct Sighting {
+    pub(super) path: PathBuf,
+    /// Where a symlink leads.
+    pub(super) target: Option<PathBuf>,
+    pub(super) meta: Meta,
+    /// The path of the live log that this file is, or is an earlier generation of.
+    pub(super) live_path: PathBuf,
+    /// `None` for the live log itself.
+    pub(super) age: Option<Age>,
+    /// The pattern that matched it, if any did.
+    pub(super) pattern: Option<usize>,
+}
+
+type Listing = Rc<[(OsString, FileKind)]>;
+
+pub(super) struct Survey<'a> {
+    fs: &'a dyn FileSystem,
+    excluded: Option<&'a Path>,
+    listings: HashMap<PathBuf, Listing>,
+    pub(super) sightings: Vec<Sighting>,
+    /// The directories in which a change could alter the result.
+    pub(super) directories: BTreeSet<PathBuf>,
+    pub(super) problems: Vec<(PathBuf, io::Error)>,
+    pub(super) unmatched_patterns: Vec<usize>,
+}
+
+impl<'a> Survey<'a> {
+    pub(super) fn of_patterns(fs: &'a dyn FileSystem, patterns: &[Pattern], excluded: Option<&'a Path>) -> Self {
+        let mut survey = Self {
+            fs,
+            excluded,
+            listings: HashMap::new(),
+            sightings: Vec::new(),
+            directories: BTreeSet::new(),
+            problems: Vec::new(),
+            unmatched_patterns: Vec::new(),
+        };
+        for (index, pattern) in patterns.iter().enumerate() {
+            let before = survey.sightings.len();
+            survey.walk(pattern.base.clone(), &pattern.parts, index, pattern.is_named_file());
+            if survey.sightings.len() == before {
+                survey.unmatched_patterns.push(index);
+            }
+        }
+        survey
+    }
+
+    /// Finds the earlier generations of the logs that were sighted, and of the `known` ones, which are
+    /// given by their paths and the paths that those lead to. With `thorough`, that includes files which
+    /// no pattern matches; without, named files stay sources of their own.
+    pub(super) fn add_generations(&mut self, known: &HashMap<PathBuf, PathBuf>, patterns: &[Pattern], thorough: bool) {
+        let mut live: HashMap<PathBuf, PathBuf> = known.clone();
+        for sighting in &self.sightings {
+            for name in std::iter::once(&sighting.path).chain(&sighting.target) {
+                live.entry(name.clone()).or_insert_with(|| sighting.path.clone());
+            }
+        }
+        for sighting in &mut self.sightings {
+            let named = sighting.pattern.is_some_and(|index| patterns[index].is_named_file());
+            if (thorough || !named)
+                && let Some((live_path, age)) = live_log_of(&sighting.path, &live)
+            {
+                (sighting.live_path, sighting.age) = (live_path, Some(age));
+            }
+        }
+        if !thorough {
+            return;
+        }
+        let sighted: HashSet<PathBuf> = self.sightings.iter().map(|sighting| sighting.path.clone()).collect();
+        let directories: BTreeSet<&Path> = live.keys().filter_map(|path| path.parent()).collect();
+        for directory in directories {
+            for (name, _) in self.list(directory, false).iter().filter(|(_, kind)| *kind == FileKind::Regular) {
+                let path = directory.join(name);
+                if !sighted.contains(&path)
+                    && let Some((live_path, age)) = live_log_of(&path, &live)
+                    && let Ok(meta) = self.fs.stat(&path)
+                {
+                    self.sightings.push(Sighting {
+                        path,
+                        target: None,
+                        meta,
+                        live_path,
+                        age: Some(age),
+                        pattern: None,
+                    });
+                }
+            }
+        }
+    }
+
+    /// Every regular file of a directory by its inode, for finding one that got a name of no known form.
+    pub(super) fn files_in(&mut self, directory: &Path) -> BTreeMap<FileId, (PathBuf, Meta)> {
+        let listing = self.list(directory, false);
+        let paths = listing.iter().filter(|(_, kind)| *kind == FileKind::Regular).map(|(name, _)| directory.join(name));
+        paths.filter_map(|path| self.fs.stat(&path).ok().map(|meta| (meta.id, (path, meta)))).collect()
+    }
+
+    fn walk(&mut self, path: PathBuf, parts: &[Part], pattern: usize, named: bool) {
+        if self.excluded == Some(&path) {
+            return;
+        }
+        match parts {
+            [] => self.sight(path, pattern, named),
+            [Part::Literal(name), rest @ ..] => self.walk(path.join(name), rest, pattern, named),
+            [part, rest @ ..] => {
+                let any_depth = matches!(part, Part::AnyDepth);
+                if any_depth {
+                    self.walk(path.clone(), rest, pattern, named);
+                }
+                for (name, kind) in self.list(&path, true).iter().filter(|(name, _)| part.matches(name)) {
+                    match kind {
+                        // Descending through symlinks could go round in circles.
+                        FileKind::Directory if any_depth => self.walk(path.join(name), parts, pattern, named),
+                        _ if any_depth => {}
+                        FileKind::Regular | FileKind::Other if !rest.is_empty() => {}
+                        _ => self.walk(path.join(name), rest, pattern, named),
+                    }
+                }
+            }
+        }
+    }
+
+    fn sight(&mut self, path: PathBuf, pattern: usize, named: bool) {
+        let mut target = None;
+        let meta = self.fs.stat(&path).and_then(|meta| match meta.kind {
+            FileKind::Symlink => self.fs.stat(target.insert(self.fs.resolve(&path)?)),
+            _ => Ok(meta),
+        });
+        for parent in std::iter::once(&path).chain(&target).filter_map(|path| path.parent()) {
+            if !self.directories.contains(parent) {
+                self.directories.insert(parent.to_owned());
+            }
+        }
+        match meta {
+            Ok(meta) if meta.kind == FileKind::Regular => {
+                let live_path = path.clone();
+                self.sightings.push(Sighting { path, target, meta, live_path, age: None, pattern: Some(pattern) });
+            }
+            Ok(_) if named => self.problems.push((path, io::Error::other("not a regular file"))),
+            Err(error) if named || !is_absent(&error) => self.problems.push((path, error)),
+            _ => {}
+        }
+    }
+
+    fn list(&mut self, directory: &Path, report: bool) -> Listing {
+        if let Some(listing) = self.listings.get(directory) {
+            return listing.clone();
+        }
+        self.directories.insert(directory.to_owned());
+        let mut entries = self.fs.list(directory).unwrap_or_else(|error| {
+            if report && !is_absent(&error) {
+                self.problems.push((directory.to_owned(), error));
+            }
+            Vec::new()
+        });
+        entries.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        self.listings.entry(directory.to_owned()).or_insert(entries.into()).clone()
+    }
+}
+
+pub(super) fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+/// The log among `live` that `path` is named as an earlier generation of.
+pub(super) fn live_log_of(path: &Path, live: &HashMap<PathBuf, PathBuf>) -> Option<(PathBuf, Age)> {
+    rotation::readings(path.file_name()?).into_iter().find_map(|reading| {
+        let live_path = live.get(&path.with_file_name(reading.live_name))?;
+        Some((live_path.clone(), reading.age))
+    })
+}

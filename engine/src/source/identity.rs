@@ -1,0 +1,153 @@
+//! Knowing a file by what is in it.
+
+use super::decode::{Coding, Decoder};
+use super::fs::LogFile;
+use serde::{Deserialize, Serialize};
+use std::io;
+use std::sync::Arc;
+
+/// Longer than any banner that a program starts each of its logs with.
+const FINGERPRINT_BYTES: u64 = 64 << 10;
+const HEAD_MARK_BYTES: u64 = 256;
+const TAIL_MARK_BYTES: u64 = 1024;
+
+/// Checksums of a file's first and last bytes at one size. They hold while the file only grows,
+/// so they show a truncation even after the file has grown back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Marks {
+    pub(crate) size: u64,
+    head: u32,
+    tail: u32,
+}
+
+impl Marks {
+    /// `None` if the file has fewer than `size` bytes.
+    fn take(file: &dyn LogFile, size: u64) -> io::Result<Option<Self>> {
+        let checksum = |offset: u64, len: u64| -> io::Result<Option<u32>> {
+            let mut bytes = [0; TAIL_MARK_BYTES as usize];
+            let bytes = &mut bytes[..len as usize];
+            Ok((file.fill_at(bytes, offset)? == bytes.len()).then(|| crc32fast::hash(bytes)))
+        };
+        let head = checksum(0, size.min(HEAD_MARK_BYTES))?;
+        let tail = checksum(size.saturating_sub(TAIL_MARK_BYTES), size.min(TAIL_MARK_BYTES))?;
+        Ok(head.zip(tail).map(|(head, tail)| Self { size, head, tail }))
+    }
+
+    pub(crate) fn hold_for(self, file: &dyn LogFile) -> io::Result<bool> {
+        Ok(Self::take(file, self.size)? == Some(self))
+    }
+}
+
+/// Checksums of the start of a file's text. A copy or a compressed copy has the same ones.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Fingerprint {
+    len: u64,
+    crc: u32,
+    /// The checksums of the first 1, 2, 4, ... bytes, for comparing with text of another length.
+    rungs: Vec<u32>,
+}
+
+impl Fingerprint {
+    fn extend(&mut self, mut text: &[u8]) {
+        while !text.is_empty() {
+            let next_rung = (self.len + 1).next_power_of_two();
+            let (part, rest) = text.split_at(text.len().min((next_rung - self.len) as usize));
+            let mut hasher = crc32fast::Hasher::new_with_initial(self.crc);
+            hasher.update(part);
+            (self.crc, self.len, text) = (hasher.finalize(), self.len + part.len() as u64, rest);
+            if self.len == next_rung {
+                self.rungs.push(self.crc);
+            }
+        }
+    }
+
+    /// Takes in up to `limit` bytes of text. An error comes with what could be decoded before it.
+    fn read(file: &Arc<dyn LogFile>, coding: Coding, limit: u64) -> (Self, io::Result<()>) {
+        let mut text = vec![0; limit.min(FINGERPRINT_BYTES) as usize];
+        let (len, result) = Decoder::new(file.clone(), coding)
+            .map_or_else(|error| (0, Err(error)), |mut decoder| decoder.fill(&mut text));
+        let mut fingerprint = Self::default();
+        fingerprint.extend(&text[..len]);
+        (fingerprint, result)
+    }
+
+    /// Whether both have text, and it is alike as far as their rungs can show.
+    pub(crate) fn resembles(&self, other: &Self) -> bool {
+        self.len > 0 && other.len > 0 && self.rungs.iter().zip(&other.rungs).all(|(one, other)| one == other)
+    }
+}
+
+/// What a file held when it was last looked at.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Content {
+    pub(crate) coding: Coding,
+    pub(crate) marks: Marks,
+    pub(crate) fingerprint: Fingerprint,
+    /// Decoding broke off inside the fingerprint, as it does while a file is being compressed.
+    #[serde(skip)]
+    pub(crate) incomplete: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Change {
+    None,
+    Grew,
+    Replaced,
+}
+
+impl Content {
+    /// Catches up with `file`, which is said to have `size` bytes. The size only hints at growth: a
+    /// network file system may report a stale one, so bytes alone prove a truncation.
+    pub(crate) fn update(&mut self, file: &Arc<dyn LogFile>, size: u64, may_grow: bool) -> io::Result<Change> {
+        let grown = if size > self.marks.size { self.grown_to(file, size, may_grow)? } else { None };
+        // Checking after reading shows that what was read is from the same contents.
+        let was_empty = self.marks.size == 0;
+        let proof = grown.as_ref().filter(|_| was_empty).unwrap_or(self).marks;
+        if !proof.hold_for(&**file)? {
+            return Ok(if was_empty { Change::None } else { Change::Replaced });
+        }
+        Ok(grown.map_or(Change::None, |grown| {
+            *self = grown;
+            Change::Grew
+        }))
+    }
+
+    fn grown_to(&self, file: &Arc<dyn LogFile>, size: u64, may_grow: bool) -> io::Result<Option<Self>> {
+        let Some(marks) = Marks::take(&**file, size)? else { return Ok(None) };
+        let mut grown = Self { marks, ..self.clone() };
+        if self.marks.size == 0 {
+            let mut head = [0; 4];
+            let len = file.fill_at(&mut head, 0)?;
+            let Some(coding) = Coding::detect(&head[..len]).or((!may_grow).then_some(Coding::Plain)) else {
+                return Ok(None);
+            };
+            grown.coding = coding;
+        }
+        if self.fingerprint.len >= FINGERPRINT_BYTES {
+            return Ok(Some(grown));
+        }
+        if grown.coding == Coding::Plain {
+            let mut text = vec![0; size.min(FINGERPRINT_BYTES).saturating_sub(self.fingerprint.len) as usize];
+            if file.fill_at(&mut text, self.fingerprint.len)? < text.len() {
+                return Ok(None);
+            }
+            grown.fingerprint.extend(&text);
+        } else {
+            let (fingerprint, result) = Fingerprint::read(file, grown.coding, FINGERPRINT_BYTES);
+            (grown.fingerprint, grown.incomplete) = (fingerprint, result.is_err());
+        }
+        Ok(Some(grown))
+    }
+
+    /// Whether `file`, which has this `coding`, starts with all of this content.
+    pub(crate) fn is_prefix_of(&self, file: &Arc<dyn LogFile>, coding: Coding) -> bool {
+        let both_plain = self.coding == Coding::Plain && coding == Coding::Plain;
+        Fingerprint::read(file, coding, self.fingerprint.len).0 == self.fingerprint
+            && (!both_plain || self.marks.hold_for(&**file).unwrap_or(false))
+    }
+
+    pub(crate) fn is_shorter_than(&self, other: &Self) -> bool {
+        let both_plain = self.coding == Coding::Plain && other.coding == Coding::Plain;
+        self.fingerprint.len < other.fingerprint.len || (both_plain && self.marks.size < other.marks.size)
+    }
+}

@@ -1,0 +1,82 @@
+//! What outputs say about where a record came from.
+
+use crate::report::Flag;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+pub(crate) struct Origin {
+    /// `None` for standard input.
+    pub(crate) path: Option<PathBuf>,
+    /// `None` for a lone standard input.
+    pub(crate) label: Option<String>,
+    /// Picks the label's colour.
+    pub(crate) ordinal: u64,
+    pub(crate) reported_no_times: Flag,
+}
+
+impl Origin {
+    pub(crate) fn new(path: Option<PathBuf>, label: Option<String>, ordinal: u64) -> Self {
+        Self { path, label, ordinal, reported_no_times: Flag::default() }
+    }
+
+    pub(crate) fn name(&self) -> PathBuf {
+        self.path.clone().unwrap_or_else(|| "standard input".into())
+    }
+
+    /// The OpenTelemetry resource attributes that the path gives.
+    pub(crate) fn attributes(&self) -> Vec<(&'static str, String)> {
+        let Some(path) = &self.path else { return Vec::new() };
+        let mut attributes = vec![("log.file.path", path.to_string_lossy().into_owned())];
+        attributes.extend(path.file_name().map(|name| ("log.file.name", name.to_string_lossy().into_owned())));
+        let kubernetes = path.to_str().and_then(kubernetes_names).into_iter().flatten();
+        attributes.extend(kubernetes.map(|(key, value)| (key, value.to_owned())));
+        attributes
+    }
+}
+
+fn kubernetes_names(path: &str) -> Option<[(&'static str, &str); 4]> {
+    let names = |namespace, pod, container, id| {
+        Some([("k8s.namespace.name", namespace), ("k8s.pod.name", pod), ("k8s.container.name", container), id])
+    };
+    let is_number = |text: &str, radix| !text.is_empty() && text.chars().all(|digit| digit.is_digit(radix));
+    let mut components = path.rsplit('/');
+    let (stem, _) = components.next()?.rsplit_once(".log")?;
+    if is_number(stem, 10) {
+        // <namespace>_<pod>_<uid>/<container>/<restart count>.log
+        let container = components.next()?;
+        let [namespace, pod, uid] = components.next()?.split('_').collect::<Vec<_>>()[..] else { return None };
+        return names(namespace, pod, container, ("k8s.pod.uid", uid));
+    }
+    // <pod>_<namespace>_<container>-<container id>.log
+    let (stem, id) = stem.rsplit_once('-').filter(|(_, id)| id.len() == 64 && is_number(id, 16))?;
+    let [pod, namespace, container] = stem.split('_').collect::<Vec<_>>()[..] else { return None };
+    names(namespace, pod, container, ("container.id", id))
+}
+
+/// Finds the shortest end of a path that no other of a set of paths has.
+pub(super) struct Labels<'a> {
+    owners: HashMap<&'a Path, (&'a Path, bool)>,
+}
+
+impl<'a> Labels<'a> {
+    pub(super) fn among(paths: impl Iterator<Item = &'a Path>) -> Self {
+        let mut owners = HashMap::new();
+        for path in paths {
+            for end in ends(path) {
+                let (first, shared) = owners.entry(end).or_insert((path, false));
+                *shared |= *first != path;
+            }
+        }
+        Self { owners }
+    }
+
+    pub(super) fn of(&self, path: &Path) -> String {
+        let is_own = |end: &&Path| self.owners.get(end).is_none_or(|&(first, shared)| !shared && first == path);
+        ends(path).find(is_own).unwrap_or(path).to_string_lossy().into_owned()
+    }
+}
+
+/// From the file's name to the whole path.
+fn ends(path: &Path) -> impl Iterator<Item = &Path> {
+    path.ancestors().skip(1).filter_map(|start| path.strip_prefix(start).ok())
+}

@@ -1,0 +1,451 @@
+//! The sources and generations that are known, and how they age.
+//!
+//! A state machine: it is told the time, and reaches files only through [`FileSystem`].
+//! `reconcile` holds the part that matches it against a fresh look at the directories.
+
+use super::SourceId;
+use super::discover::{is_absent, live_log_of};
+use super::fs::{FileId, FileSystem, LogFile};
+use super::generation::{FINISHED_AFTER, Generation, Presence};
+use super::handles::Handles;
+use super::identity::{Change, Marks};
+use super::origin::{Labels, Origin};
+use super::pattern::Pattern;
+use crate::clock::{MILLISECOND, Now, SECOND, Tick};
+use crate::notice::{Notice, Notifier};
+use crate::state::snapshot::{StoredGeneration, StoredSource};
+use lograil_kernel::ledger::GenerationId;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// How soon to look again at something that no file event will announce.
+pub(super) const RECHECK: i64 = 250 * MILLISECOND;
+const RETRY: i64 = SECOND;
+const MISSING_GRACE: i64 = SECOND;
+/// How long a writer may be silent on a file that has lost its name before the file is closed.
+const DELETED_GRACE: i64 = 10 * SECOND;
+const MOVED_GRACE: i64 = 60 * SECOND;
+const FORGET_AFTER: i64 = 3600 * SECOND;
+const GONE_PER_SOURCE: usize = 8;
+
+pub(crate) struct Tracking {
+    pub(crate) patterns: Vec<Pattern>,
+    pub(crate) follow: bool,
+    /// Follow files through rotation. Needless for a single pass with no checkpoints.
+    pub(crate) rotation: bool,
+    pub(crate) max_open: usize,
+    pub(crate) max_deleted: u64,
+    pub(crate) excluded_directory: Option<PathBuf>,
+}
+
+pub(crate) struct Source {
+    pub(crate) path: PathBuf,
+    /// Where its symlink last led. Rotation happens there.
+    pub(super) target: Option<PathBuf>,
+    /// Oldest first.
+    pub(crate) generations: Vec<GenerationId>,
+}
+
+pub(crate) struct Tracker {
+    pub(super) fs: Arc<dyn FileSystem>,
+    pub(super) options: Arc<Tracking>,
+    pub(super) notifier: Notifier,
+    pub(super) random: fastrand::Rng,
+    pub(crate) sources: BTreeMap<SourceId, Source>,
+    pub(crate) generations: BTreeMap<GenerationId, Generation>,
+    /// The path of each source, under that path and under its symlink's target.
+    pub(super) live_paths: HashMap<PathBuf, PathBuf>,
+    pub(super) by_path: HashMap<PathBuf, GenerationId>,
+    pub(super) handles: Handles,
+    pub(crate) directories: BTreeSet<PathBuf>,
+    /// Paths whose error was reported and has not cleared.
+    pub(super) troubled: HashSet<PathBuf>,
+    /// Inputs that have not given a file yet.
+    pub(super) unopened: BTreeSet<usize>,
+    /// A rotated file of a source that is new was written to since this time, or is history.
+    pub(crate) horizon: i64,
+    pub(super) scans: u64,
+    pub(super) source_serial: u64,
+    pub(crate) generation_serial: u64,
+    pub(crate) scan_due: Option<Tick>,
+    /// Sources in which something changed.
+    pub(crate) touched: BTreeSet<SourceId>,
+}
+
+impl Tracker {
+    pub(crate) fn new(
+        fs: Arc<dyn FileSystem>,
+        options: Arc<Tracking>,
+        notifier: Notifier,
+        seed: u64,
+        horizon: i64,
+    ) -> Self {
+        Self {
+            fs,
+            notifier,
+            random: fastrand::Rng::with_seed(seed),
+            sources: BTreeMap::new(),
+            generations: BTreeMap::new(),
+            live_paths: HashMap::new(),
+            by_path: HashMap::new(),
+            handles: Handles::new(options.max_open),
+            directories: BTreeSet::new(),
+            troubled: HashSet::new(),
+            unopened: (0..options.patterns.len()).collect(),
+            horizon,
+            scans: 0,
+            source_serial: 0,
+            generation_serial: 0,
+            scan_due: Some(Tick::MIN),
+            touched: BTreeSet::new(),
+            options,
+        }
+    }
+
+    /// Takes over the stored sources that the patterns cover, and gives back the others that still exist.
+    pub(crate) fn restore(&mut self, stored: Vec<StoredSource>, now: Now) -> Vec<StoredSource> {
+        let paths: Vec<PathBuf> = stored.iter().map(|source| source.path.0.clone()).collect();
+        let labels = Labels::among(paths.iter().map(PathBuf::as_path));
+        let mut dormant = Vec::new();
+        for source in stored {
+            let covering = |path: &Path| self.options.patterns.iter().position(|pattern| pattern.covers(path));
+            let Some(pattern) = covering(&source.path.0) else {
+                if source.generations.iter().any(|generation| self.fs.stat(&generation.path.0).is_ok()) {
+                    dormant.push(source);
+                }
+                continue;
+            };
+            let id = self.add_source(source.path.0, pattern);
+            self.set_target(id, source.target.map(|target| target.0));
+            for stored in source.generations {
+                let label = labels.of(&stored.name.0);
+                let origin = Arc::new(Origin::new(Some(stored.name.0), Some(label), id.serial));
+                let generation = Generation {
+                    presence: stored.gone_at.map_or(Presence::Named, |wall| Presence::Gone { wall }),
+                    content: stored.content,
+                    modified: stored.modified,
+                    changed: now.tick_at(stored.modified),
+                    length: stored.length,
+                    observed: stored.observed,
+                    live: stored.live,
+                    ignored: stored.ignored,
+                    unseen: stored.gone_at.is_none(),
+                    ..Generation::new(stored.id, id, origin, stored.path.0, stored.file)
+                };
+                self.source_mut(id).generations.push(stored.id);
+                self.generations.insert(stored.id, generation);
+            }
+        }
+        dormant
+    }
+
+    /// The sources to store. `complete` adds each generation's progress.
+    pub(crate) fn store(&self, mut complete: impl FnMut(&Generation, &mut StoredGeneration)) -> Vec<StoredSource> {
+        let mut store = |generation: &Generation| {
+            let mut stored = StoredGeneration {
+                id: generation.id,
+                name: generation.origin.name().into(),
+                path: generation.path.clone().into(),
+                file: generation.file,
+                content: generation.content.clone(),
+                modified: generation.modified,
+                length: generation.length.filter(|_| generation.damage.is_none()),
+                // What a short copy lacks has been reported, and must not be again.
+                observed: generation.length.filter(|_| generation.is_reachable()).unwrap_or(generation.observed),
+                live: generation.live,
+                ignored: generation.ignored,
+                gone_at: if let Presence::Gone { wall } = generation.presence { Some(wall) } else { None },
+                progress: BTreeMap::new(),
+            };
+            complete(generation, &mut stored);
+            stored
+        };
+        let sources = self.sources.values().map(|source| StoredSource {
+            path: source.path.clone().into(),
+            target: source.target.clone().map(Into::into),
+            generations: self
+                .generations_of(source)
+                .filter(|known| known.content.marks.size > 0)
+                .map(&mut store)
+                .collect(),
+        });
+        sources.collect()
+    }
+
+    pub(crate) fn generations_of<'a>(&'a self, source: &'a Source) -> impl Iterator<Item = &'a Generation> {
+        source.generations.iter().map(|id| &self.generations[id])
+    }
+
+    pub(crate) fn has_patterns(&self) -> bool {
+        !self.options.patterns.is_empty()
+    }
+
+    /// Whether there is nothing to follow: only files were named, and none of them could be opened.
+    pub(crate) fn found_nothing(&self) -> bool {
+        self.unopened.len() == self.options.patterns.len() && self.options.patterns.iter().all(Pattern::is_named_file)
+    }
+
+    pub(crate) fn has_failed_source(&self) -> bool {
+        let is_named = |&index: &usize| self.options.patterns[index].is_named_file();
+        if self.options.follow {
+            self.unopened.iter().any(is_named)
+        } else {
+            !self.unopened.is_empty() || !self.troubled.is_empty()
+        }
+    }
+
+    pub(crate) fn request_scan(&mut self, at: Tick) {
+        self.scan_due = Some(self.scan_due.map_or(at, |due| due.min(at)));
+    }
+
+    /// A file was written to.
+    pub(crate) fn file_modified(&mut self, path: &Path, now: Now) {
+        match self.by_path.get(path) {
+            Some(&id) => self.refresh(id, now),
+            None => self.name_changed(path, now),
+        }
+    }
+
+    /// A name came or went.
+    pub(crate) fn name_changed(&mut self, path: &Path, now: Now) {
+        if self.by_path.contains_key(path)
+            || self.live_paths.contains_key(path)
+            || live_log_of(path, &self.live_paths).is_some()
+            || self.options.patterns.iter().any(|pattern| pattern.covers(path))
+        {
+            self.request_scan(now.tick);
+        }
+    }
+
+    /// Looks for growth or truncation.
+    pub(crate) fn refresh(&mut self, id: GenerationId, now: Now) {
+        if self.generations.contains_key(&id) && self.observe(id, now) == Change::Grew {
+            self.refresh_earlier(id, now);
+        }
+    }
+
+    /// Learns what a writer put in the old files before it moved to this one, so that it is read first.
+    pub(super) fn refresh_earlier(&mut self, id: GenerationId, now: Now) {
+        let is_warm = |old: &&Generation| old.is_reachable() && !old.ignored && now.tick < old.changed + DELETED_GRACE;
+        let earlier = self.generations_of(&self.sources[&self.generations[&id].source]).take_while(|old| old.id != id);
+        let warm: Vec<GenerationId> = earlier.filter(is_warm).map(|old| old.id).collect();
+        for id in warm.into_iter().rev() {
+            self.observe(id, now);
+        }
+    }
+
+    fn observe(&mut self, id: GenerationId, now: Now) -> Change {
+        let Some(file) = self.open(id, now) else { return Change::None };
+        let follow = self.options.follow;
+        let generation = self.generation_mut(id);
+        let was_empty = generation.content.marks.size == 0;
+        let observed = file.meta().and_then(|meta| Ok((meta, generation.content.update(&file, meta.size, follow)?)));
+        let (meta, change) = match observed {
+            Ok(observed) => observed,
+            Err(error) => {
+                self.read_failed(id, error, now);
+                return Change::None;
+            }
+        };
+        if change == Change::Replaced {
+            generation.file = FileId::default();
+            if generation.live {
+                let path = generation.path.clone();
+                self.notifier.tell(Notice::Truncated { path });
+            }
+            self.lose_sight(id, now);
+            return change;
+        }
+        generation.modified = meta.modified;
+        if let Presence::Unlinked { deleted } = &mut generation.presence {
+            *deleted = meta.deleted;
+        }
+        if change == Change::Grew {
+            generation.changed = if generation.unseen { now.tick_at(meta.modified) } else { now.tick };
+            generation.sealed = false;
+            generation.content_changed();
+            if was_empty {
+                self.require_storing(id);
+            }
+            self.touch(id);
+        }
+        self.generation_mut(id).unseen = false;
+        change
+    }
+
+    /// The generation's file, opened if need be. `None` if that can't be done right now.
+    pub(crate) fn open(&mut self, id: GenerationId, now: Now) -> Option<Arc<dyn LogFile>> {
+        let generation = self.generations.get(&id).filter(|generation| generation.is_reachable())?;
+        if let Some(file) = self.handles.get(id) {
+            return Some(file);
+        }
+        match self.fs.open(&generation.path).and_then(|file| Ok((file.meta()?.id, file))) {
+            Ok((found, file)) if found == generation.file => {
+                self.troubled.remove(&generation.path);
+                self.keep_open(id, file.clone());
+                return Some(file);
+            }
+            Err(error) if !is_absent(&error) => self.read_failed(id, error, now),
+            _ => self.lose_sight(id, now),
+        }
+        None
+    }
+
+    pub(super) fn keep_open(&mut self, id: GenerationId, file: Arc<dyn LogFile>) {
+        self.handles.insert(id, file, |other| self.generations[&other].presence == Presence::Named);
+    }
+
+    pub(crate) fn read_failed(&mut self, id: GenerationId, error: io::Error, now: Now) {
+        let Some(generation) = self.generations.get_mut(&id) else { return };
+        generation.retry_at = Some(if self.options.follow { now.tick + RETRY } else { Tick::MAX });
+        let path = generation.path.clone();
+        self.report_trouble(path, error);
+        self.touch(id);
+    }
+
+    /// A reader got to `length` in a coded file that had these `marks`, and could go no further.
+    pub(crate) fn text_ended(
+        &mut self,
+        id: GenerationId,
+        marks: Marks,
+        length: u64,
+        damage: Option<io::Error>,
+        now: Now,
+    ) {
+        let Some(generation) = self.generations.get_mut(&id).filter(|known| known.is_reachable()) else { return };
+        generation.observed = generation.observed.max(length);
+        if generation.content.marks == marks && generation.length.is_none_or(|known| length < known) {
+            (generation.length, generation.damage) = (Some(length), damage);
+            self.report_damage(id, now);
+            self.touch(id);
+        }
+    }
+
+    fn report_damage(&mut self, id: GenerationId, now: Now) {
+        let follow = self.options.follow;
+        let generation = self.generation_mut(id);
+        let settled_at = generation.changed + FINISHED_AFTER;
+        if generation.damage.is_some() && follow && now.tick < settled_at {
+            self.request_scan(settled_at);
+        } else if let Some(error) = &generation.damage {
+            let (path, error) = (generation.path.clone(), io::Error::new(error.kind(), error.to_string()));
+            self.report_trouble(path, error);
+        }
+    }
+
+    pub(super) fn report_trouble(&mut self, path: PathBuf, error: io::Error) {
+        if self.troubled.insert(path.clone()) {
+            self.notifier.tell(Notice::Unreadable { path, error });
+        }
+    }
+
+    pub(super) fn lose_sight(&mut self, id: GenerationId, now: Now) {
+        self.handles.close(id);
+        let generation = self.generation_mut(id);
+        generation.presence = Presence::Missing { since: now.tick };
+        self.request_scan(now.tick);
+        self.touch(id);
+    }
+
+    /// Closes the nameless files that are done with, and gives up on the missing ones. Runs after each scan.
+    /// `is_wanted` tells whether an output has yet to take delivery of part of a generation.
+    pub(crate) fn age(&mut self, now: Now, is_wanted: impl Fn(&Generation) -> bool) {
+        let (mut held_bytes, mut held_files, mut release, mut damaged) = (0, 0, Vec::new(), Vec::new());
+        let mut unsettled = false;
+        let mut newest_first: Vec<&mut Generation> = self.generations.values_mut().collect();
+        newest_first.sort_by_key(|generation| std::cmp::Reverse(generation.changed));
+        for generation in newest_first {
+            match generation.presence {
+                Presence::Unlinked { deleted } => {
+                    let wanted = is_wanted(generation);
+                    let quiet = now.tick >= generation.changed + if deleted { DELETED_GRACE } else { MOVED_GRACE };
+                    held_bytes += if deleted { generation.content.marks.size } else { 0 };
+                    held_files += 1;
+                    let over_cap = held_bytes > self.options.max_deleted || held_files > self.handles.limit / 2;
+                    if over_cap || (quiet && !wanted) {
+                        generation.sealed = deleted && !wanted && generation.length.is_some();
+                        release.push(generation.id);
+                    }
+                    unsettled = true;
+                }
+                Presence::Missing { since } if now.tick >= since + MISSING_GRACE => {
+                    generation.presence = Presence::Gone { wall: now.wall };
+                    self.touched.insert(generation.source);
+                }
+                Presence::Missing { .. } => unsettled = true,
+                Presence::Named if generation.damage.is_some() => damaged.push(generation.id),
+                Presence::Named | Presence::Gone { .. } => {}
+            }
+        }
+        release.into_iter().for_each(|id| self.lose_sight(id, now));
+        damaged.into_iter().for_each(|id| self.report_damage(id, now));
+        if unsettled {
+            self.request_scan(now.tick + RECHECK);
+        }
+    }
+
+    /// Forgets what vanished long ago, unless `is_busy` says that a source's reader still needs it.
+    pub(crate) fn forget(&mut self, now: Now, is_busy: impl Fn(SourceId, Option<GenerationId>) -> bool) {
+        self.sources.retain(|&source_id, source| {
+            let mut gone = source.generations.iter().filter(|id| self.generations[id].is_gone()).count();
+            source.generations.retain(|id| {
+                let generation = &self.generations[id];
+                let Presence::Gone { wall } = generation.presence else { return true };
+                let stale = gone > GONE_PER_SOURCE || now.wall >= wall + FORGET_AFTER || generation.observed == 0;
+                if !stale || is_busy(source_id, Some(*id)) {
+                    return true;
+                }
+                gone -= 1;
+                self.generations.remove(id);
+                self.touched.insert(source_id);
+                false
+            });
+            let keep = !source.generations.is_empty() || is_busy(source_id, None) || self.fs.stat(&source.path).is_ok();
+            if !keep {
+                self.live_paths.retain(|_, path| *path != source.path);
+                self.touched.insert(source_id);
+            }
+            keep
+        });
+    }
+
+    pub(super) fn add_source(&mut self, path: PathBuf, pattern: usize) -> SourceId {
+        let id = SourceId { input: self.options.patterns[pattern].input, serial: self.source_serial };
+        self.source_serial += 1;
+        self.live_paths.insert(path.clone(), path.clone());
+        self.sources.insert(id, Source { path, target: None, generations: Vec::new() });
+        self.touched.insert(id);
+        id
+    }
+
+    pub(super) fn set_target(&mut self, id: SourceId, target: Option<PathBuf>) {
+        let source = self.sources.get_mut(&id).expect("a known source");
+        if let Some(target) = target.filter(|target| source.target.as_ref() != Some(target)) {
+            if let Some(former) =
+                source.target.replace(target.clone()).filter(|former| self.live_paths.get(former) == Some(&source.path))
+            {
+                self.live_paths.remove(&former);
+            }
+            self.live_paths.entry(target).or_insert_with(|| source.path.clone());
+        }
+    }
+
+    pub(super) fn require_storing(&mut self, id: GenerationId) {
+        self.generation_serial += 1;
+        self.generation_mut(id).serial = self.generation_serial;
+    }
+
+    pub(super) fn touch(&mut self, id: GenerationId) {
+        self.touched.insert(self.generations[&id].source);
+    }
+
+    pub(super) fn generation_mut(&mut self, id: GenerationId) -> &mut Generation {
+        self.generations.get_mut(&id).expect("a known generation")
+    }
+
+    pub(super) fn source_mut(&mut self, id: SourceId) -> &mut Source {
+        self.sources.get_mut(&id).expect("a known source")
+    }
+}

@@ -1,0 +1,5 @@
+//! What is kept in the state directory.
+
+pub(crate) mod rejected;
+pub(crate) mod snapshot;
+pub(crate) mod store;

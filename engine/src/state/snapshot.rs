@@ -1,0 +1,157 @@
+//! The checkpoint format: a header line with a version and a checksum, then JSON.
+
+use crate::source::fs::FileId;
+use crate::source::identity::Content;
+use lograil_kernel::ledger::{GenerationId, Progress};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+
+const MAGIC: &str = "lograil-checkpoint";
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Snapshot {
+    /// When the directories were last looked at.
+    pub(crate) scanned_at: i64,
+    /// Stands for the options that decide where records end. Delivered ranges hold only while it is the same.
+    pub(crate) framing: u32,
+    /// The outputs that have used this state. For them, a file with no progress is new.
+    pub(crate) outputs: BTreeSet<String>,
+    pub(crate) sources: Vec<StoredSource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredSource {
+    pub(crate) path: StoredPath,
+    pub(crate) target: Option<StoredPath>,
+    pub(crate) generations: Vec<StoredGeneration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredGeneration {
+    #[serde(with = "hex_id")]
+    pub(crate) id: GenerationId,
+    pub(crate) name: StoredPath,
+    pub(crate) path: StoredPath,
+    pub(crate) file: FileId,
+    pub(crate) content: Content,
+    pub(crate) modified: i64,
+    pub(crate) length: Option<u64>,
+    pub(crate) observed: u64,
+    pub(crate) live: bool,
+    pub(crate) ignored: bool,
+    pub(crate) gone_at: Option<i64>,
+    /// By output.
+    pub(crate) progress: BTreeMap<String, StoredProgress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredProgress {
+    pub(crate) position: u64,
+    pub(crate) delivered: Vec<(u64, u64)>,
+}
+
+impl From<Progress> for StoredProgress {
+    fn from(progress: Progress) -> Self {
+        Self {
+            position: progress.position,
+            delivered: progress.delivered.iter().map(|range| (range.start, range.end)).collect(),
+        }
+    }
+}
+
+impl From<StoredProgress> for Progress {
+    fn from(stored: StoredProgress) -> Self {
+        Self {
+            position: stored.position,
+            delivered: stored.delivered.into_iter().map(|(start, end)| start..end).collect(),
+        }
+    }
+}
+
+/// A string, or an array of bytes if it is not UTF-8.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct StoredPath(pub(crate) PathBuf);
+
+impl From<PathBuf> for StoredPath {
+    fn from(path: PathBuf) -> Self {
+        Self(path)
+    }
+}
+
+impl Serialize for StoredPath {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0.to_str() {
+            Some(text) => serializer.serialize_str(text),
+            None => serializer.serialize_bytes(self.0.as_os_str().as_bytes()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for StoredPath {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum Spelling {
+            Text(String),
+            Bytes(Vec<u8>),
+        }
+        Ok(Self(match Spelling::deserialize(deserializer)? {
+            Spelling::Text(text) => text.into(),
+            Spelling::Bytes(bytes) => OsString::from_vec(bytes).into(),
+        }))
+    }
+}
+
+mod hex_id {
+    use super::{Deserialize, Deserializer, GenerationId, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(id: &GenerationId, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{:016x}", id.0))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<GenerationId, D::Error> {
+        u64::from_str_radix(<&str>::deserialize(deserializer)?, 16).map(GenerationId).map_err(serde::de::Error::custom)
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Unreadable {
+    Damaged(String),
+    TooNew(u32),
+}
+
+fn checksum(version: &str, body: &[u8]) -> String {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(version.as_bytes());
+    hasher.update(body);
+    format!("{:08x}", hasher.finalize())
+}
+
+impl Snapshot {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let mut body = serde_json::to_vec(self).expect("every key is a string");
+        body.push(b'\n');
+        [format!("{MAGIC} {VERSION} {}\n", checksum(&VERSION.to_string(), &body)).as_bytes(), &body].concat()
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let damaged = |reason: &str| Unreadable::Damaged(reason.to_owned());
+        let (header, body) = bytes.split_at(memchr::memchr(b'\n', bytes).map_or(0, |newline| newline + 1));
+        let header = String::from_utf8_lossy(header);
+        let [MAGIC, version, stored_checksum] = header.split_whitespace().collect::<Vec<_>>()[..] else {
+            return Err(damaged("it has no header"));
+        };
+        if checksum(version, body) != stored_checksum {
+            return Err(damaged("its checksum is wrong"));
+        }
+        match version.parse() {
+            Ok(VERSION) => serde_json::from_slice(body).map_err(|error| Unreadable::Damaged(error.to_string())),
+            Ok(version) if version > VERSION => Err(Unreadable::TooNew(version)),
+            _ => Err(damaged("its version is unknown")),
+        }
+    }
+}
