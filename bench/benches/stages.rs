@@ -43,7 +43,7 @@ impl Chunk {
         self.scanner.forget_text();
         for &line in &self.lines {
             assert!(self.scanner.scan(&mut self.text, line, &mut self.tape));
-            black_box(self.shapes.resolve(&self.text, &mut self.tape).count());
+            black_box(self.shapes.resolve(&self.text, &mut self.tape, self.scanner.key_list()));
             visit(&self.text, &self.tape);
         }
     }

@@ -24,6 +24,8 @@ mod pipeline;
 #[cfg(feature = "arrow")]
 mod query;
 mod report;
+#[cfg(test)]
+mod simulation;
 mod sink;
 mod source;
 mod state;

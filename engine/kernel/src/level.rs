@@ -1,5 +1,8 @@
 //! Severity levels and their spellings.
 
+use crate::buffer::Span;
+use crate::number::word_at;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     Trace,
@@ -12,7 +15,6 @@ pub enum Level {
 
 impl Level {
     /// Reads a level's name in any case.
-    #[inline]
     pub fn parse(word: &[u8]) -> Option<Self> {
         let mut lower = [0; 13];
         let lower = lower.get_mut(..word.len())?;
@@ -60,5 +62,29 @@ impl Level {
 
     pub fn label(self) -> &'static str {
         ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"][self as usize]
+    }
+}
+
+/// Remembers the spellings that a log uses. Levels come in no order, so each branch on one is mispredicted.
+pub struct LevelReader([(u64, Option<Level>); 64]);
+
+impl Default for LevelReader {
+    fn default() -> Self {
+        Self([(0, None); 64])
+    }
+}
+
+impl LevelReader {
+    #[inline(always)]
+    pub fn read(&mut self, padded: &[u8], span: Span) -> Option<Level> {
+        let (Some(word), len @ 1..=7) = (word_at(padded, span.start as usize), span.len()) else {
+            return Level::parse(&padded[span.range()]);
+        };
+        let spelling = word << (64 - 8 * len) | len as u64;
+        let slot = &mut self.0[(spelling.swap_bytes().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 58) as usize];
+        if slot.0 != spelling {
+            *slot = (spelling, Level::parse(&padded[span.range()]));
+        }
+        slot.1
     }
 }

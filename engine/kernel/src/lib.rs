@@ -10,6 +10,7 @@ pub mod classify;
 pub mod json;
 pub mod ledger;
 pub mod level;
+pub mod number;
 pub mod otlp;
 pub mod parse;
 pub mod ranges;

@@ -8,31 +8,26 @@ use alloc::vec::Vec;
 use core::hash::BuildHasher;
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
 
-/// For each role, earlier names win over later ones.
-const WELL_KNOWN: [(&str, Role); 13] = [
-    ("timestamp", Role::Time),
-    ("@timestamp", Role::Time),
-    ("time", Role::Time),
-    ("ts", Role::Time),
-    ("level", Role::Level),
-    ("severity", Role::Level),
-    ("lvl", Role::Level),
-    ("log.level", Role::Level),
-    ("message", Role::Message),
-    ("msg", Role::Message),
-    ("body", Role::Message),
-    ("trace_id", Role::TraceId),
-    ("span_id", Role::SpanId),
+/// Each role's keys. Earlier ones win over later ones.
+const WELL_KNOWN: [&[&str]; 5] = [
+    &["timestamp", "@timestamp", "time", "ts"],
+    &["level", "severity", "lvl", "log.level"],
+    &["message", "msg", "body"],
+    &["trace_id"],
+    &["span_id"],
 ];
 
 const REMEMBERED_SHAPES: usize = 4;
 
-/// A field whose key suggests a role. Its value may still turn out not to fit.
-#[derive(Clone, Copy)]
-pub struct Candidate {
-    pub index: u32,
-    pub role: Role,
-    rank: u8,
+/// The places on the tape of the fields whose keys suggest a role, best first. A value may still not fit
+/// its role, and a place may lie past the tape's end.
+#[derive(Default)]
+pub struct Candidates {
+    pub time: Vec<u32>,
+    pub level: Vec<u32>,
+    pub message: Vec<u32>,
+    pub trace_id: Vec<u32>,
+    pub span_id: Vec<u32>,
 }
 
 /// Enough of a key to compare it in one step, unless it is longer than 16 bytes.
@@ -68,12 +63,11 @@ struct Shape {
     /// Fields with something inside them: an object and an array with the same keys differ in what is shadowed.
     containers: Vec<(u32, Kind)>,
     shadowed: Vec<u32>,
-    candidates: Vec<Candidate>,
+    candidates: Candidates,
 }
 
 impl Shape {
     /// Whether `tape` has this shape's keys, or the first ones of them.
-    #[inline]
     fn starts_with(&self, text: &Buffer, tape: &[Field]) -> bool {
         let mut long_keys = &self.long_keys[..];
         tape.len() <= self.keys.len()
@@ -89,26 +83,33 @@ impl Shape {
 pub struct Shapes {
     recent: [Shape; REMEMBERED_SHAPES],
     last: usize,
+    /// The scanner's key list that the last shape is known to fit, and for how many keys.
+    verified: Option<(u64, usize)>,
     seen: HashTable<u32>,
     hasher: DefaultHashBuilder,
 }
 
 impl Shapes {
-    /// Marks the repeated keys of `tape` as shadowed, and gives its well-known keys, best first.
+    /// Marks the repeated keys of `tape` as shadowed, and finds its well-known keys.
+    /// `key_list` is the scanner's, if the tape is just as the scanner left it.
     #[inline]
-    pub fn resolve(&mut self, text: &Buffer, tape: &mut [Field]) -> impl Iterator<Item = Candidate> + use<'_> {
-        if !self.recent[self.last].starts_with(text, tape) {
-            self.find_or_learn(text, tape);
+    pub fn resolve(&mut self, text: &Buffer, tape: &mut [Field], key_list: Option<u64>) -> &Candidates {
+        if !self.verified.is_some_and(|(list, len)| Some(list) == key_list && tape.len() <= len) {
+            if !self.recent[self.last].starts_with(text, tape) {
+                self.find_or_learn(text, tape);
+            }
+            self.verified = key_list.map(|list| (list, tape.len()));
         }
-        let (shape, len) = (&self.recent[self.last], tape.len());
+        let shape = &self.recent[self.last];
         for &index in &shape.shadowed {
             if let Some(field) = tape.get_mut(index as usize) {
                 field.role = Role::Shadowed;
             }
         }
-        shape.candidates.iter().copied().filter(move |candidate| (candidate.index as usize) < len)
+        &shape.candidates
     }
 
+    #[inline(never)]
     fn find_or_learn(&mut self, text: &Buffer, tape: &[Field]) {
         let mut others = (1..REMEMBERED_SHAPES).map(|step| (self.last + step) % REMEMBERED_SHAPES);
         if let Some(found) = others.find(|&slot| self.recent[slot].starts_with(text, tape)) {
@@ -121,7 +122,6 @@ impl Shapes {
         shape.long_keys.clear();
         shape.containers.clear();
         shape.shadowed.clear();
-        shape.candidates.clear();
         for (index, field) in tape.iter().enumerate() {
             shape.keys.push(KeyHead::of(text.padded(), field));
             if field.key.len() > 16 {
@@ -132,10 +132,15 @@ impl Shapes {
             }
         }
         self.learn_object(text, tape, 0, tape.len());
+        let Candidates { time, level, message, trace_id, span_id } = &mut self.recent[self.last].candidates;
+        for (places, names) in [time, level, message, trace_id, span_id].into_iter().zip(WELL_KNOWN) {
+            let place = |name: &[u8]| self.seen.find(self.hasher.hash_one(name), |&index| text.at(tape[index as usize].key) == name);
+            places.clear();
+            places.extend(names.iter().filter_map(|name| place(name.as_bytes())));
+        }
         for (index, field) in tape.iter().enumerate().filter(|(_, field)| field.kind == Kind::Object) {
             self.learn_object(text, tape, index + 1, index + 1 + field.descendants as usize);
         }
-        self.recent[self.last].candidates.sort_unstable_by_key(|candidate| candidate.rank);
     }
 
     fn learn_object(&mut self, text: &Buffer, tape: &[Field], start: usize, end: usize) {
@@ -152,14 +157,7 @@ impl Shapes {
             let hash = self.hasher.hash_one(key);
             match self.seen.entry(hash, |other| key_of(other) == key, |other| self.hasher.hash_one(key_of(other))) {
                 Entry::Occupied(_) => shape.shadowed.push(index),
-                Entry::Vacant(slot) => {
-                    slot.insert(index);
-                    if start == 0
-                        && let Some(rank) = WELL_KNOWN.iter().position(|(name, _)| name.as_bytes() == key)
-                    {
-                        shape.candidates.push(Candidate { index, role: WELL_KNOWN[rank].1, rank: rank as u8 });
-                    }
-                }
+                Entry::Vacant(slot) => drop(slot.insert(index)),
             }
             index += 1 + tape[index as usize].descendants;
         }

@@ -43,7 +43,7 @@ pub struct Field {
 
 impl Field {
     #[inline]
-    pub fn new(key: Span, value: Span, kind: Kind) -> Self {
+    pub const fn new(key: Span, value: Span, kind: Kind) -> Self {
         Self { key, value, descendants: 0, kind, role: Role::Attribute }
     }
 }
@@ -82,15 +82,6 @@ pub enum Stream {
     Stderr,
 }
 
-impl Stream {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Stdout => "stdout",
-            Self::Stderr => "stderr",
-        }
-    }
-}
-
 /// One parsed record, as encoders see it.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
@@ -100,24 +91,4 @@ pub struct Row<'a> {
     pub time: Option<i64>,
     pub level: Option<Level>,
     pub stream: Option<Stream>,
-}
-
-/// The value of decimal digits with an optional minus sign, if it fits.
-#[inline]
-pub fn integer(digits: &[u8]) -> Option<i64> {
-    let (negative, magnitude) = match digits {
-        [b'-', rest @ ..] => (true, rest),
-        _ => (false, digits),
-    };
-    if magnitude.len() > 18 {
-        return core::str::from_utf8(digits).ok()?.parse().ok();
-    }
-    let value = magnitude.iter().fold(0, |value, digit| value * 10 + i64::from(digit & 0xF));
-    Some(if negative { -value } else { value })
-}
-
-/// The nearest double to a number, if that is finite.
-#[inline]
-pub fn decimal(digits: &[u8]) -> Option<f64> {
-    fast_float2::parse(digits).ok().filter(|value: &f64| value.is_finite())
 }

@@ -1,7 +1,12 @@
 //! The ways that logs spell a time. Zones and missing years are left to the caller, who knows the clock.
 
+use crate::buffer::Span;
+use crate::number;
+
 pub const SECOND: i64 = 1_000_000_000;
 pub const DAY: i64 = 86_400 * SECOND;
+/// The nanoseconds in one unit of a fraction with this many digits.
+const FRACTION_SCALE: [i64; 10] = [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stamp {
@@ -50,6 +55,47 @@ pub fn whole(text: &[u8]) -> Option<Stamp> {
     }
 }
 
+/// Reads RFC 3339 times in UTC, which is what most logs have, faster than [`whole`] does.
+/// It remembers the last minute, so mostly only the seconds are left to read.
+#[derive(Clone, Default)]
+pub struct UtcReader {
+    minute: Option<([u8; 17], i64)>,
+}
+
+impl UtcReader {
+    /// The instant at `span`. `None` says nothing: other spellings are not tried.
+    #[inline(always)]
+    pub fn read(&mut self, padded: &[u8], span: Span) -> Option<i64> {
+        let bytes: &[u8; 32] = padded.get(span.start as usize..)?.first_chunk()?;
+        let (head, len) = (bytes.first_chunk()?, span.len());
+        if !(20..=30).contains(&len) || bytes[len - 1] != b'Z' {
+            return None;
+        }
+        let minute = match self.minute {
+            Some((known, minute)) if known == *head => minute,
+            _ => self.learn(head)?,
+        };
+        let [tens @ 0..=5, ones @ 0..=9] = [bytes[17], bytes[18]].map(|digit| digit.wrapping_sub(b'0')) else { return None };
+        let second = minute.checked_add(i64::from(tens * 10 + ones) * SECOND)?;
+        let digits @ 1..=9 = len.saturating_sub(21) else { return (len == 20).then_some(second) };
+        let (word, in_word) = (number::word_at(bytes, 20)?, digits.min(8));
+        let ninth = if digits == 9 { bytes[28].wrapping_sub(b'0') } else { 0 };
+        if bytes[19] != b'.' || number::leading_digits(word) < in_word || ninth > 9 {
+            return None;
+        }
+        second.checked_add(number::value_of(word, in_word) as i64 * FRACTION_SCALE[in_word] + i64::from(ninth))
+    }
+
+    #[cold]
+    fn learn(&mut self, head: &[u8; 17]) -> Option<i64> {
+        let mut start_of_minute = *b"2026-01-02T15:04:00Z";
+        start_of_minute[..17].copy_from_slice(head);
+        let Some(Stamp::Instant(minute)) = whole(&start_of_minute).filter(|_| head[13] == b':' && head[16] == b':' && head[4] == b'-') else { return None };
+        self.minute = Some((*head, minute));
+        Some(minute)
+    }
+}
+
 /// klog's `0102 15:04:05.000000`, which follows its level letter.
 pub fn klog(text: &[u8]) -> Option<(Stamp, usize)> {
     let mut cursor = Cursor { text, at: 0 };
@@ -67,7 +113,7 @@ pub fn epoch(text: &[u8]) -> Option<i64> {
     if cursor.byte(b"eE").is_some() {
         return scientific(text);
     }
-    let value = crate::tape::integer(whole).filter(|_| cursor.at == rest.len())?;
+    let value = number::integer(whole).filter(|_| cursor.at == rest.len())?;
     let unit = epoch_unit(value)?;
     value.checked_mul(unit)?.checked_add(fraction * unit / SECOND)
 }
@@ -84,7 +130,7 @@ fn epoch_unit(value: i64) -> Option<i64> {
 
 /// Go's zap writes `1.7e+09`. A double holds such a time to the microsecond.
 fn scientific(text: &[u8]) -> Option<i64> {
-    let value = crate::tape::decimal(text)?;
+    let value = number::decimal(text)?;
     let microseconds = value * epoch_unit(value as i64)? as f64 / 1e3;
     ((microseconds + 0.5) as i64).checked_mul(1_000)
 }
@@ -141,7 +187,6 @@ impl Cursor<'_> {
 
     #[inline(always)]
     fn fraction(&mut self, marks: &[u8]) -> i64 {
-        const SCALE: [i64; 10] = [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
         let nanoseconds = self.optional(|cursor| {
             cursor.byte(marks)?;
             let (mut value, mut count) = (0, 0);
@@ -150,7 +195,7 @@ impl Cursor<'_> {
                     (value, count) = (value * 10 + i64::from(digit), count + 1);
                 }
             }
-            (count > 0).then(|| value * SCALE[count])
+            (count > 0).then(|| value * FRACTION_SCALE[count])
         });
         nanoseconds.unwrap_or(0)
     }

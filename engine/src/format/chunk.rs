@@ -5,6 +5,7 @@ use lograil_kernel::tape::Stream;
 
 /// Room before the bytes that are read, for the start of a line that the previous chunk left unfinished.
 pub(super) const HEADROOM: usize = 4096;
+const PAGE: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Record {
@@ -35,6 +36,8 @@ impl Record {
 pub(crate) struct Chunk {
     /// The bytes that were read, then whatever had to be joined, repaired or unescaped.
     pub(crate) text: Buffer,
+    /// Where in `text` the bytes that were read begin.
+    pub(super) read_start: usize,
     /// Whole lines, each with its newline.
     pub(crate) lines: Span,
     /// Whether `records` is filled in. If not, each of `lines` is a record as it stands.
@@ -43,19 +46,21 @@ pub(crate) struct Chunk {
 }
 
 impl Chunk {
-    /// Empties the chunk and gives room to read `len` bytes into. `text.advance` keeps them.
-    pub(crate) fn start(&mut self, len: usize) -> &mut [u8] {
+    /// Empties the chunk and gives room for the `len` bytes at `offset` of a file. `text.advance` keeps them.
+    pub(crate) fn start(&mut self, len: usize, offset: u64) -> &mut [u8] {
         (self.lines, self.listed) = (Span::default(), false);
         self.records.clear();
         self.text.clear();
-        self.text.spare(HEADROOM + len);
-        self.text.advance(HEADROOM);
+        let address = self.text.spare(HEADROOM + PAGE + len).as_ptr().addr();
+        // The kernel copies several times faster to the same place within a page than to just beside it.
+        self.read_start = HEADROOM + (offset as usize).wrapping_sub(address + HEADROOM) % PAGE;
+        self.text.advance(self.read_start);
         &mut self.text.spare(len)[..len]
     }
 
     /// Holds until the chunk is framed.
     pub(crate) fn bytes_read(&self) -> usize {
-        self.text.len() - HEADROOM
+        self.text.len() - self.read_start
     }
 
     pub(crate) fn list_lines(&mut self) {

@@ -4,8 +4,8 @@ use super::grok::{Cast, Expansion};
 use crate::Error;
 use crate::filter::syntax;
 use lograil_kernel::buffer::{Buffer, Span};
-use lograil_kernel::json::number_kind;
-use lograil_kernel::tape::{self, Field, Kind, Role};
+use lograil_kernel::number;
+use lograil_kernel::tape::{Field, Kind, Role};
 use regex_automata::dfa::onepass;
 use regex_automata::meta::{self, Regex};
 use regex_automata::nfa::thompson;
@@ -126,6 +126,7 @@ impl Extractor {
     }
 
     /// Fills the cells from the first pattern that matches.
+    #[inline(never)]
     pub(super) fn extract(&mut self, text: &mut Buffer, record: Span) -> bool {
         self.cells.fill(None);
         let is_ascii = text.at(record).is_ascii();
@@ -174,7 +175,7 @@ fn typed(text: &mut Buffer, value: Span, cast: Cast) -> (Span, Kind) {
     let spelling = str::from_utf8(text.at(value)).unwrap_or_default();
     // Spellings such as `+5`, `007` and `.5` are no JSON, and are written again.
     let (kind, written) =
-        match (cast, number_kind(spelling.as_bytes()), spelling.parse::<i64>(), tape::decimal(spelling.as_bytes())) {
+        match (cast, number::kind(spelling.as_bytes()), spelling.parse::<i64>(), number::decimal(spelling.as_bytes())) {
             (Cast::Int, Some(Kind::Integer), ..) => return (value, Kind::Integer),
             (Cast::Float, Some(_), ..) => return (value, Kind::Decimal),
             (Cast::Int, _, Ok(integer), _) => (Kind::Integer, write!(text, "{integer}")),

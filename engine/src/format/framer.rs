@@ -80,14 +80,14 @@ impl Framer {
         if flush == Some(Flush::Line) && !carry.bytes.is_empty() {
             chunk.text.push(b'\n');
         }
-        let read = &chunk.text[HEADROOM..];
+        let read = &chunk.text[chunk.read_start..];
         let whole_len = memchr::memrchr(b'\n', read).map_or(0, |newline| newline + 1);
         let first_line = if carry.bytes.is_empty() { start } else { carry.start };
-        let mut read_start = HEADROOM;
+        let mut read_start = chunk.read_start;
         if whole_len > 0 {
-            let gap = carry.bytes.len().saturating_sub(HEADROOM);
+            let gap = carry.bytes.len().saturating_sub(read_start);
             if gap > 0 {
-                chunk.text.open_gap(HEADROOM, gap);
+                chunk.text.open_gap(read_start, gap);
             }
             read_start += gap;
             chunk.lines = Span::new(read_start - carry.bytes.len(), read_start + whole_len);

@@ -104,7 +104,7 @@ impl Joiner {
                 cri.or_else(|| (framing.format != Format::Cri).then(|| parser.docker(&mut chunk.text, line.text))?);
             if let Some(part) = part {
                 self.wrapped = true;
-                let time = framing.needs_time.then(|| parser.container_time(chunk.text.at(part.stamp))).flatten();
+                let time = framing.needs_time.then(|| parser.container_time(&chunk.text, part.stamp)).flatten();
                 return self.push_part(framing, chunk, part, time, start, now);
             }
             line.malformed = match framing.format {

@@ -7,13 +7,13 @@ use crate::description::Format;
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::Backend;
 use lograil_kernel::json::Scanner;
-use lograil_kernel::level::Level;
+use lograil_kernel::level::{Level, LevelReader};
 use lograil_kernel::otlp::id_bytes;
 use lograil_kernel::parse::container::{self, Part};
 use lograil_kernel::parse::{logfmt, plain, syslog};
 use lograil_kernel::shape::Shapes;
 use lograil_kernel::tape::{self, Field, Kind, Role};
-use lograil_kernel::time::{self, Stamp};
+use lograil_kernel::time::{self, Stamp, UtcReader};
 
 /// How much of a record has to be understood. Each takes in the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +39,8 @@ pub(crate) struct Parser {
     format: Format,
     scanner: Scanner,
     shapes: Shapes,
+    utc: UtcReader,
+    levels: LevelReader,
     extractor: Option<Extractor>,
     pub(crate) times: Times,
     /// The fields of the last record that was parsed.
@@ -47,7 +49,7 @@ pub(crate) struct Parser {
 
 impl Parser {
     pub(crate) fn new(format: Format, backend: Backend, extractor: Option<Extractor>, times: Times) -> Self {
-        Self { format, scanner: Scanner::new(backend), shapes: Shapes::default(), extractor, times, tape: Vec::new() }
+        Self { format, scanner: Scanner::new(backend), shapes: Shapes::default(), utc: UtcReader::default(), levels: LevelReader::default(), extractor, times, tape: Vec::new() }
     }
 
     /// Must be called when records are added to the chunk or changed.
@@ -64,11 +66,12 @@ impl Parser {
         container::docker(text, line, &mut self.scanner, &mut self.tape)
     }
 
-    pub(super) fn container_time(&self, stamp: &[u8]) -> Option<i64> {
-        match time::prefix(stamp)? {
-            (Stamp::Instant(instant), _) => Some(instant),
+    #[inline]
+    pub(super) fn container_time(&mut self, text: &Buffer, stamp: Span) -> Option<i64> {
+        self.utc.read(text.padded(), stamp).or_else(|| match time::whole(text.at(stamp))? {
+            Stamp::Instant(instant) => Some(instant),
             _ => None,
-        }
+        })
     }
 
     /// The time that a record has of its own or from its wrapper. Overwrites the tape.
@@ -94,15 +97,51 @@ impl Parser {
         parsed
     }
 
+    #[inline]
     fn parse_fields(&mut self, text: &mut Buffer, record: &Record, depth: Depth, parsed: &mut Parsed) {
         let is_json = self.is_json(text, record.text);
-        let is_syslog = !is_json && self.is_syslog(text, record.text);
-        parsed.structured = is_json || is_syslog || self.is_logfmt(text, record.text);
-        if !parsed.structured {
+        let is_as_scanned = is_json && !(parsed.extracted || record.truncated || record.malformed);
+        let syntax = if is_as_scanned { Format::Json } else { self.gather_fields(text, record, is_json, parsed.extracted) };
+        parsed.structured = syntax != Format::Raw;
+        let candidates = self.shapes.resolve(text, &mut self.tape, self.scanner.key_list().filter(|_| is_as_scanned));
+        if depth < Depth::Meaning {
+            return;
+        }
+        let (mut time, mut level) = (None, None);
+        assign(&mut self.tape, &candidates.time, Role::Time, |field| {
+            time = self.utc.read(text.padded(), field.value).or_else(|| self.times.of_value(text.at(field.value)));
+            time.is_some()
+        });
+        assign(&mut self.tape, &candidates.level, Role::Level, |field| {
+            let is_name = field.kind == Kind::Text && !field.value.is_empty();
+            let own = if is_name { self.levels.read(text.padded(), field.value) } else { Level::from_number(text.at(field.value)) };
+            level = own.or(level);
+            is_name
+        });
+        assign(&mut self.tape, &candidates.message, Role::Message, |field| field.kind != Kind::Null);
+        assign(&mut self.tape, &candidates.trace_id, Role::TraceId, |field| id_bytes::<16>(text.at(field.value)).is_some());
+        assign(&mut self.tape, &candidates.span_id, Role::SpanId, |field| id_bytes::<8>(text.at(field.value)).is_some());
+        (parsed.time, parsed.level) = (time, level);
+        if time.is_none() || level.is_none() {
+            self.look_further(text, record, syntax, parsed);
+        }
+    }
+
+    /// Completes the tape of a record that is not simply JSON, and tells which syntax it has.
+    #[inline(never)]
+    fn gather_fields(&mut self, text: &mut Buffer, record: &Record, is_json: bool, extracted: bool) -> Format {
+        let syntax = if is_json {
+            Format::Json
+        } else if self.is_syslog(text, record.text) {
+            Format::Syslog
+        } else if self.is_logfmt(text, record.text) {
+            Format::Logfmt
+        } else {
             self.tape.clear();
             self.tape.push(Field::new(text.append(b"message"), record.text, Kind::Text));
-        }
-        if let Some(extractor) = self.extractor.as_ref().filter(|_| parsed.extracted) {
+            Format::Raw
+        };
+        if let Some(extractor) = self.extractor.as_ref().filter(|_| extracted) {
             extractor.add_fields(text, &mut self.tape);
         }
         for (key, marked) in [("_truncated", record.truncated), ("_malformed", record.malformed)] {
@@ -110,57 +149,20 @@ impl Parser {
                 self.tape.push(Field::new(text.append(key.as_bytes()), text.append(b"true"), Kind::True));
             }
         }
-        let candidates = self.shapes.resolve(text, &mut self.tape);
-        if depth < Depth::Meaning {
-            return;
-        }
+        syntax
+    }
 
-        // The best candidate for each role whose value fits. A value that doesn't stays an attribute.
-        let (mut filled, mut message) = (0u8, None);
-        for candidate in candidates {
-            if filled & 1 << candidate.role as u8 != 0 {
-                continue;
-            }
-            let field = &mut self.tape[candidate.index as usize];
-            let value = text.at(field.value);
-            let fits = match (candidate.role, field.kind) {
-                (Role::Time, Kind::Text | Kind::Integer | Kind::Decimal) => {
-                    parsed.time = self.times.of_value(value);
-                    parsed.time.is_some()
-                }
-                (Role::Level, Kind::Text) => {
-                    parsed.level = Level::parse(value).or(parsed.level);
-                    !value.is_empty()
-                }
-                (Role::Level, Kind::Integer) => {
-                    parsed.level = Level::from_number(value);
-                    false
-                }
-                (Role::Message, kind) => {
-                    message = Some(field.value);
-                    kind != Kind::Null
-                }
-                (Role::TraceId, Kind::Text | Kind::Integer) => id_bytes::<16>(value).is_some(),
-                (Role::SpanId, Kind::Text | Kind::Integer) => id_bytes::<8>(value).is_some(),
-                _ => false,
-            };
-            if fits {
-                field.role = candidate.role;
-                filled |= 1 << candidate.role as u8;
-            }
-        }
-        if !parsed.structured {
-            let stamp = self.times.of_line(text.at(record.text));
-            parsed.time = parsed.time.or(stamp.map(|(time, _)| time));
-            parsed.level = parsed.level.or_else(|| plain::level(text.at(record.text), stamp.map_or(0, |(_, end)| end)));
-        } else if parsed.level.is_none() {
-            parsed.level = if is_syslog {
-                message.and_then(|message| plain::level(text.at(message), 0))
-            } else {
-                self.nested_level(text)
-            };
-        }
-        parsed.time = parsed.time.or(record.time);
+    /// Finds a time or a level that no well-known key gave.
+    #[inline(never)]
+    fn look_further(&mut self, text: &Buffer, record: &Record, syntax: Format, parsed: &mut Parsed) {
+        let line = text.at(record.text);
+        let stamp = (syntax == Format::Raw).then(|| self.times.of_line(line)).flatten();
+        parsed.time = parsed.time.or(stamp.map(|(time, _)| time)).or(record.time);
+        parsed.level = parsed.level.or_else(|| match syntax {
+            Format::Raw => plain::level(line, stamp.map_or(0, |(_, end)| end)),
+            Format::Syslog => plain::level(text.at(tape::member(text, &self.tape, b"message")?.field.value), 0),
+            _ => self.nested_level(text),
+        });
     }
 
     /// `{"log": {"level": "warn"}}`
@@ -177,7 +179,7 @@ impl Parser {
     #[inline]
     fn is_json(&mut self, text: &mut Buffer, record: Span) -> bool {
         self.may_be(Format::Json)
-            && text.at(record).trim_ascii_start().starts_with(b"{")
+            && (text.padded()[record.start as usize] == b'{' || text.at(record).trim_ascii_start().starts_with(b"{"))
             && self.scanner.scan(text, record, &mut self.tape)
     }
 
@@ -187,5 +189,16 @@ impl Parser {
 
     fn is_logfmt(&mut self, text: &mut Buffer, record: Span) -> bool {
         self.may_be(Format::Logfmt) && logfmt::parse(text, record, self.format == Format::Logfmt, &mut self.tape)
+    }
+}
+
+/// Gives `role` to the first of the fields at `places` whose value fits it. The others stay attributes.
+#[inline(always)]
+fn assign(tape: &mut [Field], places: &[u32], role: Role, mut fits: impl FnMut(&Field) -> bool) {
+    for &place in places {
+        if let Some(field) = tape.get_mut(place as usize).filter(|field| fits(field)) {
+            field.role = role;
+            return;
+        }
     }
 }

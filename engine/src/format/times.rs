@@ -50,7 +50,7 @@ impl Times {
     }
 
     /// The time that a field's whole value spells.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn of_value(&mut self, value: &[u8]) -> Option<i64> {
         let custom = self.custom_format.as_ref().and_then(|format| self.custom(format, value));
         self.resolve(

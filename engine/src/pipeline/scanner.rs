@@ -89,11 +89,11 @@ impl Scanner {
 
     /// Does the reading that needs no order.
     fn read_plain(&mut self, work: &Work) -> Result<(), Stop> {
-        self.chunk.start(0);
+        self.chunk.start(0, 0);
         match &work.task {
             Task::Stream(block) => self.chunk.text.extend(&block.bytes),
             Task::Read { file, len, .. } if file.coding == Coding::Plain => {
-                let filled = file.handle.fill_at(self.chunk.start(*len), work.start.offset).map_err(Stop::Failed)?;
+                let filled = file.handle.fill_at(self.chunk.start(*len, work.start.offset), work.start.offset).map_err(Stop::Failed)?;
                 // Only if the file is the same after the read are the bytes from the right generation.
                 if filled < *len || !file.marks.hold_for(&*file.handle).map_err(Stop::Failed)? {
                     return Err(Stop::Changed);
@@ -114,7 +114,7 @@ impl Scanner {
             .map_or_else(|| Decoder::new(file.handle.clone(), file.coding), |(_, decoder)| Ok(decoder))
             .map_err(Stop::Failed)?;
         let (filled, result) = match decoder.skip_to(start.offset) {
-            Ok(()) if decoder.position() == start.offset => decoder.fill(self.chunk.start(len)),
+            Ok(()) if decoder.position() == start.offset => decoder.fill(self.chunk.start(len, start.offset)),
             result => (0, result),
         };
         if !file.marks.hold_for(&*file.handle).map_err(Stop::Failed)? {
@@ -319,7 +319,7 @@ impl Scanner {
         mut start: Hold,
         len: usize,
     ) -> io::Result<Option<Sample>> {
-        let room = self.chunk.start(len);
+        let room = self.chunk.start(len, start.offset);
         let filled = file.handle.fill_at(room, start.offset)?;
         let torn = if start.offset == 0 {
             0

@@ -8,7 +8,7 @@ use arrow_array::types::ArrowPrimitiveType;
 use arrow_array::{BooleanArray, Float64Array, Int64Array, PrimitiveArray, StringViewArray};
 use arrow_buffer::{Buffer as ArrowBuffer, NullBuffer, NullBufferBuilder};
 use lograil_kernel::buffer::{Buffer, Span};
-use lograil_kernel::json::number_kind;
+use lograil_kernel::number;
 use lograil_kernel::tape::{self, Field, Kind, Member, members};
 
 /// Whether text columns point into the chunk or have bytes of their own.
@@ -106,7 +106,7 @@ impl ColumnBuilder {
             let digits = &text[cell.value.range()];
             match cell.kind {
                 Kind::Integer | Kind::Decimal => parse(digits, cell.kind),
-                Kind::Text => parse(digits, number_kind(digits)?),
+                Kind::Text => parse(digits, number::kind(digits)?),
                 _ => None,
             }
         });
@@ -114,11 +114,11 @@ impl ColumnBuilder {
     }
 
     pub fn integers(&self, column: usize, text: &[u8]) -> Int64Array {
-        self.numbers(column, text, |digits, kind| if kind == Kind::Integer { tape::integer(digits) } else { None })
+        self.numbers(column, text, |digits, kind| if kind == Kind::Integer { number::integer(digits) } else { None })
     }
 
     pub fn floats(&self, column: usize, text: &[u8]) -> Float64Array {
-        self.numbers(column, text, |digits, _| tape::decimal(digits))
+        self.numbers(column, text, |digits, _| number::decimal(digits))
     }
 
     pub fn booleans(&self, column: usize) -> BooleanArray {
@@ -153,7 +153,7 @@ mod tests {
         let (mut scanner, mut shapes, mut tape) = (Scanner::new(Backend::fastest()), Shapes::default(), Vec::new());
         for record in records {
             assert!(scanner.scan(&mut text, record, &mut tape));
-            shapes.resolve(&text, &mut tape).count();
+            shapes.resolve(&text, &mut tape, scanner.key_list());
             builder.push(&text, &tape);
         }
         (builder, ArrowBuffer::from(&text[..]))

@@ -4,7 +4,8 @@ use super::columns::{Cells, Columns};
 use super::painter::escape_controls;
 use super::render::{Finisher, Renderer, TextStyle, View};
 use lograil_kernel::buffer::Buffer;
-use lograil_kernel::tape::{self, Kind};
+use lograil_kernel::number;
+use lograil_kernel::tape::Kind;
 use std::sync::Arc;
 
 pub(super) struct CsvRows {
@@ -61,7 +62,7 @@ fn cell(out: &mut Buffer, text: &[u8], kind: Kind, harmless: bool) {
 fn is_formula(text: &[u8]) -> bool {
     match text {
         [b'=' | b'@' | b'\t' | b'\r', ..] => true,
-        [b'+' | b'-', _, ..] => tape::decimal(text).is_none(),
+        [b'+' | b'-', _, ..] => number::decimal(text).is_none(),
         [b' ' | b'\n', ..] => is_formula(text.trim_ascii_start()),
         _ => false,
     }

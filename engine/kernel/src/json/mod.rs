@@ -1,16 +1,17 @@
 //! Reading and writing JSON.
 
 mod grammar;
+mod predict;
 mod unescape;
 pub mod write;
 
-pub use grammar::number_kind;
 pub(crate) use unescape::unescape;
 
 use crate::buffer::{Buffer, Span};
 use crate::classify::{Backend, Index};
 use crate::tape::{Field, Kind};
 use alloc::vec::Vec;
+use grammar::Keys;
 
 /// Deeper records are kept as text.
 pub const MAX_DEPTH: usize = 128;
@@ -23,11 +24,13 @@ pub struct Scanner {
     index: Index,
     previous_end: usize,
     lookahead: usize,
+    prediction: predict::Prediction,
+    as_predicted: bool,
 }
 
 impl Scanner {
     pub fn new(backend: Backend) -> Self {
-        Self { index: Index::new(backend), previous_end: 0, lookahead: 0 }
+        Self { index: Index::new(backend), previous_end: 0, lookahead: 0, prediction: predict::Prediction::default(), as_predicted: false }
     }
 
     /// Must be called when records are added to the buffer or changed.
@@ -39,7 +42,6 @@ impl Scanner {
     /// appended to `text` in resolved form.
     #[inline]
     pub fn scan(&mut self, text: &mut Buffer, record: Span, tape: &mut Vec<Field>) -> bool {
-        tape.clear();
         let range = record.range();
         if !self.index.covers(&range) {
             // Classify far ahead while records come one after another, and little when a filter picks few.
@@ -48,11 +50,22 @@ impl Scanner {
             self.index.classify(text, range.start..(range.end + self.lookahead).min(text.len()));
         }
         self.previous_end = range.end;
-        grammar::record(&text[..range.end], range.start, self.index.quotes(), tape).is_some()
-            && (self.index.specials().find(range.start, range.end).is_none()
-                || self.resolve_escapes(text, tape).is_some())
+        let input = grammar::Input { text: text.padded(), end: range.end, quotes: self.index.quotes() };
+        let Some(keys) = grammar::record(&input, range.start, self.prediction.leads(), tape) else { return false };
+        self.as_predicted = keys == Keys::AllPredicted;
+        if keys == Keys::Unexpected {
+            self.prediction.learn(text.padded(), range.start, tape);
+        }
+        self.index.specials().find(range.start, range.end).is_none() || self.resolve_escapes(text, tape).is_some()
     }
 
+    /// Of two scanned records with the same number here, the shorter has the other's first keys.
+    #[inline]
+    pub fn key_list(&self) -> Option<u64> {
+        self.as_predicted.then_some(self.prediction.version)
+    }
+
+    #[inline(never)]
     fn resolve_escapes(&self, text: &mut Buffer, tape: &mut [Field]) -> Option<()> {
         let specials = self.index.specials();
         let mut resolve = |span: &mut Span| {

@@ -3,6 +3,7 @@
 use super::SCOPE_LOGS_RECORD;
 use super::wire::{self, BYTES, FIXED64, Nested, VARINT, tag};
 use crate::buffer::{Buffer, PADDING, Span};
+use crate::number;
 use crate::tape::{self, Field, Kind, Member, Role, Row, members};
 
 const RECORD_TIME: u8 = 1;
@@ -23,43 +24,139 @@ const VALUE_ARRAY: u8 = 5;
 const VALUE_PAIRS: u8 = 6;
 const LIST_ITEM: u8 = 1;
 
+const STREAM_KEY: &[u8] = b"log.iostream";
+/// That attribute for each stream, already encoded.
+const STREAM_ATTRIBUTES: [[u8; 26]; 2] = [*b"\x32\x18\x0A\x0Clog.iostream\x12\x08\x0A\x06stdout", *b"\x32\x18\x0A\x0Clog.iostream\x12\x08\x0A\x06stderr"];
+
+/// The most that a short field takes, with what its copies overshoot by.
+const SHORT_FIELD: usize = 128;
+
 /// Appends `row` to the open group. `observed` is when it was read.
 #[inline]
 pub fn record(out: &mut Buffer, row: &Row<'_>, observed: i64) {
     let record = Nested::<2>::begin(out, SCOPE_LOGS_RECORD);
-    wire::fixed64(out, RECORD_OBSERVED_TIME, observed as u64);
-    if let Some(time) = row.time.and_then(|time| u64::try_from(time).ok()) {
-        wire::fixed64(out, RECORD_TIME, time);
+    let time = row.time.and_then(|time| u64::try_from(time).ok());
+    let head = &mut out.spare(20)[..20];
+    head[..2].copy_from_slice(&[tag(RECORD_SEVERITY_NUMBER, VARINT), row.level.map_or(0, |level| 1 + 4 * level as u8)]);
+    head[2] = tag(RECORD_OBSERVED_TIME, FIXED64);
+    head[3..11].copy_from_slice(&observed.to_le_bytes());
+    head[11] = tag(RECORD_TIME, FIXED64);
+    head[12..].copy_from_slice(&time.unwrap_or(0).to_le_bytes());
+    out.advance(20);
+
+    let (mut rest, mut has_severity_text) = (row.fields, false);
+    loop {
+        rest = &rest[short_fields(out, row, rest, &mut has_severity_text)..];
+        let Some((field, after)) = rest.split_first() else { break };
+        let (inside, after) = after.split_at(field.descendants as usize);
+        any_field(out, row, Member { field, inside }, &mut has_severity_text);
+        rest = after;
     }
-    let mut has_severity_text = false;
-    for member in members(row.fields) {
-        let value = member.field.value;
-        match member.field.role {
-            Role::Attribute => pair(out, RECORD_ATTRIBUTE, row.text, member),
-            // OTLP has no times before 1970.
-            Role::Time if row.time < Some(0) => long_pair(out, RECORD_ATTRIBUTE, row.text, member),
-            Role::Time | Role::Shadowed => {}
-            Role::Level => {
-                span(out, RECORD_SEVERITY_TEXT, row.text, value);
-                has_severity_text = true;
-            }
-            Role::Message => any_value(out, RECORD_BODY, row.text, member),
-            Role::TraceId => id::<16>(out, RECORD_TRACE_ID, row.text.at(value)),
-            Role::SpanId => id::<8>(out, RECORD_SPAN_ID, row.text.at(value)),
-        }
-    }
-    if let Some(level) = row.level {
-        out.extend(&[tag(RECORD_SEVERITY_NUMBER, VARINT), 1 + 4 * level as u8]);
-        if !has_severity_text {
-            wire::bytes(out, RECORD_SEVERITY_TEXT, level.label().as_bytes());
-        }
+    if let Some(level) = row.level.filter(|_| !has_severity_text) {
+        wire::bytes(out, RECORD_SEVERITY_TEXT, level.label().as_bytes());
     }
     if let Some(stream) = row.stream
-        && tape::member(row.text, row.fields, b"log.iostream").is_none()
+        && (row.fields.iter().all(|field| field.key.len() != STREAM_KEY.len()) || tape::member(row.text, row.fields, STREAM_KEY).is_none())
     {
-        text_attribute(out, RECORD_ATTRIBUTE, "log.iostream", stream.name());
+        out.extend(&STREAM_ATTRIBUTES[stream as usize]);
     }
     record.end(out);
+}
+
+/// Writes the first of `fields` for as long as they are the usual kind, and tells how many that was.
+/// Every length in them fits one byte, and every copy has a fixed size.
+#[inline(always)]
+fn short_fields(out: &mut Buffer, row: &Row<'_>, fields: &[Field], has_severity_text: &mut bool) -> usize {
+    let (room, text) = (out.spare(SHORT_FIELD * fields.len().min(32)), row.text.padded());
+    let (mut written, mut count) = (0, 0);
+    for field in fields {
+        let Some(window) = room.get_mut(written..written + SHORT_FIELD + PADDING).and_then(<[u8]>::first_chunk_mut) else { break };
+        let len = match field.role {
+            _ if field.descendants > 0 => None,
+            Role::Attribute => short_pair(window, text, field),
+            Role::Time if row.time >= Some(0) => Some(0),
+            role if field.kind == Kind::Text && matches!(role, Role::Level | Role::Message) => {
+                *has_severity_text |= role == Role::Level;
+                short_level_or_body(window, text, field)
+            }
+            _ => None,
+        };
+        let Some(len) = len else { break };
+        (written, count) = (written + len, count + 1);
+    }
+    out.advance(written);
+    count
+}
+
+const SHORT_KEY: usize = 32;
+const SHORT_TEXT: usize = 80;
+
+/// Writes a string's tag, length and bytes.
+#[inline(always)]
+fn short_text(out: &mut [u8], number: u8, text: &[u8], span: Span) -> Option<usize> {
+    let out: &mut [u8; 2 + SHORT_TEXT] = out.first_chunk_mut()?;
+    let source = text.get(span.start as usize..span.start as usize + SHORT_TEXT)?;
+    out[..2].copy_from_slice(&[tag(number, BYTES), span.len() as u8]);
+    out[2..34].copy_from_slice(&source[..32]);
+    if span.len() > 32 {
+        out[34..].copy_from_slice(&source[32..]);
+    }
+    (span.len() <= SHORT_TEXT).then_some(2 + span.len())
+}
+
+#[inline(always)]
+fn short_level_or_body(out: &mut [u8; SHORT_FIELD], text: &[u8], field: &Field) -> Option<usize> {
+    if field.role == Role::Level {
+        return short_text(out, RECORD_SEVERITY_TEXT, text, field.value);
+    }
+    let len = short_text(&mut out[2..], VALUE_STRING, text, field.value)?;
+    out[..2].copy_from_slice(&[tag(RECORD_BODY, BYTES), len as u8]);
+    Some(2 + len)
+}
+
+#[inline(always)]
+fn short_pair(out: &mut [u8; SHORT_FIELD], text: &[u8], field: &Field) -> Option<usize> {
+    let (key_start, key_len) = (field.key.start as usize, field.key.len());
+    if key_len > SHORT_KEY {
+        return None;
+    }
+    out[4..4 + SHORT_KEY].copy_from_slice(text.get(key_start..key_start + SHORT_KEY)?);
+    let value = &mut out[6 + key_len..];
+    let value_len = if field.kind == Kind::Text {
+        short_text(value, VALUE_STRING, text, field.value)?
+    } else if field.kind == Kind::Integer {
+        value[0] = tag(VALUE_INT, VARINT);
+        1 + wire::put_varint(value[1..].first_chunk_mut()?, number::integer_at(text, field.value)? as u64)
+    } else if field.kind == Kind::Decimal {
+        value[0] = tag(VALUE_DOUBLE, FIXED64);
+        value[1..9].copy_from_slice(&number::decimal_at(text, field.value)?.to_le_bytes());
+        9
+    } else {
+        return None;
+    };
+    let pair_len = 4 + key_len + value_len;
+    let head = u32::from_le_bytes([tag(RECORD_ATTRIBUTE, BYTES), 0, tag(PAIR_KEY, BYTES), 0]) | (pair_len as u32) << 8 | (key_len as u32) << 24;
+    out[..4].copy_from_slice(&head.to_le_bytes());
+    out[4 + key_len..6 + key_len].copy_from_slice(&[tag(PAIR_VALUE, BYTES), value_len as u8]);
+    Some(2 + pair_len)
+}
+
+#[inline(never)]
+fn any_field(out: &mut Buffer, row: &Row<'_>, member: Member<'_>, has_severity_text: &mut bool) {
+    let value = member.field.value;
+    match member.field.role {
+        Role::Attribute => pair(out, RECORD_ATTRIBUTE, row.text, member),
+        // OTLP has no times before 1970.
+        Role::Time if row.time < Some(0) => pair(out, RECORD_ATTRIBUTE, row.text, member),
+        Role::Time | Role::Shadowed => {}
+        Role::Level => {
+            span(out, RECORD_SEVERITY_TEXT, row.text, value);
+            *has_severity_text = true;
+        }
+        Role::Message => any_value(out, RECORD_BODY, row.text, member),
+        Role::TraceId => id::<16>(out, RECORD_TRACE_ID, row.text.at(value)),
+        Role::SpanId => id::<8>(out, RECORD_SPAN_ID, row.text.at(value)),
+    }
 }
 
 /// The bytes of a trace or span id, if `hex` spells exactly `LEN` of them.
@@ -80,7 +177,6 @@ fn id<const LEN: usize>(out: &mut Buffer, number: u8, hex: &[u8]) {
     }
 }
 
-#[inline]
 pub(super) fn text_attribute(out: &mut Buffer, number: u8, key: &str, text: &str) {
     let pair = Nested::<1>::begin(out, number);
     wire::bytes(out, PAIR_KEY, key.as_bytes());
@@ -97,51 +193,7 @@ fn span(out: &mut Buffer, number: u8, text: &Buffer, span: Span) {
     out.extend_span(text, span);
 }
 
-#[inline(always)]
 fn pair(out: &mut Buffer, number: u8, text: &Buffer, member: Member<'_>) {
-    match out.spare(PADDING).first_chunk_mut().and_then(|room| short_pair(room, number, text.padded(), member.field)) {
-        Some(len) => out.advance(len),
-        None => long_pair(out, number, text, member),
-    }
-}
-
-/// The usual attribute: every length fits one byte, and every copy has a fixed size.
-#[inline(always)]
-fn short_pair(out: &mut [u8; PADDING], number: u8, text: &[u8], field: &Field) -> Option<usize> {
-    const KEY: usize = 32;
-    const TEXT: usize = 64;
-    let (key_len, len) = (field.key.len(), field.value.len());
-    if key_len > KEY || len > TEXT {
-        return None;
-    }
-    out[4..4 + KEY].copy_from_slice(text.get(field.key.start as usize..)?.first_chunk::<KEY>()?);
-    let source: &[u8; TEXT] = text.get(field.value.start as usize..)?.first_chunk()?;
-    let value: &mut [u8; TEXT + 2] = out[6 + key_len..].first_chunk_mut()?;
-    let value_len = match field.kind {
-        Kind::Text => {
-            value[..2].copy_from_slice(&[tag(VALUE_STRING, BYTES), len as u8]);
-            value[2..].copy_from_slice(source);
-            2 + len
-        }
-        Kind::Integer => {
-            value[0] = tag(VALUE_INT, VARINT);
-            1 + wire::put_varint(value[1..].first_chunk_mut()?, tape::integer(&source[..len])? as u64)
-        }
-        Kind::Decimal => {
-            value[0] = tag(VALUE_DOUBLE, FIXED64);
-            value[1..9].copy_from_slice(&tape::decimal(&source[..len])?.to_le_bytes());
-            9
-        }
-        _ => return None,
-    };
-    let pair_len = 4 + key_len + value_len;
-    out[..4].copy_from_slice(&[tag(number, BYTES), pair_len as u8, tag(PAIR_KEY, BYTES), key_len as u8]);
-    out[4 + key_len..6 + key_len].copy_from_slice(&[tag(PAIR_VALUE, BYTES), value_len as u8]);
-    Some(2 + pair_len)
-}
-
-#[inline(never)]
-fn long_pair(out: &mut Buffer, number: u8, text: &Buffer, member: Member<'_>) {
     let pair = Nested::<1>::begin(out, number);
     span(out, PAIR_KEY, text, member.field.key);
     any_value(out, PAIR_VALUE, text, member);
@@ -153,11 +205,11 @@ fn any_value(out: &mut Buffer, number: u8, text: &Buffer, Member { field, inside
     match field.kind {
         Kind::Null => {}
         Kind::False | Kind::True => out.extend(&[tag(VALUE_BOOL, VARINT), u8::from(field.kind == Kind::True)]),
-        Kind::Integer if let Some(integer) = tape::integer(text.at(field.value)) => {
+        Kind::Integer if let Some(integer) = number::integer_at(text.padded(), field.value) => {
             out.push(tag(VALUE_INT, VARINT));
             wire::varint(out, integer as u64);
         }
-        Kind::Decimal if let Some(decimal) = tape::decimal(text.at(field.value)) => {
+        Kind::Decimal if let Some(decimal) = number::decimal_at(text.padded(), field.value) => {
             wire::fixed64(out, VALUE_DOUBLE, decimal.to_bits());
         }
         // A number that is out of range keeps its digits.

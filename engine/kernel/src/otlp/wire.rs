@@ -12,7 +12,8 @@ pub(super) const fn tag(field: u8, wire_type: u8) -> u8 {
 
 #[inline]
 pub(super) fn varint_len(value: u64) -> usize {
-    (70 - (value | 1).leading_zeros() as usize) / 7
+    // Multiplying by 9/64 divides the number of bits by 7, for up to 64 of them.
+    ((value | 1).ilog2() as usize * 9 + 73) / 64
 }
 
 /// Writes `value` at the start of `out` and tells how many bytes it took. All ten may be overwritten.
@@ -36,9 +37,7 @@ pub(super) fn put_varint(out: &mut [u8; 10], mut value: u64) -> usize {
 
 #[inline]
 pub(super) fn varint(out: &mut Buffer, value: u64) {
-    let mut bytes = [0; 10];
-    let len = put_varint(&mut bytes, value);
-    out.spare(10)[..10].copy_from_slice(&bytes);
+    let len = out.spare(10).first_chunk_mut().map_or(0, |room| put_varint(room, value));
     out.advance(len);
 }
 
@@ -75,14 +74,16 @@ impl<const WIDTH: usize> Nested<WIDTH> {
     #[inline]
     pub(super) fn end(self, out: &mut Buffer) {
         let len = out.len() - self.length_at - WIDTH;
-        let mut width = WIDTH;
-        if len >> (7 * WIDTH) != 0 {
-            width = varint_len(len as u64);
-            out.open_gap(self.length_at, width - WIDTH);
+        let put = |length: &mut [u8]| {
+            length.iter_mut().enumerate().for_each(|(index, byte)| *byte = (len >> (7 * index)) as u8 | 0x80);
+            length[length.len() - 1] &= 0x7F;
+        };
+        if len >> (7 * WIDTH) == 0 {
+            return put(&mut out[self.length_at..][..WIDTH]);
         }
-        for (index, byte) in out[self.length_at..][..width].iter_mut().enumerate() {
-            *byte = (len >> (7 * index)) as u8 & 0x7F | if index + 1 < width { 0x80 } else { 0 };
-        }
+        let width = varint_len(len as u64);
+        out.open_gap(self.length_at, width - WIDTH);
+        put(&mut out[self.length_at..][..width]);
     }
 }
 

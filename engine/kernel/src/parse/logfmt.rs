@@ -1,7 +1,8 @@
 //! `key=value key="quoted value"`
 
 use crate::buffer::{Buffer, Span};
-use crate::json::{number_kind, unescape};
+use crate::json::unescape;
+use crate::number;
 use crate::tape::{Field, Kind};
 use alloc::vec::Vec;
 
@@ -80,6 +81,6 @@ fn kind_of(value: &[u8]) -> Kind {
         b"true" => Kind::True,
         b"false" => Kind::False,
         // `123e456` is more often a commit or an id than a number.
-        _ => number_kind(value).filter(|_| !value.iter().any(u8::is_ascii_alphabetic)).unwrap_or(Kind::Text),
+        _ => number::kind(value).filter(|_| !value.iter().any(u8::is_ascii_alphabetic)).unwrap_or(Kind::Text),
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::buffer::{Buffer, Span};
 use crate::level::Level;
+use crate::number;
 use crate::tape::{Field, Kind};
 use crate::time::{self, Stamp};
 use alloc::vec::Vec;
@@ -62,7 +63,7 @@ impl Message<'_> {
     }
 
     fn add(&mut self, key: &str, value: Span) {
-        let number = key == "pid" && crate::json::number_kind(self.text.at(value)) == Some(Kind::Integer);
+        let number = key == "pid" && number::kind(self.text.at(value)) == Some(Kind::Integer);
         let key = self.text.append(key.as_bytes());
         self.tape.push(Field::new(key, value, if number { Kind::Integer } else { Kind::Text }));
     }
@@ -71,7 +72,7 @@ impl Message<'_> {
         let inside = self.peek().strip_prefix(b"<")?;
         let digits = &inside[..inside.iter().take(4).position(|&byte| byte == b'>')?];
         let value =
-            crate::tape::integer(digits).filter(|_| !digits.is_empty() && digits.iter().all(u8::is_ascii_digit));
+            number::integer(digits).filter(|_| !digits.is_empty() && digits.iter().all(u8::is_ascii_digit));
         let priority = value.filter(|&priority| priority <= 191)?;
         self.take(digits.len() + 2);
         Some(priority as usize)

@@ -1,0 +1,131 @@
+//! JSON numbers, read eight bytes at a time: a loop over digits mispredicts its end on nearly every number.
+
+use crate::buffer::Span;
+use crate::tape::Kind;
+
+const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+
+#[inline(always)]
+pub(crate) fn word_at(text: &[u8], at: usize) -> Option<u64> {
+    text.get(at..)?.first_chunk().map(|bytes| u64::from_le_bytes(*bytes))
+}
+
+/// How many of the word's bytes, from the first, are digits.
+#[inline(always)]
+pub(crate) fn leading_digits(word: u64) -> usize {
+    // A byte is a digit if it is below 10 after the XOR. Adding 0x76 sets the top bit of any other.
+    let values = word ^ ZEROS;
+    ((values.wrapping_add(0x7676_7676_7676_7676) | values) & 0x8080_8080_8080_8080).trailing_zeros() as usize / 8
+}
+
+/// The value of the word's first `len` bytes, which are one to eight digits.
+#[inline(always)]
+pub(crate) fn value_of(word: u64, len: usize) -> u64 {
+    let digits = (word & 0x0F0F_0F0F_0F0F_0F0F) << (64 - 8 * len);
+    // Each step joins neighbouring groups: 1 digit, then 2, then 4.
+    let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00FF_00FF_00FF_00FF;
+    let quads = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_FFFF_0000_FFFF;
+    quads.wrapping_mul(10_000 << 32 | 1) >> 32
+}
+
+/// The end of a run of one or more digits.
+#[inline(always)]
+fn digits_end(text: &[u8], start: usize) -> Option<usize> {
+    let mut at = start;
+    loop {
+        let count = match word_at(text, at) {
+            Some(word) => leading_digits(word),
+            None => text.get(at..)?.iter().take_while(|byte| byte.is_ascii_digit()).count(),
+        };
+        at += count;
+        if count < 8 {
+            return (at > start).then_some(at);
+        }
+    }
+}
+
+/// The end and the kind of the number at `start`.
+#[inline(always)]
+pub(crate) fn scan(text: &[u8], start: usize) -> Option<(usize, Kind)> {
+    let first = if text.get(start) == Some(&b'-') { start + 1 } else { start };
+    let (mut end, mut kind) = (digits_end(text, first)?, Kind::Integer);
+    if (text[first] == b'0') & (end > first + 1) {
+        return None;
+    }
+    if text.get(end) == Some(&b'.') {
+        (end, kind) = (digits_end(text, end + 1)?, Kind::Decimal);
+    }
+    if let Some(b'e' | b'E') = text.get(end) {
+        let sign = matches!(text.get(end + 1), Some(b'+' | b'-'));
+        (end, kind) = (digits_end(text, end + 1 + usize::from(sign))?, Kind::Decimal);
+    }
+    Some((end, kind))
+}
+
+/// The kind of number that the whole of `text` spells in JSON, if any.
+#[inline]
+pub fn kind(text: &[u8]) -> Option<Kind> {
+    scan(text, 0).filter(|&(end, _)| end == text.len()).map(|(_, kind)| kind)
+}
+
+/// The value of the integer at `span`, if it fits.
+#[inline(always)]
+pub fn integer_at(text: &[u8], span: Span) -> Option<i64> {
+    match word_at(text, span.start as usize) {
+        Some(word) if (1..=8).contains(&span.len()) && word as u8 != b'-' => Some(value_of(word, span.len()) as i64),
+        _ => integer(&text[span.range()]),
+    }
+}
+
+pub fn integer(digits: &[u8]) -> Option<i64> {
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
+/// The nearest double to the number at `span`, if that is finite.
+#[inline(always)]
+pub fn decimal_at(text: &[u8], span: Span) -> Option<f64> {
+    if let (Some(word), len @ 3..=8) = (word_at(text, span.start as usize), span.len())
+        && let point @ 1..=6 = leading_digits(word)
+        && point + 1 < len
+        && (word >> (8 * point)) as u8 == b'.'
+    {
+        let whole_part = (1 << (8 * point)) - 1;
+        let digits = word & whole_part | word >> 8 & !whole_part;
+        if leading_digits(digits) >= len - 1 {
+            // Both numbers are exact as doubles, so their quotient is correctly rounded.
+            return Some(value_of(digits, len - 1) as i64 as f64 / [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6][len - 1 - point]);
+        }
+    }
+    decimal(&text[span.range()])
+}
+
+pub fn decimal(digits: &[u8]) -> Option<f64> {
+    fast_float2::parse(digits).ok().filter(|value: &f64| value.is_finite())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use alloc::format;
+
+    #[test]
+    fn every_byte_at_every_place_ends_a_run_unless_it_is_a_digit() {
+        for (place, byte) in (0..8).flat_map(|place| (0..=255u8).map(move |byte| (place, byte))) {
+            let mut bytes = *b"90817263";
+            bytes[place] = byte;
+            assert_eq!(leading_digits(u64::from_le_bytes(bytes)), if byte.is_ascii_digit() { 8 } else { place });
+        }
+    }
+
+    #[test]
+    fn short_numbers_agree_with_the_standard_library() {
+        for value in (0..100_000).chain((100_000..1_000_000_000).step_by(9_973)) {
+            let digits = format!("{value}");
+            assert_eq!(integer_at(format!("{digits}77777777").as_bytes(), Span::new(0, digits.len())), Some(value));
+            for (point, mark) in (1..digits.len()).flat_map(|point| [(point, "."), (point, "e-"), (point, ".5e-")]) {
+                let number = format!("{}{mark}{}", &digits[..point], &digits[point..]);
+                assert_eq!(decimal_at(format!("{number}77777777").as_bytes(), Span::new(0, number.len())), number.parse().ok());
+            }
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! One run of lograil, with the work of its threads done one step at a time, in any order.
+
+use super::disk::SimulatedDisk;
+use super::files::DIRECTORY;
+use super::receiver::Receiver;
+use super::trace;
+use super::world::{LOG, SharedWorld};
+use crate::clock::{Now, Tick};
+use crate::description::{Input, Layout, Output, Pipeline, Settings, Start, Target};
+use crate::notice::{Notice, Notifier};
+use crate::pipeline::coordinator::Coordinator;
+use crate::pipeline::job::{Job, Rows};
+use crate::pipeline::mailbox::{Event, Mailbox};
+use crate::pipeline::plan::Plan;
+use crate::pipeline::scanner::Scanner;
+use crate::sink::delivery::{Action, Delivery};
+use crate::source::pattern::Pattern;
+use crate::source::tracker::{Tracker, Tracking};
+use crate::state::snapshot::Snapshot;
+use crate::state::store::{Recovered, Store};
+use fastrand::Rng;
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+struct Request {
+    rows: Rows,
+    records: Vec<Option<usize>>,
+    delivery: Delivery,
+}
+
+pub(super) struct Agent {
+    random: Rng,
+    world: SharedWorld,
+    plan: Arc<Plan>,
+    coordinator: Coordinator,
+    scanner: Scanner,
+    store: Store<SimulatedDisk>,
+    mailbox: Mailbox,
+    events: crossbeam_channel::Receiver<Event>,
+    notices: crossbeam_channel::Receiver<Notice>,
+    jobs: VecDeque<Job>,
+    requests: Vec<Request>,
+    /// Acknowledged in an event that the coordinator has yet to see.
+    answered: Vec<Option<usize>>,
+    saving: Option<Snapshot>,
+    last_scanned: Option<usize>,
+}
+
+impl Agent {
+    pub(super) fn start(world: &SharedWorld, disk: &SimulatedDisk, receiver: &mut Receiver, mut random: Rng) -> Self {
+        let now = world.lock().now();
+        let mut output = Output::new(Target::Stdout);
+        output.layout = Some(Layout::Raw);
+        let pipeline = Pipeline {
+            inputs: vec![Input::Stdin],
+            outputs: vec![output],
+            start: Some(Start::Beginning),
+            poll: random.u8(..4) == 0,
+            time_zone: Some("+00:00".to_owned()),
+            ..Pipeline::default()
+        };
+        let plan = Arc::new(Plan::new(&pipeline, &Settings { threads: Some(1), ..Settings::default() }, now.wall).unwrap());
+        let pattern = match world.lock().glob {
+            None => Pattern::file(0, &Path::new(DIRECTORY).join(LOG)),
+            Some(glob) => Pattern::glob(0, &Path::new(DIRECTORY).join(glob)),
+        };
+        let max_open = [4, 100][random.usize(..2)];
+        let tracking = Tracking { patterns: vec![pattern.unwrap()], follow: true, rotation: true, max_open, max_deleted: 1 << 20, excluded_directory: None };
+        let ((notifier, notices), (mailbox, events)) = (Notifier::new(32), Mailbox::new(None));
+        let (store, recovered) = Store::open(disk.clone(), notifier.clone()).unwrap();
+        let restored = if let Recovered::Saved(snapshot) = &recovered { Some(snapshot) } else { None };
+        trace(format_args!("start, polling: {}, from {}", pipeline.poll, serde_json::json!(restored)));
+        receiver.note_restart(restored);
+        world.lock().files.events.clear();
+        let tracker = Tracker::new(Arc::new(world.clone()), Arc::new(tracking), notifier.clone(), random.u64(..), now.wall);
+        let mut agent = Self {
+            world: world.clone(),
+            coordinator: Coordinator::new(plan.clone(), tracker, Some(recovered), notifier.clone(), now),
+            scanner: Scanner::new(plan.clone(), mailbox.clone(), notifier),
+            random,
+            plan,
+            store,
+            mailbox,
+            events,
+            notices,
+            jobs: VecDeque::new(),
+            requests: Vec::new(),
+            answered: Vec::new(),
+            saving: None,
+            last_scanned: None,
+        };
+        agent.watch(receiver);
+        agent
+    }
+
+    pub(super) fn stop(&mut self) {
+        trace(format_args!("stop"));
+        self.mailbox.interrupt(Event::Stop);
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.coordinator.is_finished()
+    }
+
+    pub(super) fn deadline(&self, now: Now) -> Option<Tick> {
+        self.coordinator.deadline(now)
+    }
+
+    pub(super) fn do_something(&mut self, receiver: &mut Receiver) {
+        match self.random.u8(..10) {
+            0..3 => self.watch(receiver),
+            3..6 => self.scan(receiver),
+            6..9 => self.send(receiver, true),
+            _ => self.finish_save(),
+        }
+    }
+
+    /// Tells whether there was anything to do.
+    pub(super) fn do_everything(&mut self, receiver: &mut Receiver) -> bool {
+        self.watch(receiver);
+        self.finish_save();
+        while !self.jobs.is_empty() || !self.requests.is_empty() {
+            self.scan(receiver);
+            self.send(receiver, false);
+        }
+        !self.events.is_empty()
+    }
+
+    /// One turn of the watcher's loop.
+    fn watch(&mut self, receiver: &mut Receiver) {
+        let now = self.world.lock().now();
+        let changes = std::mem::take(&mut self.world.lock().files.events);
+        self.events.try_iter().for_each(|event| self.coordinator.on_event(event, now));
+        receiver.acknowledge(&std::mem::take(&mut self.answered));
+        for change in changes.into_iter().filter(|_| !self.plan.pipeline.poll) {
+            self.coordinator.on_file_event(change, now);
+        }
+        if self.coordinator.advance(now) {
+            let tracker = &self.coordinator.tracker;
+            let known = tracker.sources.values().flat_map(|source| tracker.generations_of(source));
+            trace(format_args!("scanned: {:?}", known.map(|known| (known.id.0 % 1000, &known.path, known.presence, known.length)).collect::<Vec<_>>()));
+        }
+        self.plan.outputs[0].chunk_len.store([9, 60, 400][self.random.usize(..3)], Relaxed);
+        while self.jobs.len() < 4
+            && let Some(job) = self.coordinator.next_job(now)
+        {
+            self.jobs.push_back(job);
+        }
+        if let Some(snapshot) = self.coordinator.next_snapshot(now) {
+            receiver.note_snapshot(&snapshot);
+            self.saving = Some(snapshot);
+        }
+        self.notices.try_iter().for_each(|notice| trace(format_args!("notice: {notice}")));
+    }
+
+    fn scan(&mut self, receiver: &mut Receiver) {
+        let Some(rows) = self.jobs.pop_front().and_then(|job| self.scanner.run(job).1.rows) else { return };
+        receiver.tolerates_fragments = self.world.lock().may_leave_fragments();
+        let records: Vec<_> = str::from_utf8(&rows.bytes).unwrap().lines().map(|line| receiver.number_of(line)).collect();
+        trace(format_args!("read {records:?}"));
+        // A directory that changes in mid-scan can hide a generation until a newer one was read.
+        for &number in records.iter().flatten().filter(|_| !self.world.lock().has_races) {
+            assert!(self.last_scanned.replace(number) < Some(number), "record {number} is out of order");
+        }
+        self.requests.push(Request { delivery: Delivery::new(rows.count), rows, records });
+    }
+
+    /// Gets the reply to any one request.
+    fn send(&mut self, receiver: &mut Receiver, may_fail: bool) {
+        let Some(index) = self.random.choice(0..self.requests.len()) else { return };
+        let Request { records, delivery, .. } = &mut self.requests[index];
+        let verdict = receiver.answer(&records[delivery.part().unwrap()], may_fail);
+        if let Action::Reject { records: rejected, .. } = delivery.on_verdict(verdict, self.random.f64()) {
+            receiver.keep(&records[rejected]);
+            delivery.settle();
+        }
+        if delivery.part().is_none() {
+            let Request { rows, records, .. } = self.requests.swap_remove(index);
+            self.answered.extend(records);
+            self.mailbox.post(Event::Acknowledged { output: 0, tickets: vec![rows.ticket] });
+        }
+    }
+
+    pub(super) fn finish_save(&mut self) {
+        if let Some(snapshot) = self.saving.take() {
+            let succeeded = self.store.save(&snapshot);
+            trace(format_args!("saved: {succeeded}"));
+            self.mailbox.post(Event::Saved { succeeded });
+        }
+    }
+}

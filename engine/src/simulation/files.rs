@@ -1,0 +1,137 @@
+//! One directory of files in memory.
+
+use super::trace;
+use super::world::SharedWorld;
+use crate::source::events::FileEvent;
+use crate::source::fs::{FileId, FileKind, FileSystem, LogFile, Meta};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(super) const DIRECTORY: &str = "/logs";
+
+pub(super) struct Inode {
+    pub(super) bytes: Vec<u8>,
+    number: u64,
+    born: i64,
+    pub(super) modified: i64,
+    open: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Files {
+    /// Every file that ever existed. A handle is a place in this list.
+    pub(super) inodes: Vec<Inode>,
+    pub(super) names: BTreeMap<String, usize>,
+    pub(super) events: Vec<FileEvent>,
+    pub(super) has_birth_times: bool,
+    pub(super) wall: i64,
+}
+
+impl Files {
+    fn is_linked(&self, handle: usize) -> bool {
+        self.names.values().any(|&named| named == handle)
+    }
+
+    fn name_changed(&mut self, name: &str) {
+        self.events.push(FileEvent::NameChanged(Path::new(DIRECTORY).join(name)));
+    }
+
+    /// Takes the lowest free inode number, as ext4 tends to.
+    pub(super) fn create(&mut self, name: &str) -> usize {
+        trace(format_args!("create {name}"));
+        let in_use = |number| self.inodes.iter().enumerate().any(|(handle, inode)| inode.number == number && (inode.open > 0 || self.is_linked(handle)));
+        let number = (1..).find(|&number| !in_use(number)).unwrap();
+        let born = if self.has_birth_times { self.wall } else { 0 };
+        self.inodes.push(Inode { bytes: Vec::new(), number, born, modified: self.wall, open: 0 });
+        self.names.insert(name.to_owned(), self.inodes.len() - 1);
+        self.name_changed(name);
+        self.inodes.len() - 1
+    }
+
+    pub(super) fn change(&mut self, handle: usize, change: impl FnOnce(&mut Vec<u8>)) {
+        change(&mut self.inodes[handle].bytes);
+        self.inodes[handle].modified = self.wall;
+        let name = self.names.iter().find(|(_, named)| **named == handle).map(|(name, _)| name);
+        trace(format_args!("{name:?} has {} bytes", self.inodes[handle].bytes.len()));
+        self.events.extend(name.map(|name| FileEvent::Modified(Path::new(DIRECTORY).join(name))));
+    }
+
+    pub(super) fn rename(&mut self, from: &str, to: &str) {
+        if let Some(handle) = self.remove(from) {
+            trace(format_args!("... and link it as {to}"));
+            self.names.insert(to.to_owned(), handle);
+            self.name_changed(to);
+        }
+    }
+
+    pub(super) fn remove(&mut self, name: &str) -> Option<usize> {
+        let handle = self.names.remove(name)?;
+        trace(format_args!("unlink {name}"));
+        self.name_changed(name);
+        Some(handle)
+    }
+
+    fn find(&self, path: &Path) -> io::Result<usize> {
+        let name = path.file_name().and_then(|name| name.to_str());
+        name.and_then(|name| self.names.get(name).copied()).ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn meta(&self, handle: usize) -> Meta {
+        let inode = &self.inodes[handle];
+        Meta {
+            id: FileId { device: 1, inode: inode.number, born: inode.born },
+            kind: FileKind::Regular,
+            size: inode.bytes.len() as u64,
+            modified: inode.modified,
+            deleted: !self.is_linked(handle),
+        }
+    }
+}
+
+/// The world may move on before any call, as it does between a real program's system calls.
+impl FileSystem for SharedWorld {
+    fn stat(&self, path: &Path) -> io::Result<Meta> {
+        let files = &self.race().files;
+        files.find(path).map(|handle| files.meta(handle))
+    }
+
+    fn list(&self, _: &Path) -> io::Result<Vec<(OsString, FileKind)>> {
+        Ok(self.race().files.names.keys().map(|name| (name.into(), FileKind::Regular)).collect())
+    }
+
+    fn resolve(&self, _: &Path) -> io::Result<PathBuf> {
+        Err(io::ErrorKind::InvalidInput.into())
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Arc<dyn LogFile>> {
+        let files = &mut self.race().files;
+        let handle = files.find(path)?;
+        files.inodes[handle].open += 1;
+        Ok(Arc::new(OpenFile { world: self.clone(), handle }))
+    }
+}
+
+struct OpenFile {
+    world: SharedWorld,
+    handle: usize,
+}
+
+impl LogFile for OpenFile {
+    fn meta(&self) -> io::Result<Meta> {
+        Ok(self.world.race().files.meta(self.handle))
+    }
+
+    fn read_at(&self, into: &mut [u8], offset: u64) -> io::Result<usize> {
+        let files = &self.world.race().files;
+        io::Read::read(&mut files.inodes[self.handle].bytes.get(offset as usize..).unwrap_or_default(), into)
+    }
+}
+
+impl Drop for OpenFile {
+    fn drop(&mut self) {
+        self.world.lock().files.inodes[self.handle].open -= 1;
+    }
+}

@@ -1,0 +1,81 @@
+//! A receiver that fails in every way, and the judge of what it gets.
+
+use super::trace;
+use super::world::{BANNER, record};
+use crate::sink::delivery::Verdict;
+use crate::state::snapshot::Snapshot;
+use fastrand::Rng;
+use std::collections::BTreeSet;
+
+pub(super) struct Receiver {
+    random: Rng,
+    is_flaky: bool,
+    /// Delivered, or stored as rejected.
+    has: BTreeSet<usize>,
+    /// The records whose acknowledgement the agent has had, or has restored from a checkpoint.
+    acknowledged: BTreeSet<usize>,
+    /// What had been acknowledged when each snapshot was taken.
+    snapshots: Vec<(Snapshot, BTreeSet<usize>)>,
+    pub(super) tolerates_fragments: bool,
+    pub(super) received: u64,
+    pub(super) repeats: u64,
+}
+
+impl Receiver {
+    pub(super) fn new(mut random: Rng) -> Self {
+        let (has, acknowledged, snapshots) = Default::default();
+        Self { is_flaky: random.bool(), random, has, acknowledged, snapshots, tolerates_fragments: false, received: 0, repeats: 0 }
+    }
+
+    /// The number of the record that a line is. Anything but a whole record or the banner is a failure.
+    pub(super) fn number_of(&self, line: &str) -> Option<usize> {
+        let number = line.get(..4).and_then(|digits| digits.parse().ok()).filter(|&number| record(number) == line);
+        assert!(number.is_some() || line == BANNER || self.tolerates_fragments, "{line:?} is no record");
+        number
+    }
+
+    pub(super) fn answer(&mut self, records: &[Option<usize>], may_fail: bool) -> Verdict {
+        let reason = String::new();
+        let (verdict, keeps) = match self.random.u8(..if may_fail && self.is_flaky { 10 } else { 1 }) {
+            1 | 2 => (Verdict::Retry { reason, after: None }, false),
+            // It keeps the records, and the reply is lost.
+            3 => (Verdict::Retry { reason, after: None }, true),
+            4 => (Verdict::TooLarge { reason }, false),
+            5 if records.len() == 1 => (Verdict::Rejected { reason }, false),
+            _ => (Verdict::Delivered, true),
+        };
+        trace(format_args!("request {records:?}: {verdict:?}"));
+        if keeps {
+            self.keep(records);
+        }
+        verdict
+    }
+
+    pub(super) fn keep(&mut self, records: &[Option<usize>]) {
+        for &number in records.iter().flatten() {
+            assert!(!self.acknowledged.contains(&number), "record {number} was sent again with no excuse");
+            self.received += 1;
+            self.repeats += u64::from(!self.has.insert(number));
+        }
+    }
+
+    pub(super) fn acknowledge(&mut self, records: &[Option<usize>]) {
+        self.acknowledged.extend(records.iter().flatten());
+    }
+
+    pub(super) fn note_snapshot(&mut self, snapshot: &Snapshot) {
+        self.snapshots.push((snapshot.clone(), self.acknowledged.clone()));
+    }
+
+    /// A restart may repeat exactly what was acknowledged after its checkpoint was taken.
+    pub(super) fn note_restart(&mut self, restored: Option<&Snapshot>) {
+        let taken = self.snapshots.iter().rfind(|(snapshot, _)| Some(snapshot) == restored);
+        assert_eq!(taken.is_some(), restored.is_some(), "a checkpoint was read back changed");
+        self.acknowledged = taken.map(|(_, acknowledged)| acknowledged.clone()).unwrap_or_default();
+    }
+
+    pub(super) fn assert_has(&self, records: Vec<usize>) {
+        let lost: Vec<usize> = records.into_iter().filter(|number| !self.has.contains(number)).collect();
+        assert!(lost.is_empty(), "lost {lost:?}");
+    }
+}
