@@ -93,7 +93,9 @@ pub fn decimal_at(text: &[u8], span: Span) -> Option<f64> {
         let digits = word & whole_part | word >> 8 & !whole_part;
         if leading_digits(digits) >= len - 1 {
             // Both numbers are exact as doubles, so their quotient is correctly rounded.
-            return Some(value_of(digits, len - 1) as i64 as f64 / [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6][len - 1 - point]);
+            return Some(
+                value_of(digits, len - 1) as i64 as f64 / [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6][len - 1 - point],
+            );
         }
     }
     decimal(&text[span.range()])
@@ -124,7 +126,10 @@ mod tests {
             assert_eq!(integer_at(format!("{digits}77777777").as_bytes(), Span::new(0, digits.len())), Some(value));
             for (point, mark) in (1..digits.len()).flat_map(|point| [(point, "."), (point, "e-"), (point, ".5e-")]) {
                 let number = format!("{}{mark}{}", &digits[..point], &digits[point..]);
-                assert_eq!(decimal_at(format!("{number}77777777").as_bytes(), Span::new(0, number.len())), number.parse().ok());
+                assert_eq!(
+                    decimal_at(format!("{number}77777777").as_bytes(), Span::new(0, number.len())),
+                    number.parse().ok()
+                );
             }
         }
     }

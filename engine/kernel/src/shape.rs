@@ -134,7 +134,9 @@ impl Shapes {
         self.learn_object(text, tape, 0, tape.len());
         let Candidates { time, level, message, trace_id, span_id } = &mut self.recent[self.last].candidates;
         for (places, names) in [time, level, message, trace_id, span_id].into_iter().zip(WELL_KNOWN) {
-            let place = |name: &[u8]| self.seen.find(self.hasher.hash_one(name), |&index| text.at(tape[index as usize].key) == name);
+            let place = |name: &[u8]| {
+                self.seen.find(self.hasher.hash_one(name), |&index| text.at(tape[index as usize].key) == name)
+            };
             places.clear();
             places.extend(names.iter().filter_map(|name| place(name.as_bytes())));
         }

@@ -75,7 +75,9 @@ impl UtcReader {
             Some((known, minute)) if known == *head => minute,
             _ => self.learn(head)?,
         };
-        let [tens @ 0..=5, ones @ 0..=9] = [bytes[17], bytes[18]].map(|digit| digit.wrapping_sub(b'0')) else { return None };
+        let [tens @ 0..=5, ones @ 0..=9] = [bytes[17], bytes[18]].map(|digit| digit.wrapping_sub(b'0')) else {
+            return None;
+        };
         let second = minute.checked_add(i64::from(tens * 10 + ones) * SECOND)?;
         let digits @ 1..=9 = len.saturating_sub(21) else { return (len == 20).then_some(second) };
         let (word, in_word) = (number::word_at(bytes, 20)?, digits.min(8));
@@ -90,7 +92,11 @@ impl UtcReader {
     fn learn(&mut self, head: &[u8; 17]) -> Option<i64> {
         let mut start_of_minute = *b"2026-01-02T15:04:00Z";
         start_of_minute[..17].copy_from_slice(head);
-        let Some(Stamp::Instant(minute)) = whole(&start_of_minute).filter(|_| head[13] == b':' && head[16] == b':' && head[4] == b'-') else { return None };
+        let Some(Stamp::Instant(minute)) =
+            whole(&start_of_minute).filter(|_| head[13] == b':' && head[16] == b':' && head[4] == b'-')
+        else {
+            return None;
+        };
         self.minute = Some((*head, minute));
         Some(minute)
     }

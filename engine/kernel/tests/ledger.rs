@@ -17,29 +17,45 @@ impl History {
         let prefix = &self.chunks[..self.acknowledged.iter().take_while(|&&acknowledged| acknowledged).count()];
         assert_eq!(self.ledger.is_settled(), prefix.len() == self.chunks.len());
         for generation in GENERATIONS {
-            let read_to = prefix.iter().filter(|chunk| chunk.generation == generation).map(|chunk| chunk.range.end).max();
-            let holds = prefix.last().into_iter().flat_map(|chunk| &chunk.holds).filter(|hold| hold.generation == generation);
+            let read_to =
+                prefix.iter().filter(|chunk| chunk.generation == generation).map(|chunk| chunk.range.end).max();
+            let holds =
+                prefix.last().into_iter().flat_map(|chunk| &chunk.holds).filter(|hold| hold.generation == generation);
             let position = holds.map(|hold| hold.offset).fold(read_to.unwrap_or(0), u64::min);
 
             let answers = self.chunks.iter().zip(&self.acknowledged);
             let trusted = answers.take_while(|&(chunk, &acknowledged)| acknowledged || !chunk.range.is_empty());
             let delivered = trusted.filter(|&(chunk, &acknowledged)| acknowledged && chunk.generation == generation);
-            let delivered: Ranges = delivered.map(|(chunk, _)| chunk.range.start.max(position)..chunk.range.end).collect();
-            assert_eq!(self.ledger.progress(generation), Some(Progress { position, delivered }), "{:?} {:?}", self.chunks, self.acknowledged);
+            let delivered: Ranges =
+                delivered.map(|(chunk, _)| chunk.range.start.max(position)..chunk.range.end).collect();
+            assert_eq!(
+                self.ledger.progress(generation),
+                Some(Progress { position, delivered }),
+                "{:?} {:?}",
+                self.chunks,
+                self.acknowledged
+            );
         }
     }
 
     /// Each chunk that could come next: from either generation, finishing or starting a record or not, or a flush.
     fn next_chunks(&self) -> Vec<Chunk> {
-        let (ticket, open) = (self.chunks.len() as u64, self.chunks.last().map_or(Vec::new(), |chunk| chunk.holds.clone()));
+        let (ticket, open) =
+            (self.chunks.len() as u64, self.chunks.last().map_or(Vec::new(), |chunk| chunk.holds.clone()));
         let mut chunks = Vec::new();
         for generation in GENERATIONS {
-            let start = self.chunks.iter().rfind(|chunk| chunk.generation == generation).map_or(0, |chunk| chunk.range.end);
+            let start =
+                self.chunks.iter().rfind(|chunk| chunk.generation == generation).map_or(0, |chunk| chunk.range.end);
             let begun = Hold { generation, offset: start + 1 };
             for holds in [Vec::new(), vec![begun], [open.clone(), vec![begun]].concat()] {
                 chunks.push(Chunk { ticket, generation, range: start..start + 2, holds });
             }
-            chunks.extend((!open.is_empty()).then(|| Chunk { ticket, generation, range: start..start, holds: Vec::new() }));
+            chunks.extend((!open.is_empty()).then(|| Chunk {
+                ticket,
+                generation,
+                range: start..start,
+                holds: Vec::new(),
+            }));
         }
         chunks
     }
@@ -47,7 +63,11 @@ impl History {
     /// Gives the number of states that were checked.
     fn explore(&self) -> u64 {
         self.check();
-        let copy = || Self { ledger: self.ledger.clone(), chunks: self.chunks.clone(), acknowledged: self.acknowledged.clone() };
+        let copy = || Self {
+            ledger: self.ledger.clone(),
+            chunks: self.chunks.clone(),
+            acknowledged: self.acknowledged.clone(),
+        };
         let mut states = 1;
         for chunk in self.next_chunks().into_iter().filter(|_| self.chunks.len() < CHUNKS) {
             let mut next = copy();
@@ -79,7 +99,8 @@ fn the_position_passes_only_the_acknowledged_prefix_and_never_an_unfinished_reco
 fn ranges_behave_as_a_set_of_offsets() {
     let all: Vec<_> = (0..7u64).flat_map(|start| (start..7).map(move |end| start..end)).collect();
     for picks in 0..all.len().pow(3) {
-        let picked = [picks % all.len(), picks / all.len() % all.len(), picks / all.len() / all.len()].map(|index| all[index].clone());
+        let picked = [picks % all.len(), picks / all.len() % all.len(), picks / all.len() / all.len()]
+            .map(|index| all[index].clone());
         let set: Ranges = picked.iter().cloned().collect();
         let contains = |offset: u64| picked.iter().any(|range| range.contains(&offset));
         for offset in 0..8 {

@@ -25,15 +25,16 @@ const LINES: &[&str] = &[
 
 fn damaged(originals: &'static [&str]) -> impl Strategy<Value = String> {
     let edit = (any::<prop::sample::Index>(), 0..4usize, "[ \"\\\\\\[\\]<>=:.,+Z9é-]?");
-    (prop::sample::select(originals), prop::collection::vec(edit, 0..3), any::<prop::sample::Index>(), any::<bool>()).prop_map(|(line, edits, end, cut)| {
-        let mut line = line.to_owned();
-        for (place, removed, inserted) in edits {
-            let start = line.floor_char_boundary(place.index(line.len() + 1));
-            line.replace_range(start..line.floor_char_boundary(start + removed), &inserted);
-        }
-        line.truncate(line.floor_char_boundary(if cut { end.index(line.len() + 1) } else { line.len() }));
-        line
-    })
+    (prop::sample::select(originals), prop::collection::vec(edit, 0..3), any::<prop::sample::Index>(), any::<bool>())
+        .prop_map(|(line, edits, end, cut)| {
+            let mut line = line.to_owned();
+            for (place, removed, inserted) in edits {
+                let start = line.floor_char_boundary(place.index(line.len() + 1));
+                line.replace_range(start..line.floor_char_boundary(start + removed), &inserted);
+            }
+            line.truncate(line.floor_char_boundary(if cut { end.index(line.len() + 1) } else { line.len() }));
+            line
+        })
 }
 
 proptest! {

@@ -39,7 +39,9 @@ fn canonical(text: &str, first_wins: bool) -> Option<String> {
         '{' => {
             let (Members(members), mut seen) = (serde_json::from_str(text).ok()?, std::collections::HashSet::new());
             let kept = members.iter().filter(|(key, _)| !first_wins || seen.insert(key));
-            let member = |(key, value): &(String, Box<RawValue>)| Some(format!("{}:{}", serde_json::json!(key), canonical(value.get(), first_wins)?));
+            let member = |(key, value): &(String, Box<RawValue>)| {
+                Some(format!("{}:{}", serde_json::json!(key), canonical(value.get(), first_wins)?))
+            };
             format!("{{{}}}", list(kept.map(member).collect())?)
         }
         '[' => {
@@ -54,7 +56,8 @@ fn canonical(text: &str, first_wins: bool) -> Option<String> {
 /// What lograil makes of each line of one chunk, which starts `shift` bytes into its buffer.
 fn scan(backend: Backend, lines: &[String], shift: usize) -> Vec<Option<String>> {
     let mut text = Buffer::from(&vec![b'\\'; shift][..]);
-    let records: Vec<Span> = lines.iter().map(|line| text.append(format!("{line}\n").as_bytes()).part(0..line.len())).collect();
+    let records: Vec<Span> =
+        lines.iter().map(|line| text.append(format!("{line}\n").as_bytes()).part(0..line.len())).collect();
     let (mut scanner, mut shapes, mut tape) = (Scanner::new(backend), Shapes::default(), Vec::new());
     let rewrite = |record| {
         scanner.scan(&mut text, record, &mut tape).then(|| {
@@ -85,26 +88,32 @@ fn object(value: impl Strategy<Value = String>) -> impl Strategy<Value = String>
         1 => string(),
     ];
     let space = || prop_oneof![12 => Just(""), 1 => Just(" "), 1 => Just("\t\r ")];
-    let member = (space(), key, space(), space(), value, space()).prop_map(|(a, key, b, c, value, d)| format!("{a}{key}{b}:{c}{value}{d}"));
+    let member = (space(), key, space(), space(), value, space())
+        .prop_map(|(a, key, b, c, value, d)| format!("{a}{key}{b}:{c}{value}{d}"));
     prop::collection::vec(member, 0..5).prop_map(|members| format!("{{{}}}", members.join(",")))
 }
 
 fn line() -> impl Strategy<Value = String> {
     let scalar = prop_oneof![3 => string(), 3 => r"-?(0|[1-9][0-9]{0,24})(\.[0-9]{1,18})?([eE][+-]?[0-9]{1,3})?", 1 => "true|false|null"];
     let value = scalar.prop_recursive(3, 12, 4, |inner| {
-        prop_oneof![object(inner.clone()), prop::collection::vec(inner, 0..4).prop_map(|elements| format!("[{}]", elements.join(", ")))]
+        prop_oneof![
+            object(inner.clone()),
+            prop::collection::vec(inner, 0..4).prop_map(|elements| format!("[{}]", elements.join(", ")))
+        ]
     });
-    (object(value), 0..10, any::<prop::sample::Index>(), "[\"\\\\{}\\[\\],:0e.\\- \u{1}x]").prop_map(|(mut line, damage, place, stray)| {
-        let at = line.floor_char_boundary(place.index(line.len()));
-        match damage {
-            0 => line.truncate(at),
-            1 => line.insert_str(at, &stray),
-            2 => drop(line.remove(at)),
-            3 => line = line.split_off(at),
-            _ => {}
-        }
-        line
-    })
+    (object(value), 0..10, any::<prop::sample::Index>(), "[\"\\\\{}\\[\\],:0e.\\- \u{1}x]").prop_map(
+        |(mut line, damage, place, stray)| {
+            let at = line.floor_char_boundary(place.index(line.len()));
+            match damage {
+                0 => line.truncate(at),
+                1 => line.insert_str(at, &stray),
+                2 => drop(line.remove(at)),
+                3 => line = line.split_off(at),
+                _ => {}
+            }
+            line
+        },
+    )
 }
 
 proptest! {
@@ -145,7 +154,10 @@ fn half_a_surrogate_pair_becomes_the_replacement_character() {
 #[test]
 fn nesting_is_limited_to_128() {
     let nested = |depth: usize| format!("{{\"a\":{}{}}}", "[".repeat(depth - 1), "]".repeat(depth - 1));
-    assert_eq!(scan(Backend::fastest(), &[nested(128), nested(129), nested(100_000)], 0), [Some(nested(128)), None, None]);
+    assert_eq!(
+        scan(Backend::fastest(), &[nested(128), nested(129), nested(100_000)], 0),
+        [Some(nested(128)), None, None]
+    );
 }
 
 #[test]

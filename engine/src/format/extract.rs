@@ -174,14 +174,18 @@ fn typed(text: &mut Buffer, value: Span, cast: Cast) -> (Span, Kind) {
     let start = text.len();
     let spelling = str::from_utf8(text.at(value)).unwrap_or_default();
     // Spellings such as `+5`, `007` and `.5` are no JSON, and are written again.
-    let (kind, written) =
-        match (cast, number::kind(spelling.as_bytes()), spelling.parse::<i64>(), number::decimal(spelling.as_bytes())) {
-            (Cast::Int, Some(Kind::Integer), ..) => return (value, Kind::Integer),
-            (Cast::Float, Some(_), ..) => return (value, Kind::Decimal),
-            (Cast::Int, _, Ok(integer), _) => (Kind::Integer, write!(text, "{integer}")),
-            (Cast::Int, .., Some(decimal)) => (Kind::Integer, write!(text, "{:.0}", decimal.trunc() + 0.0)),
-            (_, .., Some(decimal)) => (Kind::Decimal, write!(text, "{decimal:?}")),
-            _ => return (value, Kind::Text),
-        };
+    let (kind, written) = match (
+        cast,
+        number::kind(spelling.as_bytes()),
+        spelling.parse::<i64>(),
+        number::decimal(spelling.as_bytes()),
+    ) {
+        (Cast::Int, Some(Kind::Integer), ..) => return (value, Kind::Integer),
+        (Cast::Float, Some(_), ..) => return (value, Kind::Decimal),
+        (Cast::Int, _, Ok(integer), _) => (Kind::Integer, write!(text, "{integer}")),
+        (Cast::Int, .., Some(decimal)) => (Kind::Integer, write!(text, "{:.0}", decimal.trunc() + 0.0)),
+        (_, .., Some(decimal)) => (Kind::Decimal, write!(text, "{decimal:?}")),
+        _ => return (value, Kind::Text),
+    };
     written.map_or((value, Kind::Text), |()| (Span::new(start, text.len()), kind))
 }

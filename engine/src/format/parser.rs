@@ -49,7 +49,16 @@ pub(crate) struct Parser {
 
 impl Parser {
     pub(crate) fn new(format: Format, backend: Backend, extractor: Option<Extractor>, times: Times) -> Self {
-        Self { format, scanner: Scanner::new(backend), shapes: Shapes::default(), utc: UtcReader::default(), levels: LevelReader::default(), extractor, times, tape: Vec::new() }
+        Self {
+            format,
+            scanner: Scanner::new(backend),
+            shapes: Shapes::default(),
+            utc: UtcReader::default(),
+            levels: LevelReader::default(),
+            extractor,
+            times,
+            tape: Vec::new(),
+        }
     }
 
     /// Must be called when records are added to the chunk or changed.
@@ -101,7 +110,8 @@ impl Parser {
     fn parse_fields(&mut self, text: &mut Buffer, record: &Record, depth: Depth, parsed: &mut Parsed) {
         let is_json = self.is_json(text, record.text);
         let is_as_scanned = is_json && !(parsed.extracted || record.truncated || record.malformed);
-        let syntax = if is_as_scanned { Format::Json } else { self.gather_fields(text, record, is_json, parsed.extracted) };
+        let syntax =
+            if is_as_scanned { Format::Json } else { self.gather_fields(text, record, is_json, parsed.extracted) };
         parsed.structured = syntax != Format::Raw;
         let candidates = self.shapes.resolve(text, &mut self.tape, self.scanner.key_list().filter(|_| is_as_scanned));
         if depth < Depth::Meaning {
@@ -114,13 +124,21 @@ impl Parser {
         });
         assign(&mut self.tape, &candidates.level, Role::Level, |field| {
             let is_name = field.kind == Kind::Text && !field.value.is_empty();
-            let own = if is_name { self.levels.read(text.padded(), field.value) } else { Level::from_number(text.at(field.value)) };
+            let own = if is_name {
+                self.levels.read(text.padded(), field.value)
+            } else {
+                Level::from_number(text.at(field.value))
+            };
             level = own.or(level);
             is_name
         });
         assign(&mut self.tape, &candidates.message, Role::Message, |field| field.kind != Kind::Null);
-        assign(&mut self.tape, &candidates.trace_id, Role::TraceId, |field| id_bytes::<16>(text.at(field.value)).is_some());
-        assign(&mut self.tape, &candidates.span_id, Role::SpanId, |field| id_bytes::<8>(text.at(field.value)).is_some());
+        assign(&mut self.tape, &candidates.trace_id, Role::TraceId, |field| {
+            id_bytes::<16>(text.at(field.value)).is_some()
+        });
+        assign(&mut self.tape, &candidates.span_id, Role::SpanId, |field| {
+            id_bytes::<8>(text.at(field.value)).is_some()
+        });
         (parsed.time, parsed.level) = (time, level);
         if time.is_none() || level.is_none() {
             self.look_further(text, record, syntax, parsed);

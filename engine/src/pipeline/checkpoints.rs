@@ -80,7 +80,7 @@ impl Checkpoints {
         });
         sources.extend(self.dormant.iter().cloned());
         let names = outputs.iter().map(|lanes| &lanes.output.name).chain(&self.known_outputs);
-        Snapshot { scanned_at: tracker.horizon, framing: self.framing, outputs: names.cloned().collect(), sources }
+        Snapshot { history_before: tracker.horizon, framing: self.framing, outputs: names.cloned().collect(), sources }
     }
 
     /// Reading goes on even if the save failed: a full disk must not stop the logs that may explain it.

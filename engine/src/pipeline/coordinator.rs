@@ -60,10 +60,10 @@ impl Coordinator {
         let checkpoints = recovered.map(|recovered| {
             let snapshot = match recovered {
                 Recovered::Saved(snapshot) => snapshot,
-                Recovered::Fresh => Snapshot { scanned_at: now.wall, ..Snapshot::default() },
-                Recovered::Damaged => Snapshot { scanned_at: i64::MIN, ..Snapshot::default() },
+                Recovered::Fresh => Snapshot { history_before: now.wall, ..Snapshot::default() },
+                Recovered::Damaged => Snapshot { history_before: i64::MIN, ..Snapshot::default() },
             };
-            tracker.horizon = snapshot.scanned_at;
+            tracker.horizon = snapshot.history_before;
             Checkpoints::restore(snapshot, plan.framing_signature(), &mut tracker, now)
         });
         let mut coordinator = Self {

@@ -264,7 +264,9 @@ impl Lane {
                 continue;
             }
             let is_crowded = generation.content.coding != Coding::Plain && self.unscanned >= CODED_JOBS;
-            let is_held_up = is_missing || generation.serial > situation.stored_serial;
+            let is_held_up = is_missing
+                || generation.serial > situation.stored_serial
+                || situation.tracker.unsteady.contains(&generation.source);
             if is_held_up || (self.unscanned > 0 && (!is_reading || !has_unread || is_crowded)) {
                 return Some(Step::Wait(read_until.filter(|&until| until > now)));
             }

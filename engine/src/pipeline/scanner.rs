@@ -93,7 +93,10 @@ impl Scanner {
         match &work.task {
             Task::Stream(block) => self.chunk.text.extend(&block.bytes),
             Task::Read { file, len, .. } if file.coding == Coding::Plain => {
-                let filled = file.handle.fill_at(self.chunk.start(*len, work.start.offset), work.start.offset).map_err(Stop::Failed)?;
+                let filled = file
+                    .handle
+                    .fill_at(self.chunk.start(*len, work.start.offset), work.start.offset)
+                    .map_err(Stop::Failed)?;
                 // Only if the file is the same after the read are the bytes from the right generation.
                 if filled < *len || !file.marks.hold_for(&*file.handle).map_err(Stop::Failed)? {
                     return Err(Stop::Changed);

@@ -50,7 +50,6 @@ pub(super) struct Agent {
 
 impl Agent {
     pub(super) fn start(world: &SharedWorld, disk: &SimulatedDisk, receiver: &mut Receiver, mut random: Rng) -> Self {
-        let now = world.lock().now();
         let mut output = Output::new(Target::Stdout);
         output.layout = Some(Layout::Raw);
         let pipeline = Pipeline {
@@ -61,20 +60,33 @@ impl Agent {
             time_zone: Some("+00:00".to_owned()),
             ..Pipeline::default()
         };
-        let plan = Arc::new(Plan::new(&pipeline, &Settings { threads: Some(1), ..Settings::default() }, now.wall).unwrap());
+        let plan = Arc::new(Plan::new(&pipeline, &Settings { threads: Some(1), ..Settings::default() }, 0).unwrap());
         let pattern = match world.lock().glob {
             None => Pattern::file(0, &Path::new(DIRECTORY).join(LOG)),
             Some(glob) => Pattern::glob(0, &Path::new(DIRECTORY).join(glob)),
         };
         let max_open = [4, 100][random.usize(..2)];
-        let tracking = Tracking { patterns: vec![pattern.unwrap()], follow: true, rotation: true, max_open, max_deleted: 1 << 20, excluded_directory: None };
+        let tracking = Tracking {
+            patterns: vec![pattern.unwrap()],
+            follow: true,
+            rotation: true,
+            max_open,
+            max_deleted: 1 << 20,
+            excluded_directory: None,
+        };
         let ((notifier, notices), (mailbox, events)) = (Notifier::new(32), Mailbox::new(None));
         let (store, recovered) = Store::open(disk.clone(), notifier.clone()).unwrap();
         let restored = if let Recovered::Saved(snapshot) = &recovered { Some(snapshot) } else { None };
         trace(format_args!("start, polling: {}, from {}", pipeline.poll, serde_json::json!(restored)));
         receiver.note_restart(restored);
+        if restored.is_none() {
+            // With no state, only the live file's name shows that the rotated ones are one log.
+            world.lock().finish();
+        }
         world.lock().files.events.clear();
-        let tracker = Tracker::new(Arc::new(world.clone()), Arc::new(tracking), notifier.clone(), random.u64(..), now.wall);
+        let now = world.lock().now();
+        let tracker =
+            Tracker::new(Arc::new(world.clone()), Arc::new(tracking), notifier.clone(), random.u64(..), now.wall);
         let mut agent = Self {
             world: world.clone(),
             coordinator: Coordinator::new(plan.clone(), tracker, Some(recovered), notifier.clone(), now),
@@ -111,7 +123,7 @@ impl Agent {
     pub(super) fn do_something(&mut self, receiver: &mut Receiver) {
         match self.random.u8(..10) {
             0..3 => self.watch(receiver),
-            3..6 => self.scan(receiver),
+            3..6 => self.scan(),
             6..9 => self.send(receiver, true),
             _ => self.finish_save(),
         }
@@ -122,7 +134,7 @@ impl Agent {
         self.watch(receiver);
         self.finish_save();
         while !self.jobs.is_empty() || !self.requests.is_empty() {
-            self.scan(receiver);
+            self.scan();
             self.send(receiver, false);
         }
         !self.events.is_empty()
@@ -140,7 +152,10 @@ impl Agent {
         if self.coordinator.advance(now) {
             let tracker = &self.coordinator.tracker;
             let known = tracker.sources.values().flat_map(|source| tracker.generations_of(source));
-            trace(format_args!("scanned: {:?}", known.map(|known| (known.id.0 % 1000, &known.path, known.presence, known.length)).collect::<Vec<_>>()));
+            trace(format_args!(
+                "scanned: {:?}",
+                known.map(|known| (known.id.0 % 1000, &known.path, known.presence, known.length)).collect::<Vec<_>>()
+            ));
         }
         self.plan.outputs[0].chunk_len.store([9, 60, 400][self.random.usize(..3)], Relaxed);
         while self.jobs.len() < 4
@@ -155,13 +170,13 @@ impl Agent {
         self.notices.try_iter().for_each(|notice| trace(format_args!("notice: {notice}")));
     }
 
-    fn scan(&mut self, receiver: &mut Receiver) {
+    fn scan(&mut self) {
         let Some(rows) = self.jobs.pop_front().and_then(|job| self.scanner.run(job).1.rows) else { return };
-        receiver.tolerates_fragments = self.world.lock().may_leave_fragments();
-        let records: Vec<_> = str::from_utf8(&rows.bytes).unwrap().lines().map(|line| receiver.number_of(line)).collect();
+        let records: Vec<_> =
+            str::from_utf8(&rows.bytes).unwrap().lines().map(|line| self.world.lock().number_of(line)).collect();
         trace(format_args!("read {records:?}"));
         // A directory that changes in mid-scan can hide a generation until a newer one was read.
-        for &number in records.iter().flatten().filter(|_| !self.world.lock().has_races) {
+        for &number in records.iter().flatten().filter(|_| self.world.lock().race_odds.is_none()) {
             assert!(self.last_scanned.replace(number) < Some(number), "record {number} is out of order");
         }
         self.requests.push(Request { delivery: Delivery::new(rows.count), rows, records });

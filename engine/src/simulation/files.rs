@@ -42,7 +42,12 @@ impl Files {
     /// Takes the lowest free inode number, as ext4 tends to.
     pub(super) fn create(&mut self, name: &str) -> usize {
         trace(format_args!("create {name}"));
-        let in_use = |number| self.inodes.iter().enumerate().any(|(handle, inode)| inode.number == number && (inode.open > 0 || self.is_linked(handle)));
+        let in_use = |number| {
+            self.inodes
+                .iter()
+                .enumerate()
+                .any(|(handle, inode)| inode.number == number && (inode.open > 0 || self.is_linked(handle)))
+        };
         let number = (1..).find(|&number| !in_use(number)).unwrap();
         let born = if self.has_birth_times { self.wall } else { 0 };
         self.inodes.push(Inode { bytes: Vec::new(), number, born, modified: self.wall, open: 0 });

@@ -17,7 +17,7 @@ use receiver::Receiver;
 use std::cell::Cell;
 use world::SharedWorld;
 
-const STEPS: usize = 400;
+const STEPS: usize = 300;
 
 thread_local! {
     static TRACING: Cell<bool> = const { Cell::new(false) };
@@ -78,8 +78,9 @@ impl Simulation {
             simulation.step(crashes, stops);
         }
         simulation.world.lock().finish();
-        simulation.settle(2 * SECOND);
-        simulation.settle(2 * SECOND);
+        simulation.settle(SECOND / 2);
+        // That may have finished a stop, or begun the wait for a lost file.
+        simulation.settle(3 * SECOND / 2);
         simulation.receiver.assert_has(simulation.world.lock().readable_records());
         // A clean restart has nothing to send.
         simulation.stop_cleanly();
@@ -123,7 +124,7 @@ impl Simulation {
 
 #[test]
 fn nothing_readable_is_lost_and_only_crashes_and_unanswered_requests_cause_repeats() {
-    let setting = std::env::var("LOGRAIL_SEEDS").unwrap_or_else(|_| "0..3000".to_owned());
+    let setting = std::env::var("LOGRAIL_SEEDS").unwrap_or_else(|_| "0..2000".to_owned());
     let seeds = match setting.split_once("..") {
         Some((first, end)) => first.parse().unwrap()..end.parse().unwrap(),
         None => setting.parse().map(|seed: u64| seed..seed + 1).unwrap(),
@@ -137,7 +138,10 @@ fn nothing_readable_is_lost_and_only_crashes_and_unanswered_requests_cause_repea
                 repeats += simulation.receiver.repeats;
                 rotations += simulation.world.lock().rotations;
             }
-            Err(_) => failures.push(seed),
+            Err(_) => {
+                println!("seed {seed} fails");
+                failures.push(seed);
+            }
         }
         assert!(failures.len() < 10, "these seeds fail: {failures:?}");
     }

@@ -1,7 +1,6 @@
 //! A receiver that fails in every way, and the judge of what it gets.
 
 use super::trace;
-use super::world::{BANNER, record};
 use crate::sink::delivery::Verdict;
 use crate::state::snapshot::Snapshot;
 use fastrand::Rng;
@@ -16,7 +15,6 @@ pub(super) struct Receiver {
     acknowledged: BTreeSet<usize>,
     /// What had been acknowledged when each snapshot was taken.
     snapshots: Vec<(Snapshot, BTreeSet<usize>)>,
-    pub(super) tolerates_fragments: bool,
     pub(super) received: u64,
     pub(super) repeats: u64,
 }
@@ -24,14 +22,7 @@ pub(super) struct Receiver {
 impl Receiver {
     pub(super) fn new(mut random: Rng) -> Self {
         let (has, acknowledged, snapshots) = Default::default();
-        Self { is_flaky: random.bool(), random, has, acknowledged, snapshots, tolerates_fragments: false, received: 0, repeats: 0 }
-    }
-
-    /// The number of the record that a line is. Anything but a whole record or the banner is a failure.
-    pub(super) fn number_of(&self, line: &str) -> Option<usize> {
-        let number = line.get(..4).and_then(|digits| digits.parse().ok()).filter(|&number| record(number) == line);
-        assert!(number.is_some() || line == BANNER || self.tolerates_fragments, "{line:?} is no record");
-        number
+        Self { is_flaky: random.bool(), random, has, acknowledged, snapshots, received: 0, repeats: 0 }
     }
 
     pub(super) fn answer(&mut self, records: &[Option<usize>], may_fail: bool) -> Verdict {

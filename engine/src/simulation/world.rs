@@ -8,11 +8,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(super) const LOG: &str = "a.log";
-pub(super) const BANNER: &str = "the same banner starts every file";
+const BANNER: &str = "the same banner starts every file";
 const EPOCH: i64 = 1_800_000_000 * SECOND;
 
 /// The text of the record with this number.
-pub(super) fn record(number: usize) -> String {
+fn record(number: usize) -> String {
     format!("{number:04} {}.", "x".repeat(number * 7 % 23))
 }
 
@@ -37,8 +37,9 @@ pub(super) struct World {
     is_container: bool,
     has_banner: bool,
     /// One in this many of the agent's calls is overtaken by the world.
-    race_odds: Option<u32>,
-    pub(super) has_races: bool,
+    pub(super) race_odds: Option<u32>,
+    /// Set from `finish` until the next step of its own.
+    is_paused: bool,
     /// How the agent is told of the log, if not by its name.
     pub(super) glob: Option<&'static str>,
     writing_to: usize,
@@ -67,7 +68,7 @@ impl SharedWorld {
             is_container: !copy_truncate && random.bool(),
             has_banner: random.u8(..4) == 0,
             race_odds,
-            has_races: race_odds.is_some(),
+            is_paused: true,
             glob: [None, Some("*.log"), Some("a.log*")][random.usize(..3)],
             unwritten: VecDeque::new(),
             records: 0,
@@ -85,7 +86,7 @@ impl SharedWorld {
 
     pub(super) fn race(&self) -> MutexGuard<'_, World> {
         let mut world = self.lock();
-        while let Some(odds) = world.race_odds.filter(|_| world.records > 0)
+        while let Some(odds) = world.race_odds.filter(|_| !world.is_paused)
             && world.random.u32(..odds) == 0
         {
             world.step();
@@ -114,6 +115,7 @@ impl World {
     }
 
     pub(super) fn step(&mut self) {
+        self.is_paused = false;
         self.pass(MILLISECOND / 10);
         match self.random.u8(..20) {
             0 if self.chores.is_empty() && self.rotations < 8 => self.plan_rotation(),
@@ -124,7 +126,7 @@ impl World {
     }
 
     pub(super) fn finish(&mut self) {
-        self.race_odds = None;
+        self.is_paused = true;
         while !self.unwritten.is_empty() {
             self.write();
         }
@@ -135,13 +137,24 @@ impl World {
 
     /// The records of which every piece is still in a file.
     pub(super) fn readable_records(&self) -> Vec<usize> {
-        let is_readable = |pieces: &[(usize, usize)]| pieces.iter().all(|(handle, _)| self.files.names.values().any(|named| named == handle));
+        let is_readable = |pieces: &[(usize, usize)]| {
+            pieces.iter().all(|(handle, _)| self.files.names.values().any(|named| named == handle))
+        };
         self.places.iter().filter(|(_, pieces)| is_readable(pieces)).map(|(number, _)| *number).collect()
     }
 
-    /// Whether a piece of some record was deleted, so that the rest of it may arrive alone.
-    pub(super) fn may_leave_fragments(&self) -> bool {
-        self.is_container && self.rotations as usize > self.keeps
+    /// The number of the record that a line is. Anything else must be the banner, or what is left of a record that
+    /// was destroyed. A container's orphaned part may have the next record of its stream joined to it.
+    pub(super) fn number_of(&self, line: &str) -> Option<usize> {
+        let whole = |text: &str| text.get(..4)?.parse().ok().filter(|&number| record(number) == text);
+        if line == BANNER || whole(line).is_some() {
+            return whole(line);
+        }
+        let readable = self.readable_records();
+        let mut destroyed = (0..self.records).filter(|number| !readable.contains(number)).map(record);
+        let is_remnant = destroyed.any(|text| self.is_container || text.starts_with(line));
+        assert!(is_remnant || (self.has_banner && BANNER.starts_with(line)), "{line:?} is no record");
+        (1..line.len()).find_map(|start| whole(&line[start..]))
     }
 
     fn write(&mut self) {
@@ -177,7 +190,11 @@ impl World {
         for (number, suffix) in (1..self.rotations as usize).rev().flat_map(|number| [(number, ""), (number, ".gz")]) {
             let name = old(number, suffix);
             if self.files.names.contains_key(&name) {
-                self.chores.push_back(if number < self.keeps { Chore::Rename(name, old(number + 1, suffix)) } else { Chore::Remove(name) });
+                self.chores.push_back(if number < self.keeps {
+                    Chore::Rename(name, old(number + 1, suffix))
+                } else {
+                    Chore::Remove(name)
+                });
             }
         }
         if self.copy_truncate {
@@ -193,7 +210,9 @@ impl World {
             Chore::Rename(from, to) => self.files.rename(&from, &to),
             Chore::Remove(name) => drop(self.files.remove(&name)),
             Chore::CreateLive => drop(self.files.create(LOG)),
-            Chore::ReopenWriter if self.unwritten.front().is_some_and(|(_, may_reopen)| !may_reopen) => self.chores.push_front(Chore::ReopenWriter),
+            Chore::ReopenWriter if self.unwritten.front().is_some_and(|(_, may_reopen)| !may_reopen) => {
+                self.chores.push_front(Chore::ReopenWriter)
+            }
             Chore::ReopenWriter => self.writing_to = self.files.names[LOG],
             Chore::Copy(from, to) => {
                 let source = self.files.inodes[self.files.names[&from]].bytes.clone();

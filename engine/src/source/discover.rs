@@ -33,6 +33,8 @@ pub(super) struct Survey<'a> {
     pub(super) directories: BTreeSet<PathBuf>,
     pub(super) problems: Vec<(PathBuf, io::Error)>,
     pub(super) unmatched_patterns: Vec<usize>,
+    /// A file was listed and then not found, so it may be there under a name that was not listed.
+    pub(super) missed_a_file: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -45,6 +47,7 @@ impl<'a> Survey<'a> {
             directories: BTreeSet::new(),
             problems: Vec::new(),
             unmatched_patterns: Vec::new(),
+            missed_a_file: false,
         };
         for (index, pattern) in patterns.iter().enumerate() {
             let before = survey.sightings.len();
@@ -84,7 +87,7 @@ impl<'a> Survey<'a> {
                 let path = directory.join(name);
                 if !sighted.contains(&path)
                     && let Some((live_path, age)) = live_log_of(&path, &live)
-                    && let Ok(meta) = self.fs.stat(&path)
+                    && let Ok(meta) = self.fs.stat(&path).inspect_err(|error| self.missed_a_file |= is_absent(error))
                 {
                     self.sightings.push(Sighting {
                         path,
@@ -124,6 +127,11 @@ impl<'a> Survey<'a> {
                         FileKind::Directory if any_depth => self.walk(path.join(name), parts, pattern, named),
                         _ if any_depth => {}
                         FileKind::Regular | FileKind::Other if !rest.is_empty() => {}
+                        FileKind::Regular => {
+                            let accounted_for = self.sightings.len() + self.problems.len();
+                            self.sight(path.join(name), pattern, named);
+                            self.missed_a_file |= accounted_for == self.sightings.len() + self.problems.len();
+                        }
                         _ => self.walk(path.join(name), rest, pattern, named),
                     }
                 }

@@ -5,6 +5,7 @@ use super::decode::Coding;
 use super::fs::FileId;
 use super::identity::Content;
 use super::origin::Origin;
+use super::rotation::Age;
 use crate::clock::{SECOND, Tick};
 use lograil_kernel::ledger::GenerationId;
 use std::io;
@@ -33,6 +34,8 @@ pub(crate) struct Generation {
     pub(super) family: SourceId,
     pub(crate) origin: Arc<Origin>,
     pub(crate) path: PathBuf,
+    /// What its rotated name says of its place among its family.
+    pub(super) age: Option<Age>,
     pub(crate) presence: Presence,
     pub(crate) file: FileId,
     pub(crate) content: Content,
@@ -71,6 +74,7 @@ impl Generation {
             family: source,
             origin,
             path,
+            age: None,
             presence: Presence::Named,
             file,
             content: Content::default(),

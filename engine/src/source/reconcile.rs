@@ -9,6 +9,7 @@ use super::fs::{FileId, LogFile, Meta};
 use super::generation::{FINISHED_AFTER, Generation, Presence};
 use super::identity::Content;
 use super::origin::{Labels, Origin};
+use super::rotation::Age;
 use super::tracker::{RECHECK, Tracker};
 use crate::clock::{MILLISECOND, Now};
 use crate::notice::Notice;
@@ -21,7 +22,9 @@ use std::sync::Arc;
 /// Shorter contents may well be equal by chance.
 const DISTINCTIVE_BYTES: u64 = 1024;
 /// How much later than the write that it missed a copy may have been finished.
-const COPY_SLACK: i64 = 50 * MILLISECOND;
+const COPY_SLACK: i64 = 10 * MILLISECOND;
+
+const MOST_LOOKS: usize = 5;
 
 /// A file that no generation is known to be in.
 struct Newcomer<'a> {
@@ -35,50 +38,95 @@ struct Newcomer<'a> {
 impl Tracker {
     pub(crate) fn scan(&mut self, now: Now) {
         self.scan_due = None;
-        let (fs, options) = (self.fs.clone(), self.options.clone());
-        let mut survey = Survey::of_patterns(&*fs, &options.patterns, options.excluded_directory.as_deref());
-        survey.add_generations(&self.live_paths, &options.patterns, options.rotation);
-        let sightings = std::mem::take(&mut survey.sightings);
-        let first_new_source = self.source_serial;
-        let placed = self.place_in_sources(&sightings);
+        let (fs, options, first_new_source) = (self.fs.clone(), self.options.clone(), self.source_serial);
+        let (mut last_look, were_unsteady) = (Look::new(), self.unsteady.clone());
+        for looks_left in (0..MOST_LOOKS).rev() {
+            let mut survey = Survey::of_patterns(&*fs, &options.patterns, options.excluded_directory.as_deref());
+            survey.add_generations(&self.live_paths, &options.patterns, options.rotation);
+            let sightings = std::mem::take(&mut survey.sightings);
+            let placed = self.place_in_sources(&sightings);
+            let (mut newcomers, known) = self.sort_out(&placed, first_new_source);
+            // A copy in progress is recognised only if its original is looked at after it.
+            self.unsteady.clear();
+            newcomers.retain_mut(|newcomer| newcomer.sighting.age.is_none() || self.examine(newcomer, now).is_some());
+            self.visit(known, &mut survey, now);
 
-        let mut known = self.reachable_files();
-        let mut newcomers = Vec::new();
-        let mut seen: BTreeMap<GenerationId, (&Sighting, SourceId)> = BTreeMap::new();
-        let mut distinct = HashSet::new();
-        // A file with two names is read under the first.
-        for &(sighting, source) in placed.iter().filter(|(sighting, _)| distinct.insert(sighting.meta.id)) {
-            if let Some(id) = known.remove(&sighting.meta.id) {
-                seen.insert(id, (sighting, source));
-            } else {
-                newcomers.push((sighting, source));
+            // A rotation in mid-look can hide a file, which would then be given up, or read after newer ones.
+            // So a family with a new or a lost member is judged only when two looks at it agree.
+            let look = self.changing_families(&newcomers, &placed);
+            let unsteady =
+                look.iter().filter(|(family, names)| survey.missed_a_file || last_look.get(*family) != Some(*names));
+            self.unsteady.extend(unsteady.map(|(family, _)| *family));
+            last_look = look;
+            if self.unsteady.is_empty() || looks_left == 0 {
+                if !self.unsteady.is_empty() {
+                    self.request_scan(now.tick);
+                    // Left to a later scan, the files of a first start would count as new, and be read whole.
+                    newcomers.retain(|newcomer| {
+                        (self.scans == 0 && newcomer.source_is_new) || !self.unsteady.contains(&newcomer.source)
+                    });
+                }
+                self.admit_all(newcomers, &sightings, now);
+                self.report_problems(&mut survey, &sightings);
+                self.directories = survey.directories;
+                break;
             }
         }
-        let newcomer = |(sighting, source): (_, SourceId)| Newcomer {
-            sighting,
-            source,
-            source_is_new: source.serial >= first_new_source,
-            content: Content::default(),
-            modified: 0,
-        };
-        let mut newcomers: Vec<Newcomer<'_>> = newcomers.into_iter().map(newcomer).collect();
-        // A copy in progress is recognised only if its original is looked at after it.
-        newcomers.retain_mut(|newcomer| newcomer.sighting.age.is_none() || self.examine(newcomer, now).is_some());
+        self.touched.extend(were_unsteady);
+        self.scans += 1;
+    }
 
+    /// The files that no generation is known to be in, and where each reachable generation was sighted.
+    fn sort_out<'a>(
+        &self,
+        placed: &[(&'a Sighting, SourceId)],
+        first_new_source: u64,
+    ) -> (Vec<Newcomer<'a>>, Whereabouts<'a>) {
+        let reachable = self.generations.values().filter(|generation| generation.is_reachable());
+        let by_file: HashMap<FileId, GenerationId> =
+            reachable.clone().map(|generation| (generation.file, generation.id)).collect();
+        let mut known: Whereabouts<'a> = reachable.map(|generation| (generation.id, None)).collect();
+        let (mut newcomers, mut distinct) = (Vec::new(), HashSet::new());
+        // A file with two names is read under the first.
+        for &(sighting, source) in placed.iter().filter(|(sighting, _)| distinct.insert(sighting.meta.id)) {
+            if let Some(&id) = by_file.get(&sighting.meta.id) {
+                known.insert(id, Some((sighting, source)));
+            } else {
+                let source_is_new = source.serial >= first_new_source;
+                newcomers.push(Newcomer { sighting, source, source_is_new, content: Content::default(), modified: 0 });
+            }
+        }
+        (newcomers, known)
+    }
+
+    /// Brings the known generations up to date.
+    fn visit(&mut self, known: Whereabouts<'_>, survey: &mut Survey<'_>, now: Now) {
         self.by_path.clear();
         let mut strays = HashMap::new();
-        for id in known.into_values() {
-            self.find_stray(id, &mut survey, &mut strays, now);
+        for (&id, sighted) in &known {
+            sighted.iter().for_each(|&(sighting, family)| self.settle(id, sighting, family, now));
         }
-        for (id, (sighting, source)) in seen {
-            self.settle(id, sighting, source, now);
-            self.refresh_if_changed(id, sighting.meta, now);
+        for (&id, sighted) in &known {
+            match sighted {
+                Some((sighting, _)) => self.refresh_if_changed(id, sighting.meta, now),
+                None => self.find_stray(id, survey, &mut strays, now),
+            }
         }
-        self.admit_all(newcomers, &sightings, now);
-        self.report_problems(&mut survey, &sightings);
-        self.directories = survey.directories;
-        self.horizon = now.wall;
-        self.scans += 1;
+    }
+
+    /// The files of each family that rotation may be at work on, and whether each is accounted for.
+    fn changing_families(&self, newcomers: &[Newcomer<'_>], placed: &[(&Sighting, SourceId)]) -> Look {
+        let has_kin = |newcomer: &&Newcomer<'_>| newcomer.sighting.age.is_some() || !newcomer.source_is_new;
+        let lost = self.generations.values().filter(|known| matches!(known.presence, Presence::Missing { .. }));
+        let families =
+            newcomers.iter().filter(has_kin).map(|newcomer| newcomer.source).chain(lost.map(|known| known.family));
+        let mut look: Look = families.filter(|_| self.options.rotation).map(|family| (family, Vec::new())).collect();
+        let strange: HashSet<FileId> = newcomers.iter().map(|newcomer| newcomer.sighting.meta.id).collect();
+        for (sighting, family) in placed {
+            let (id, age) = (sighting.meta.id, &sighting.age);
+            look.entry(*family).and_modify(|files| files.push((id, age.clone(), strange.contains(&id))));
+        }
+        look
     }
 
     fn place_in_sources<'a>(&mut self, sightings: &'a [Sighting]) -> Vec<(&'a Sighting, SourceId)> {
@@ -103,17 +151,13 @@ impl Tracker {
         placed
     }
 
-    fn reachable_files(&self) -> BTreeMap<FileId, GenerationId> {
-        let reachable = self.generations.values().filter(|generation| generation.is_reachable());
-        reachable.map(|generation| (generation.file, generation.id)).collect()
-    }
-
     /// Records where a generation was sighted.
     fn settle(&mut self, id: GenerationId, sighting: &Sighting, family: SourceId, now: Now) {
         let named = sighting.pattern.is_some_and(|index| self.options.patterns[index].is_named_file());
         self.move_to(id, &sighting.path, sighting.age.is_none(), now);
         self.by_path.extend(sighting.target.iter().map(|target| (target.clone(), id)));
         let generation = self.generation_mut(id);
+        generation.age.clone_from(&sighting.age);
         (generation.family, generation.matched, generation.named) = (family, sighting.pattern.is_some(), named);
     }
 
@@ -146,6 +190,7 @@ impl Tracker {
 
     /// Looks for a generation that has none of its family's names.
     fn find_stray(&mut self, id: GenerationId, survey: &mut Survey<'_>, strays: &mut Strays, now: Now) {
+        self.generation_mut(id).age = None;
         let generation = &self.generations[&id];
         if generation.presence == Presence::Named {
             let in_place = self.fs.stat(&generation.path).ok().filter(|meta| meta.id == generation.file);
@@ -169,18 +214,22 @@ impl Tracker {
         self.refresh(id, now);
     }
 
-    fn open_sighted(&mut self, sighting: &Sighting, now: Now) -> Option<(Arc<dyn LogFile>, Meta)> {
+    fn open_sighted(&mut self, newcomer: &Newcomer<'_>, now: Now) -> Option<(Arc<dyn LogFile>, Meta)> {
+        let sighting = newcomer.sighting;
         match self.fs.open(&sighting.path).and_then(|file| Ok((file.meta()?, file))) {
             Ok((meta, file)) if meta.id == sighting.meta.id => return Some((file, meta)),
             Err(error) if !is_absent(&error) => self.report_trouble(sighting.path.clone(), error),
-            _ => self.request_scan(now.tick),
+            _ => {
+                self.unsteady.insert(newcomer.source);
+                self.request_scan(now.tick);
+            }
         }
         None
     }
 
     /// Reads a newcomer's fingerprint. `None` if it is to be left for a later scan.
     fn examine(&mut self, newcomer: &mut Newcomer<'_>, now: Now) -> Option<Arc<dyn LogFile>> {
-        let (file, meta) = self.open_sighted(newcomer.sighting, now)?;
+        let (file, meta) = self.open_sighted(newcomer, now)?;
         newcomer.modified = meta.modified;
         if let Err(error) = newcomer.content.update(&file, meta.size, self.options.follow) {
             self.report_trouble(newcomer.sighting.path.clone(), error);
@@ -204,62 +253,90 @@ impl Tracker {
         for source in self.sources.values() {
             self.generations_of(source).for_each(|known| families.entry(known.family).or_default().push(known.id));
         }
-        // Live files first, then back in time, so that each copy comes after its original.
-        newcomers.sort_by_key(|newcomer| {
-            (newcomer.sighting.age.clone(), newcomer.content.coding.is_compressed(), Reverse(newcomer.modified))
-        });
-        let mut oldest_admitted = HashMap::new();
+        // First the files that are surely something known, so that no guess below can take their place.
+        newcomers.sort_by_key(|newcomer| (newcomer.sighting.age.clone(), newcomer.content.coding.is_compressed()));
+        let mut strangers = Vec::new();
         for mut newcomer in newcomers {
-            let live = newcomer.sighting.age.is_none();
-            let file = if live {
-                self.examine(&mut newcomer, now)
-            } else {
-                self.open_sighted(newcomer.sighting, now).map(|(file, _)| file)
-            };
-            let Some(file) = file else { continue };
             let family = families.entry(newcomer.source).or_default();
-            let id = if let Some(id) = self.find_origin(&newcomer, &file, family) {
-                self.adopt(id, &newcomer, file, now);
-                id
-            } else if self.is_copy(&newcomer, family, now) {
+            match self.recognise(&mut newcomer, family, now) {
+                Some(file) if newcomer.sighting.age.is_none() => {
+                    family.push(self.create(&newcomer, &labels, file, now))
+                }
+                Some(_) => strangers.push(newcomer),
+                None => {}
+            }
+        }
+        // Oldest first, and each file before its compressed copy.
+        strangers
+            .sort_by_key(|stranger| (Reverse(stranger.sighting.age.clone()), stranger.content.coding.is_compressed()));
+        for mut stranger in strangers {
+            // A file that slipped away may be the original of this one.
+            if self.scans > 0 && self.unsteady.contains(&stranger.source) {
                 continue;
-            } else {
-                let id = self.create(&newcomer, &labels, oldest_admitted.get(&newcomer.source).copied(), now);
-                oldest_admitted.insert(newcomer.source, id);
-                family.push(id);
-                self.adopt(id, &newcomer, file, now);
-                id
-            };
-            self.refresh_earlier(id, now);
+            }
+            let family = families.entry(stranger.source).or_default();
+            let Some(file) = self.recognise(&mut stranger, family, now) else { continue };
+            match self.find_longer_original(&stranger, family) {
+                Some(id) => self.adopt(id, &stranger, file, now),
+                None => family.push(self.create(&stranger, &labels, file, now)),
+            }
         }
     }
 
-    /// The lost generation that a newcomer holds.
-    fn find_origin(
+    /// Deals with a newcomer that holds a generation of its family, or a copy of one. Gives the file of any other.
+    fn recognise(
+        &mut self,
+        newcomer: &mut Newcomer<'_>,
+        family: &[GenerationId],
+        now: Now,
+    ) -> Option<Arc<dyn LogFile>> {
+        let file = match newcomer.sighting.age {
+            None => self.examine(newcomer, now)?,
+            Some(_) => self.open_sighted(newcomer, now)?.0,
+        };
+        if let Some(id) = self.find_original(newcomer, &file, family) {
+            self.adopt(id, newcomer, file, now);
+            return None;
+        }
+        (!self.is_copy(newcomer, family, now)).then_some(file)
+    }
+
+    fn lost_and_alike<'a>(
+        &'a self,
+        newcomer: &'a Newcomer<'_>,
+        family: &'a [GenerationId],
+    ) -> impl Iterator<Item = &'a Generation> {
+        let lost = family.iter().map(|id| &self.generations[id]).filter(|known| !known.is_reachable());
+        lost.filter(|known| known.content.fingerprint.resembles(&newcomer.content.fingerprint))
+    }
+
+    /// The lost generation that a newcomer holds all of.
+    fn find_original(
         &self,
         newcomer: &Newcomer<'_>,
         file: &Arc<dyn LogFile>,
         family: &[GenerationId],
     ) -> Option<GenerationId> {
-        let (content, found) = (&newcomer.content, newcomer.sighting.meta.id);
-        let live = newcomer.sighting.age.is_none();
-        let lost = family.iter().rev().map(|id| &self.generations[id]).filter(|known| {
+        let (live, found) = (newcomer.sighting.age.is_none(), newcomer.sighting.meta.id);
+        let originals = self.lost_and_alike(newcomer, family).filter(|known| {
             // Device numbers may change at a reboot.
             let same_file = (known.file.inode, known.file.born) == (found.inode, found.born);
             let distinctive = known.observed >= DISTINCTIVE_BYTES;
-            let plausible =
-                same_file || if live { distinctive && known.unseen } else { distinctive || !known.is_gone() };
-            plausible && !known.is_reachable() && known.content.fingerprint.resembles(&content.fingerprint)
+            let is_timely = !known.is_gone() || newcomer.modified <= known.modified + COPY_SLACK;
+            let plausible = same_file || if live { distinctive && known.unseen } else { distinctive || is_timely };
+            plausible && known.content.is_prefix_of(file, newcomer.content.coding)
         });
-        // copytruncate leaves a copy that lacks the last writes, and is no newer than they are.
-        let is_short_copy = |known: &&Generation| {
-            !live
-                && !known.is_gone()
-                && content.is_shorter_than(&known.content)
-                && newcomer.modified <= known.modified + COPY_SLACK
-        };
-        let whole = lost.clone().filter(|known| known.content.is_prefix_of(file, content.coding));
-        whole.max_by_key(|known| known.observed).or_else(|| lost.clone().find(is_short_copy)).map(|known| known.id)
+        originals.max_by_key(|known| known.observed).map(|known| known.id)
+    }
+
+    /// The lost generation that a newcomer holds the start of. copytruncate leaves such a copy: it lacks
+    /// the last writes, and is no newer than they are.
+    fn find_longer_original(&self, newcomer: &Newcomer<'_>, family: &[GenerationId]) -> Option<GenerationId> {
+        let mut alike = self.lost_and_alike(newcomer, family).filter(|known| !known.is_gone());
+        let found = alike.find(|known| {
+            newcomer.content.is_shorter_than(&known.content) && newcomer.modified <= known.modified + COPY_SLACK
+        });
+        found.map(|known| known.id)
     }
 
     /// Whether a newcomer only repeats the start of a generation that is still there, or might.
@@ -270,18 +347,25 @@ impl Tracker {
         if sighting.age.is_none() || !self.options.rotation || asked_for {
             return false;
         }
+        let (coding, fingerprint) = (newcomer.content.coding, &newcomer.content.fingerprint);
         family.iter().any(|&id| {
             let known = &self.generations[&id];
-            let could_be = known.is_reachable()
-                && known.file.born <= sighting.meta.id.born
-                && known.content.fingerprint.resembles(&newcomer.content.fingerprint);
-            let coding = known.content.coding;
-            if !could_be || self.open(id, now).is_some_and(|file| newcomer.content.is_prefix_of(&file, coding)) {
-                return could_be;
+            let known_coding = known.content.coding;
+            // A file that is older than the one it resembles is an earlier generation that happens to start alike.
+            let is_younger = known.file.born <= sighting.meta.id.born || known_coding != coding;
+            if !(known.is_reachable() && is_younger && known.content.fingerprint.resembles(fingerprint)) {
+                return false;
             }
-            // If the original has just been truncated, the next scan hands it this copy.
-            self.refresh(id, now);
-            !self.generations[&id].is_reachable()
+            if !self.open(id, now).is_some_and(|file| newcomer.content.is_prefix_of(&file, known_coding)) {
+                // If the original has just been truncated, the next scan hands it this copy.
+                self.refresh(id, now);
+                return !self.generations[&id].is_reachable();
+            }
+            let known = self.generation_mut(id);
+            if known.presence != Presence::Named {
+                known.age.clone_from(&sighting.age);
+            }
+            true
         })
     }
 
@@ -289,7 +373,7 @@ impl Tracker {
         &mut self,
         newcomer: &Newcomer<'_>,
         labels: &Labels<'_>,
-        before: Option<GenerationId>,
+        file: Arc<dyn LogFile>,
         now: Now,
     ) -> GenerationId {
         let (sighting, id) = (newcomer.sighting, GenerationId(self.random.u64(..)));
@@ -304,12 +388,14 @@ impl Tracker {
         let order = &self.sources[&newcomer.source].generations;
         let is_newer = |other: &GenerationId| {
             let known = &self.generations[other];
-            sighting.age.is_some() && (Some(*other) == before || (known.live && known.is_reachable()))
+            let is_younger = known.live || (known.age.is_some() && known.age <= sighting.age);
+            sighting.age.is_some() && known.is_reachable() && is_younger
         };
         let place = order.iter().position(is_newer).unwrap_or(order.len());
         self.source_mut(newcomer.source).generations.insert(place, id);
         self.generations.insert(id, generation);
         self.require_storing(id);
+        self.adopt(id, newcomer, file, now);
         id
     }
 
@@ -328,6 +414,7 @@ impl Tracker {
             // It was examined before its original, and may have been finished since.
             self.refresh(id, now);
         }
+        self.refresh_earlier(id, now);
     }
 
     fn report_problems(&mut self, survey: &mut Survey<'_>, sightings: &[Sighting]) {
@@ -358,3 +445,8 @@ impl Tracker {
 
 /// For each directory that had to be searched, its files by inode.
 type Strays = HashMap<PathBuf, BTreeMap<FileId, (PathBuf, Meta)>>;
+
+/// For each generation, its sighting and the source whose name it bears.
+type Whereabouts<'a> = BTreeMap<GenerationId, Option<(&'a Sighting, SourceId)>>;
+
+type Look = HashMap<SourceId, Vec<(FileId, Option<Age>, bool)>>;

@@ -28,6 +28,8 @@ const MISSING_GRACE: i64 = SECOND;
 const DELETED_GRACE: i64 = 10 * SECOND;
 const MOVED_GRACE: i64 = 60 * SECOND;
 const FORGET_AFTER: i64 = 3600 * SECOND;
+/// A log has no file between its rename and its creation.
+const VACANCY_GRACE: i64 = 60 * SECOND;
 const GONE_PER_SOURCE: usize = 8;
 
 pub(crate) struct Tracking {
@@ -46,6 +48,8 @@ pub(crate) struct Source {
     pub(super) target: Option<PathBuf>,
     /// Oldest first.
     pub(crate) generations: Vec<GenerationId>,
+    /// Since when it has had no file at all.
+    vacant_since: Option<Tick>,
 }
 
 pub(crate) struct Tracker {
@@ -64,9 +68,11 @@ pub(crate) struct Tracker {
     pub(super) troubled: HashSet<PathBuf>,
     /// Inputs that have not given a file yet.
     pub(super) unopened: BTreeSet<usize>,
-    /// A rotated file of a source that is new was written to since this time, or is history.
+    /// When a source is first found, its rotated files from before this time are history, and are not read.
     pub(crate) horizon: i64,
     pub(super) scans: u64,
+    /// The families that the last scan caught in mid-rotation. Reading them waits for the next.
+    pub(crate) unsteady: HashSet<SourceId>,
     pub(super) source_serial: u64,
     pub(crate) generation_serial: u64,
     pub(crate) scan_due: Option<Tick>,
@@ -96,6 +102,7 @@ impl Tracker {
             unopened: (0..options.patterns.len()).collect(),
             horizon,
             scans: 0,
+            unsteady: HashSet::new(),
             source_serial: 0,
             generation_serial: 0,
             scan_due: Some(Tick::MIN),
@@ -370,7 +377,9 @@ impl Tracker {
                     }
                     unsettled = true;
                 }
-                Presence::Missing { since } if now.tick >= since + MISSING_GRACE => {
+                Presence::Missing { since }
+                    if now.tick >= since + MISSING_GRACE && !self.unsteady.contains(&generation.family) =>
+                {
                     generation.presence = Presence::Gone { wall: now.wall };
                     self.touched.insert(generation.source);
                 }
@@ -402,7 +411,10 @@ impl Tracker {
                 self.touched.insert(source_id);
                 false
             });
-            let keep = !source.generations.is_empty() || is_busy(source_id, None) || self.fs.stat(&source.path).is_ok();
+            let is_vacant =
+                source.generations.is_empty() && !is_busy(source_id, None) && self.fs.stat(&source.path).is_err();
+            source.vacant_since = is_vacant.then(|| source.vacant_since.unwrap_or(now.tick));
+            let keep = source.vacant_since.is_none_or(|since| now.tick < since + VACANCY_GRACE);
             if !keep {
                 self.live_paths.retain(|_, path| *path != source.path);
                 self.touched.insert(source_id);
@@ -415,7 +427,7 @@ impl Tracker {
         let id = SourceId { input: self.options.patterns[pattern].input, serial: self.source_serial };
         self.source_serial += 1;
         self.live_paths.insert(path.clone(), path.clone());
-        self.sources.insert(id, Source { path, target: None, generations: Vec::new() });
+        self.sources.insert(id, Source { path, target: None, generations: Vec::new(), vacant_since: None });
         self.touched.insert(id);
         id
     }

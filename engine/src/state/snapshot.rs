@@ -14,8 +14,8 @@ const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
-    /// When the directories were last looked at.
-    pub(crate) scanned_at: i64,
+    /// When this state was begun. What was rotated away before then is not read.
+    pub(crate) history_before: i64,
     /// Stands for the options that decide where records end. Delivered ranges hold only while it is the same.
     pub(crate) framing: u32,
     /// The outputs that have used this state. For them, a file with no progress is new.

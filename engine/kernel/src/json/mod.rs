@@ -30,7 +30,13 @@ pub struct Scanner {
 
 impl Scanner {
     pub fn new(backend: Backend) -> Self {
-        Self { index: Index::new(backend), previous_end: 0, lookahead: 0, prediction: predict::Prediction::default(), as_predicted: false }
+        Self {
+            index: Index::new(backend),
+            previous_end: 0,
+            lookahead: 0,
+            prediction: predict::Prediction::default(),
+            as_predicted: false,
+        }
     }
 
     /// Must be called when records are added to the buffer or changed.

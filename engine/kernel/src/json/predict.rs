@@ -55,7 +55,8 @@ impl Prediction {
         while let Some(field) = tape.get(index) {
             let quote = u32::from(field.kind == Kind::Text);
             let len = field.value.start - quote - at;
-            let ignored = LEAD_BYTES.checked_sub(len as usize).and_then(|from| load(ZEROS_THEN_ONES.as_flattened(), from));
+            let ignored =
+                LEAD_BYTES.checked_sub(len as usize).and_then(|from| load(ZEROS_THEN_ONES.as_flattened(), from));
             let Some((bytes, ignored)) = load(text, at as usize).zip(ignored) else { return };
             let key = Span { start: field.key.start - at, end: field.key.end - at };
             self.leads.push(Lead { bytes, ignored, len, key });

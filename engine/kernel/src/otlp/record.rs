@@ -26,7 +26,8 @@ const LIST_ITEM: u8 = 1;
 
 const STREAM_KEY: &[u8] = b"log.iostream";
 /// That attribute for each stream, already encoded.
-const STREAM_ATTRIBUTES: [[u8; 26]; 2] = [*b"\x32\x18\x0A\x0Clog.iostream\x12\x08\x0A\x06stdout", *b"\x32\x18\x0A\x0Clog.iostream\x12\x08\x0A\x06stderr"];
+const STREAM_ATTRIBUTES: [[u8; 26]; 2] =
+    [*b"\x32\x18\x0A\x0Clog.iostream\x12\x08\x0A\x06stdout", *b"\x32\x18\x0A\x0Clog.iostream\x12\x08\x0A\x06stderr"];
 
 /// The most that a short field takes, with what its copies overshoot by.
 const SHORT_FIELD: usize = 128;
@@ -56,7 +57,8 @@ pub fn record(out: &mut Buffer, row: &Row<'_>, observed: i64) {
         wire::bytes(out, RECORD_SEVERITY_TEXT, level.label().as_bytes());
     }
     if let Some(stream) = row.stream
-        && (row.fields.iter().all(|field| field.key.len() != STREAM_KEY.len()) || tape::member(row.text, row.fields, STREAM_KEY).is_none())
+        && (row.fields.iter().all(|field| field.key.len() != STREAM_KEY.len())
+            || tape::member(row.text, row.fields, STREAM_KEY).is_none())
     {
         out.extend(&STREAM_ATTRIBUTES[stream as usize]);
     }
@@ -70,7 +72,10 @@ fn short_fields(out: &mut Buffer, row: &Row<'_>, fields: &[Field], has_severity_
     let (room, text) = (out.spare(SHORT_FIELD * fields.len().min(32)), row.text.padded());
     let (mut written, mut count) = (0, 0);
     for field in fields {
-        let Some(window) = room.get_mut(written..written + SHORT_FIELD + PADDING).and_then(<[u8]>::first_chunk_mut) else { break };
+        let Some(window) = room.get_mut(written..written + SHORT_FIELD + PADDING).and_then(<[u8]>::first_chunk_mut)
+        else {
+            break;
+        };
         let len = match field.role {
             _ if field.descendants > 0 => None,
             Role::Attribute => short_pair(window, text, field),
@@ -135,7 +140,9 @@ fn short_pair(out: &mut [u8; SHORT_FIELD], text: &[u8], field: &Field) -> Option
         return None;
     };
     let pair_len = 4 + key_len + value_len;
-    let head = u32::from_le_bytes([tag(RECORD_ATTRIBUTE, BYTES), 0, tag(PAIR_KEY, BYTES), 0]) | (pair_len as u32) << 8 | (key_len as u32) << 24;
+    let head = u32::from_le_bytes([tag(RECORD_ATTRIBUTE, BYTES), 0, tag(PAIR_KEY, BYTES), 0])
+        | (pair_len as u32) << 8
+        | (key_len as u32) << 24;
     out[..4].copy_from_slice(&head.to_le_bytes());
     out[4 + key_len..6 + key_len].copy_from_slice(&[tag(PAIR_VALUE, BYTES), value_len as u8]);
     Some(2 + pair_len)

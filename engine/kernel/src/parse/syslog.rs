@@ -71,8 +71,7 @@ impl Message<'_> {
     fn priority(&mut self) -> Option<usize> {
         let inside = self.peek().strip_prefix(b"<")?;
         let digits = &inside[..inside.iter().take(4).position(|&byte| byte == b'>')?];
-        let value =
-            number::integer(digits).filter(|_| !digits.is_empty() && digits.iter().all(u8::is_ascii_digit));
+        let value = number::integer(digits).filter(|_| !digits.is_empty() && digits.iter().all(u8::is_ascii_digit));
         let priority = value.filter(|&priority| priority <= 191)?;
         self.take(digits.len() + 2);
         Some(priority as usize)
