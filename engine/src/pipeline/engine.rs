@@ -25,6 +25,7 @@ use crate::source::tracker::{Tracker, Tracking};
 use crate::state::rejected::RejectedStore;
 use crate::state::store::{StateDirectory, Store};
 use crossbeam_channel::{Receiver, Sender, bounded, select};
+use rustix::fs::FileType;
 use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -317,6 +318,12 @@ impl Stages {
             None => (self.plan.pipeline.inputs.len() > 1).then(|| "stdin".to_owned()),
         };
         let origin = Arc::new(Origin::new(path.clone(), label, u64::MAX - u64::from(source.input)));
+        if path.is_none()
+            && rustix::fs::fstat(std::io::stdin()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file())
+        {
+            // This run will end by itself, but an output that is down would keep it from getting there.
+            self.plan.outputs.iter().for_each(|output| output.control.limit_patience(self.plan.settings.retry_for));
+        }
         let block_size = self.plan.outputs.iter().map(|output| output.job_memory / 4).min().unwrap_or(0);
         let reader = StreamReader { source, path, block_size, stopped: stopped.clone(), mailbox: self.mailbox.clone() };
         self.spawner.spawn(format!("reader-{}", source.input), move || reader.run())?;

@@ -54,7 +54,7 @@ pub(super) fn records_as_json(request: &[u8]) -> impl Iterator<Item = Value> {
     otlp::records(request).map(|(resource, record)| {
         let hex = |id: &[u8]| id.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into();
         let known = fields(record).filter_map(|field| match field {
-            (1, Wire::Number(time)) => Some(("timestamp", timestamp(time as i64).to_string().into())),
+            (1, Wire::Number(time @ 1..)) => Some(("timestamp", timestamp(time as i64).to_string().into())),
             (3, Wire::Bytes(level)) => Some(("level", text(level))),
             (5, Wire::Bytes(body)) => Some(("body", any_value(body))),
             (9, Wire::Bytes(id)) => Some(("trace_id", hex(id))),

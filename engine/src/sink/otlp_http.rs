@@ -3,6 +3,7 @@
 use super::delivery::Verdict;
 use crate::Error;
 use crate::description::Compression;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use lograil_kernel::otlp::wire::{Value, fields, repeated};
 use std::io::Read;
 use std::time::Duration;
@@ -53,7 +54,11 @@ impl OtlpHttp {
         let in_url = credentials.into_iter().chain(uri.query()).flat_map(|part| part.split([':', '&']));
         let in_url = in_url.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
         let in_headers = user_headers.iter().flat_map(|(_, value)| value.split_whitespace());
-        let secrets = in_url.chain(in_headers).filter(|secret| secret.len() >= 4).map(str::to_owned).collect();
+        let basic = credentials.map(|credentials| BASE64_STANDARD_NO_PAD.encode(credentials));
+        let secrets = basic
+            .into_iter()
+            .chain(in_url.chain(in_headers).filter(|secret| secret.len() >= 4).map(str::to_owned))
+            .collect();
         let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
             // Credentials must not follow a redirect.

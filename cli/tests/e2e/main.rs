@@ -1,0 +1,16 @@
+//! The real binary, with real files, sockets, terminals and signals.
+
+mod checkpoints;
+mod command_line;
+mod discovery;
+mod extraction;
+mod failing_outputs;
+mod filtering;
+mod following;
+mod formats;
+mod layouts;
+mod otlp;
+mod reassembly;
+mod rotation;
+mod support;
+mod times;

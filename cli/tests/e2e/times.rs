@@ -1,0 +1,134 @@
+use crate::support::receiver::Receiver;
+use crate::support::{Scratch, piped};
+use jiff::{SignedDuration, Timestamp};
+use lograil_bench::workload::time_of;
+
+/// Each record's time and severity number, as OTLP gets them from a file last written in March 2026.
+fn times_and_levels(lines: &[&str], flags: &str) -> Vec<(String, i32)> {
+    let (scratch, receiver) = (Scratch::new(), Receiver::new());
+    scratch.write("a.log", lines.join("\n") + "\n");
+    scratch.shell(&format!("touch -d 2026-03-10 a.log; lograil --no-follow a.log {flags} {}", receiver.flag()));
+    let time = |nanoseconds: u64| Timestamp::from_nanosecond(nanoseconds.into()).unwrap().to_string();
+    receiver
+        .records()
+        .iter()
+        .map(|received| (time(received.record.time_unix_nano), received.record.severity_number))
+        .collect()
+}
+
+#[test]
+fn times_and_levels_are_found_in_the_common_formats() {
+    let cases = [
+        ("2026-03-01T10:00:01.5+02:00 WARN text", "08:00:01.5", 13),
+        ("2026-03-01 10:00:02,250 - app.db - CRITICAL - python", "09:00:02.25", 21),
+        ("2026-03-01 10:00:03.000 [main] DEBUG c.e.App - log4j", "09:00:03", 5),
+        ("2026-03-01 10:00:04 +0000 UTC an error in a sentence", "10:00:04", 0),
+        ("2026/03/01 10:00:05 Go's log", "09:00:05", 0),
+        ("2026/03/01 10:00:06 [emerg] 1#1: nginx", "09:00:06", 21),
+        (r#"::1 - - [01/Mar/2026:10:00:07 -0600] "GET /ERROR HTTP/1.1" 200 1"#, "16:00:07", 0),
+        ("[Sun Mar 01 10:00:08.000001 2026] [core:error] [pid 1] Apache", "09:00:08.000001", 17),
+        ("Mar  1 10:00:09 box app[1]: <warn> syslog", "09:00:09", 13),
+        ("E0301 10:00:10.000000       1 main.go:1] klog", "09:00:10", 17),
+        ("03-01 10:00:11.100  123  456 W Tag: logcat", "09:00:11.1", 13),
+        ("03-01 10:00:12.000 V/Tag( 123): logcat", "09:00:12", 1),
+        ("01 Mar 2026 10:00:13,000 INFO log4j", "09:00:13", 9),
+        ("[ERROR] 2026-03-01T10:00:14Z level first", "10:00:14", 17),
+        ("1772359215.5 epoch", "10:00:15.5", 0),
+        ("WARNING:root:no time of its own", "10:00:15.5", 13),
+        ("    at 2020-01-01T00:00:00Z [2020-01-01 00:00:00] indented", "10:00:15.5", 0),
+        (r#"{"time":1772359216000,"level":50}"#, "10:00:16", 17),
+        (r#"{"ts":1772359217000001,"log":{"level":"trace"}}"#, "10:00:17.000001", 1),
+        (r#"{"@timestamp":"1772359218000000001","lvl":"panic"}"#, "10:00:18.000000001", 21),
+        (r#"{"ts":1.7723592195e9,"timestamp":null}"#, "10:00:19.5", 0),
+        (r#"time="2026-03-01 10:00:20" level=warning"#, "09:00:20", 13),
+    ];
+    let found = times_and_levels(&cases.map(|(line, ..)| line), "--tz +01:00");
+    assert_eq!(found, cases.map(|(_, time, level)| (format!("2026-03-01T{time}Z"), level)));
+}
+
+#[test]
+fn a_missing_year_comes_from_the_file_and_a_format_can_be_given() {
+    let time = |line: &str, flags: &str| times_and_levels(&[line], flags).remove(0).0;
+    assert_eq!(time("Dec 31 23:59:59 box app: last year", ""), "2025-12-31T23:59:59Z");
+    assert_eq!(
+        time("pid 7 01.03.2026 10:00 text", "--time-format '%d.%m.%Y %H:%M' --tz -05:00"),
+        "2026-03-01T15:00:00Z"
+    );
+    assert_eq!(time(r#"{"time":"03/01 10h"}"#, "--time-format '%m/%d %Hh'"), "2026-03-01T10:00:00Z");
+}
+
+#[test]
+fn the_window_includes_its_start_excludes_its_end_and_compares_instants() {
+    let input = "2026-01-01T09:59:59Z a\n2026-01-01T04:00:00-06:00 b\n  detail\n2026-01-01 12:30:00 c\n2026-01-01T11:00:00+0000 d\n";
+    for window in
+        ["--since 2026-01-01T10:00:00Z --until '2026-01-01 13:00'", "--since '2026/01/01 12:00:00' --until 1767265200"]
+    {
+        let shown = piped(input, &format!("lograil --tz +02:00 {window}"));
+        assert_eq!(shown.success(), "2026-01-01T04:00:00-06:00 b\n  detail\n2026-01-01 12:30:00 c\n");
+    }
+    assert_eq!(piped(input, "lograil --since 2026-01-01 --until 2026-01-02 -m detail").success(), "  detail\n");
+    let untimed = piped("no time\n", "lograil --since 1h");
+    untimed.ends_with(0, "no time before them");
+    assert_eq!(untimed.stdout, "no time\n");
+}
+
+#[test]
+fn following_starts_at_the_windows_start_and_ends_once_it_has_passed() {
+    let (scratch, now) = (Scratch::new(), Timestamp::now());
+    let recent = format!("{} recent\n", now - SignedDuration::from_mins(80)).repeat(20);
+    scratch.write("a.log", format!("{} old\n{recent}", now - SignedDuration::from_mins(100)));
+    assert_eq!(
+        scratch.shell(&format!("lograil a.log -o raw --since 1h30m --until {}", now + SignedDuration::from_secs(1))),
+        recent
+    );
+    assert_eq!(scratch.shell("lograil a.log -o raw --since 1h30m --until 10m"), recent);
+}
+
+#[test]
+fn a_large_file_is_bisected_if_it_is_in_order_and_gives_the_same_answer_if_not() {
+    let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(1));
+    let record = |second: u64| format!("{} {}\n\tcontinued\n", time_of(second * 1000), "x".repeat(400));
+    let jittered: Vec<u64> = (0..60_000).map(|second| second + random.u64(..20)).collect();
+    let two_runs: Vec<u64> = (0..30_000).chain(10_000..40_000).collect();
+    for (seconds, is_ordered) in [(jittered, true), (two_runs, false)] {
+        scratch.write("a.log", seconds.iter().copied().map(record).collect::<String>());
+        for window in [0..100, 20_000..20_100, 59_950..70_000] {
+            let expected: String =
+                seconds.iter().copied().filter(|second| window.contains(second)).map(record).collect();
+            for flag in ["", "--no-bisect"] {
+                let (since, until) = (time_of(window.start * 1000), time_of(window.end * 1000));
+                let ended = scratch
+                    .run(&format!("lograil --no-follow a.log -o raw --stats --since {since} --until {until} {flag}"));
+                assert!(ended.success() == expected, "{window:?} {flag}");
+                assert_eq!(ended.stat("bytes_read") < 4 << 20, is_ordered && flag.is_empty());
+            }
+        }
+    }
+}
+
+#[test]
+fn sorting_is_exact_even_past_the_memory_budget() {
+    let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(1));
+    let mut milliseconds: Vec<u64> = (0..30_000).collect();
+    random.shuffle(&mut milliseconds[..10_000]);
+    let record = |millisecond: u64| {
+        let offset = jiff::tz::offset(if millisecond.is_multiple_of(5) { -6 } else { 0 });
+        format!("{} text\n  detail {millisecond}\n", time_of(millisecond).display_with_offset(offset))
+    };
+    for file in 0..3 {
+        let own = milliseconds.iter().copied().filter(|millisecond| millisecond % 3 == file);
+        scratch.write(&format!("{file}.log"), own.map(record).collect::<String>());
+    }
+    let expected: String = (0..30_000).map(record).collect();
+    for memory in ["256KiB", "64MiB"] {
+        assert!(scratch.shell(&format!("lograil --no-follow '*.log' --sort -o raw --memory {memory}")) == expected);
+    }
+
+    let running = scratch.start("lograil '*.log' --sort -o raw --from-start --memory 256KiB");
+    running.shows(&expected);
+    running.unaware_of(|| {
+        scratch.append("0.log", record(30_001));
+        scratch.append("1.log", record(30_000));
+    });
+    running.shows(&(0..30_002).map(record).collect::<String>());
+}
