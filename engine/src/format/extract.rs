@@ -184,7 +184,7 @@ fn typed(text: &mut Buffer, value: Span, cast: Cast) -> (Span, Kind) {
         (Cast::Float, Some(_), ..) => return (value, Kind::Decimal),
         (Cast::Int, _, Ok(integer), _) => (Kind::Integer, write!(text, "{integer}")),
         (Cast::Int, .., Some(decimal)) => (Kind::Integer, write!(text, "{:.0}", decimal.trunc() + 0.0)),
-        (_, .., Some(decimal)) => (Kind::Decimal, write!(text, "{decimal:?}")),
+        (.., Some(decimal)) => (Kind::Decimal, write!(text, "{decimal:?}")),
         _ => return (value, Kind::Text),
     };
     written.map_or((value, Kind::Text), |()| (Span::new(start, text.len()), kind))

@@ -14,7 +14,7 @@ pub(super) struct Receiver {
     /// The records whose acknowledgement the agent has had, or has restored from a checkpoint.
     acknowledged: BTreeSet<usize>,
     /// What had been acknowledged when each snapshot was taken.
-    snapshots: Vec<(Snapshot, BTreeSet<usize>)>,
+    snapshots: Vec<(Vec<u8>, BTreeSet<usize>)>,
     pub(super) received: u64,
     pub(super) repeats: u64,
 }
@@ -55,12 +55,13 @@ impl Receiver {
     }
 
     pub(super) fn note_snapshot(&mut self, snapshot: &Snapshot) {
-        self.snapshots.push((snapshot.clone(), self.acknowledged.clone()));
+        self.snapshots.push((snapshot.encode(), self.acknowledged.clone()));
     }
 
     /// A restart may repeat exactly what was acknowledged after its checkpoint was taken.
     pub(super) fn note_restart(&mut self, restored: Option<&Snapshot>) {
-        let taken = self.snapshots.iter().rfind(|(snapshot, _)| Some(snapshot) == restored);
+        let restored = restored.map(Snapshot::encode);
+        let taken = self.snapshots.iter().rfind(|(snapshot, _)| Some(snapshot) == restored.as_ref());
         assert_eq!(taken.is_some(), restored.is_some(), "a checkpoint was read back changed");
         self.acknowledged = taken.map(|(_, acknowledged)| acknowledged.clone()).unwrap_or_default();
     }

@@ -66,7 +66,8 @@ impl SharedWorld {
             compresses: [None, Some(2), Some(if copy_truncate { 1 } else { 2 })][random.usize(..3)],
             keeps: [3, 100][random.usize(..2)],
             is_container: !copy_truncate && random.bool(),
-            has_banner: random.u8(..4) == 0,
+            // A short copy that holds little but a banner can't be told from another generation, and is read again.
+            has_banner: !copy_truncate && random.bool(),
             race_odds,
             is_paused: true,
             glob: [None, Some("*.log"), Some("a.log*")][random.usize(..3)],
@@ -174,7 +175,7 @@ impl World {
         trace(format_args!("write {text}"));
         self.records += 1;
         let (start, rest) = text.split_at(self.random.usize(1..text.len()));
-        let head = format!("2026-01-01T00:00:00Z {}", ["stdout", "stderr"][self.random.usize(..2)]);
+        let head = format!("2026-01-01T00:00:00.{:04}Z {}", self.records, ["stdout", "stderr"][self.random.usize(..2)]);
         let is_split = self.random.u8(..4) == 0;
         self.unwritten = match (self.is_container, is_split && !self.copy_truncate) {
             (false, false) => [(format!("{text}\n"), true)].into(),

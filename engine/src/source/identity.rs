@@ -71,6 +71,14 @@ impl Fingerprint {
         (fingerprint, result)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub(crate) fn has_rungs_of(&self, other: &Self) -> bool {
+        self.rungs.starts_with(&other.rungs)
+    }
+
     /// Whether both have text, and it is alike as far as their rungs can show.
     pub(crate) fn resembles(&self, other: &Self) -> bool {
         self.len > 0 && other.len > 0 && self.rungs.iter().zip(&other.rungs).all(|(one, other)| one == other)

@@ -16,6 +16,7 @@ use crate::notice::Notice;
 use lograil_kernel::ledger::GenerationId;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -235,11 +236,18 @@ impl Tracker {
             self.report_trouble(newcomer.sighting.path.clone(), error);
             return None;
         }
-        self.troubled.remove(&newcomer.sighting.path);
         if newcomer.content.incomplete && self.options.follow && (now.wall - meta.modified).abs() < FINISHED_AFTER {
             self.request_scan(now.tick + RECHECK);
             return None;
         }
+        if newcomer.content.incomplete && newcomer.content.fingerprint.is_empty() && newcomer.sighting.age.is_some() {
+            self.report_trouble(
+                newcomer.sighting.path.clone(),
+                io::Error::other("its first block can't be decompressed"),
+            );
+            return None;
+        }
+        self.troubled.remove(&newcomer.sighting.path);
         (newcomer.sighting.age.is_none() || newcomer.content.marks.size > 0).then_some(file)
     }
 
@@ -329,14 +337,21 @@ impl Tracker {
         originals.max_by_key(|known| known.observed).map(|known| known.id)
     }
 
-    /// The lost generation that a newcomer holds the start of. copytruncate leaves such a copy: it lacks
-    /// the last writes, and is no newer than they are.
+    /// The lost generation that a newcomer holds the start of. A copy lacks what was written after it was made,
+    /// if the original was then truncated or deleted, and is no newer than those writes.
     fn find_longer_original(&self, newcomer: &Newcomer<'_>, family: &[GenerationId]) -> Option<GenerationId> {
-        let mut alike = self.lost_and_alike(newcomer, family).filter(|known| !known.is_gone());
-        let found = alike.find(|known| {
-            newcomer.content.is_shorter_than(&known.content) && newcomer.modified <= known.modified + COPY_SLACK
-        });
-        found.map(|known| known.id)
+        let content = &newcomer.content;
+        let found = self.lost_and_alike(newcomer, family).find(|known| {
+            let was_destroyed = known.file == FileId::default() || known.sealed;
+            was_destroyed
+                && !known.is_gone()
+                && content.is_shorter_than(&known.content)
+                && newcomer.modified <= known.modified + COPY_SLACK
+        })?;
+        // Only the rungs can be compared. If another generation starts with those bytes too, they prove nothing.
+        let mut others =
+            family.iter().filter(|&&id| id != found.id).map(|id| &self.generations[id].content.fingerprint);
+        (!others.any(|other| other.has_rungs_of(&content.fingerprint))).then_some(found.id)
     }
 
     /// Whether a newcomer only repeats the start of a generation that is still there, or might.

@@ -56,7 +56,8 @@ pub fn cri(text: &[u8], line: Span) -> Option<Part> {
 
 /// Whether a line that is no whole wrapper starts like one.
 pub fn is_torn(line: &[u8]) -> bool {
-    line.starts_with(DOCKER_START) || cri_stamp_len(line).is_some_and(|len| line[len..].starts_with(b" std"))
+    (line.starts_with(DOCKER_START) && !line.ends_with(b"}"))
+        || cri_stamp_len(line).is_some_and(|len| line[len..].starts_with(b" std"))
 }
 
 const DOCKER_START: &[u8] = b"{\"log\":";
