@@ -2,7 +2,7 @@
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use lograil_bench::workload::Workload;
-use lograil_engine::internals::{ColumnBuilder, Storage};
+use lograil_engine::internals::ColumnBuilder;
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::{Backend, Index};
 use lograil_kernel::json::{self, Scanner};
@@ -68,13 +68,19 @@ fn stages(criterion: &mut Criterion) {
 
         chunk.scan(|_, fields| tapes.push(fields.to_vec()));
         let shared = arrow_buffer::Buffer::from(&chunk.text[..]);
-        let mut builder = ColumnBuilder::new(["message", "status", "duration_ms"].map(|key| vec![key.to_owned()]));
-        for storage in [Storage::Shared, Storage::Detached] {
-            group.bench_function(format!("build/{storage:?}"), |bench| {
+        let mut builder = ColumnBuilder::of_keys(&["message", "status", "duration_ms"]);
+        for (name, build) in [
+            ("build/shared", ColumnBuilder::shared as fn(&ColumnBuilder, usize, &_) -> _),
+            ("build/detached", ColumnBuilder::detached),
+        ] {
+            group.bench_function(name, |bench| {
                 bench.iter(|| {
                     builder.clear();
-                    tapes.iter().for_each(|fields| builder.push(&chunk.text, fields));
-                    (builder.texts(0, &shared, storage), builder.integers(1, &shared), builder.floats(2, &shared))
+                    tapes
+                        .iter()
+                        .zip(&chunk.lines)
+                        .for_each(|(fields, line)| builder.push(&mut chunk.text, *line, fields));
+                    [0, 1, 2].map(|column| build(&builder, column, &shared))
                 });
             });
         }

@@ -59,8 +59,8 @@ fn set<T>(place: &mut T, value: Result<impl Into<T>, String>) -> Outcome {
     value.map(|value| *place = value.into())
 }
 
-fn add(list: &mut Vec<String>, text: &str) -> Outcome {
-    list.push(text.to_owned());
+fn add<T: From<String>>(list: &mut Vec<T>, text: &str) -> Outcome {
+    list.push(text.to_owned().into());
     Ok(())
 }
 
@@ -103,7 +103,25 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("no-bisect", Nothing(|o| o.pipeline.bisect = false),
         "Read all of a large file for --since or --until, even if it looks to be in time order."),
     flag("sort", Nothing(|o| o.pipeline.sort = true),
-        "Merge the sources by time. When following, records wait 250 ms for earlier ones."),
+        "Merge the sources by time. When following, records wait 250 ms for earlier ones.")
+        .sets("sort"),
+
+    flag("where", Text("EXPR", |o, text| add(&mut o.pipeline.conditions, text)),
+        "Keep records for which this SQL condition holds. Given more than once, all must.")
+        .sets("conditions").opens("SQL"),
+    flag("sql", Text("QUERY", |o, text| match o.pipeline.sql.replace(text.to_owned()) {
+        None => Ok(()),
+        Some(_) => Err("give one query; WITH can chain several".to_owned()),
+    }), "Run this SELECT on the table logs, which holds the records that pass the other filters.")
+        .sets("sql"),
+    flag("table", Text("NAME=FILE", |o, text| values::table(text).map(|table| o.pipeline.tables.push(table))),
+        "A CSV or JSON-lines file for the query to join. It is read again when it changes. Repeatable.")
+        .sets("tables"),
+    flag("geo", Text("FILE", |o, text| add(&mut o.pipeline.geo, text)),
+        "An MMDB file for geo_lookup. Repeatable, as for cities and ASNs.")
+        .sets("geo"),
+    flag("lateness", Text("DURATION", |o, text| set(&mut o.pipeline.lateness, values::duration(text))),
+        "When following, how long after its end a time window still takes records. Default: 5s."),
 
     flag("no-follow", Nothing(|o| o.pipeline.follow = false),
         "Read from the start to the end, and exit.")
@@ -129,11 +147,11 @@ pub(crate) const FLAGS: &[Flag] = &[
          than once, the first that matches wins.")
         .short('e').sets("extracts"),
 
-    flag("output", OneOf("LAYOUT", &["stream", "table", "pretty", "raw", "json", "csv"], |o, choice| {
+    flag("output", OneOf("LAYOUT", &["stream", "table", "pretty", "raw", "json", "csv", "arrow", "parquet"], |o, choice| {
         use Layout::*;
-        o.layout = Some([Stream, Table, Pretty, Raw, Json, Csv][choice]);
-    }), "How stdout shows records. Default: stream, which is 'label | text'; with -e, table.")
-        .short('o').opens("Showing"),
+        o.layout = Some([Stream, Table, Pretty, Raw, Json, Csv, Arrow, Parquet][choice]);
+    }), "How stdout shows records. Default: stream, which is 'label | text'; with -e or a select list, table.")
+        .short('o').sets("layout").opens("Showing"),
     flag("color", OneOf("WHEN", &["auto", "always", "never"], |o, choice| o.color = [None, Some(true), Some(false)][choice]),
         "The default, auto, uses colour on a terminal unless NO_COLOR is set."),
 
@@ -167,6 +185,8 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("max-record", Text("SIZE", |o, text| set(&mut o.settings.max_record, values::size::<usize>(text))),
         "Cut and mark longer records. Default: 4MiB.")
         .sets("max_record"),
+    flag("query-memory", Text("SIZE", |o, text| set(&mut o.settings.query_memory, values::size::<usize>(text))),
+        "Stop if a query must keep more than this, in groups, rows to sort or a table. Default: 512MiB."),
     flag("max-deleted", Text("SIZE", |o, text| set(&mut o.settings.max_deleted, values::size::<u64>(text))),
         "How much of deleted files to hold open for an output that lags. Default: 1GiB."),
     flag("max-rejected", Text("SIZE", |o, text| set(&mut o.settings.max_rejected, values::size::<u64>(text))),

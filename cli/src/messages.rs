@@ -1,6 +1,7 @@
 //! Everything that goes to stderr.
 
 use crate::flags::FLAGS;
+use crate::values;
 use lograil_engine::{Error, Notice, Report};
 use std::io::{self, Write};
 use std::time::Duration;
@@ -24,13 +25,22 @@ pub(crate) fn notice(notice: &Notice) {
         Notice::NoCheckpoints => "; add --state-dir DIR to resume instead",
         Notice::NoTimes { .. } => " (--time-format can describe their times)",
         Notice::RejectedOverflow { .. } => " (--max-rejected raises the cap)",
+        Notice::Late { .. } => " (--lateness waits longer, and --no-follow takes them all)",
+        Notice::UnknownName { name, keys, .. } => &match values::nearest(name, keys.iter().map(String::as_str)) {
+            Some(near) => format!("; did you mean {near}?"),
+            None => "; if it is meant as text, put it in single quotes".to_owned(),
+        },
         _ => "",
     };
     say(&harmless(&format!("{notice}{hint}")));
 }
 
 pub(crate) fn error(error: &Error) {
-    let Error::Invalid { setting, reason } = error else { return say(&error.to_string()) };
+    let (setting, reason) = match error {
+        Error::Invalid { setting, reason } => (setting, reason),
+        Error::QueryMemory { .. } => return say(&format!("{error}; --query-memory raises that")),
+        _ => return say(&error.to_string()),
+    };
     match FLAGS.iter().find(|flag| flag.setting == *setting) {
         Some(flag) => say(&format!("--{}: {reason}", flag.long)),
         None if *setting == "simd" => say(&format!("LOGRAIL_SIMD: {reason}")),
@@ -42,7 +52,10 @@ pub(crate) fn stats(report: &Report, elapsed: Duration) {
     for output in &report.outputs {
         let counts = [
             ("read", output.read),
+            ("made", output.made),
             ("filtered", output.filtered),
+            ("aggregated", output.aggregated),
+            ("late", output.late),
             ("delivered", output.delivered),
             ("rejected", output.rejected),
             ("undelivered", output.undelivered),

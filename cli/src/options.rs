@@ -155,9 +155,9 @@ impl Options {
         match outputs.iter_mut().find(|output| output.target == Target::Stdout) {
             Some(stdout) => {
                 (stdout.layout, stdout.color) = (self.layout, self.color.unwrap_or(false));
+                let known = |cells: u16, usual| if cells == 0 { usual } else { cells.into() };
                 let size = rustix::termios::tcgetwinsize(io::stdout()).ok();
-                stdout.terminal =
-                    size.map(|size| Terminal::new(if size.ws_col == 0 { 80 } else { size.ws_col.into() }));
+                stdout.terminal = size.map(|size| Terminal::new(known(size.ws_col, 80), known(size.ws_row, 24)));
             }
             None if self.layout.is_some() => return Err("--output: it shapes stdout, so add --to stdout".to_owned()),
             None => {}

@@ -4,6 +4,7 @@ use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use lograil_engine::{Pinning, Target};
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
@@ -77,6 +78,13 @@ pub(crate) fn target(text: &str) -> Result<Target, String> {
         }
         _ => Err(format!("the output's kind is missing; {KINDS}")),
     }
+}
+
+pub(crate) fn table(text: &str) -> Result<(String, PathBuf), String> {
+    let parts = text.split_once('=').filter(|(name, path)| !name.is_empty() && !path.is_empty());
+    parts
+        .map(|(name, path)| (name.to_owned(), path.into()))
+        .ok_or_else(|| "write NAME=FILE, as in teams=teams.csv".to_owned())
 }
 
 /// `NAME=VALUE` or `NAME=@FILE`. The errors never quote the value.

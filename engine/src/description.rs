@@ -13,7 +13,7 @@ pub struct Pipeline {
     /// Keep reading as files grow. On by default.
     pub follow: bool,
     /// Where to start in a file that has no checkpoint. By default: its last 10 lines when following to
-    /// stdout with no time window, and otherwise its beginning.
+    /// stdout with no time window or aggregate, and otherwise its beginning.
     pub start: Option<Start>,
     /// Look for changes every 200 ms instead of waiting for file events.
     pub poll: bool,
@@ -42,6 +42,16 @@ pub struct Pipeline {
     pub context_after: usize,
     /// Merge the sources by time.
     pub sort: bool,
+    /// SQL conditions, all of which a record must meet.
+    pub conditions: Vec<String>,
+    /// A query over the table `logs`, which holds the records that pass everything else.
+    pub sql: Option<String>,
+    /// CSV or JSON-lines files for the query to join, each with its name.
+    pub tables: Vec<(String, PathBuf)>,
+    /// MMDB files for `geo_lookup`. The first that knows a part of the answer gives it.
+    pub geo: Vec<PathBuf>,
+    /// When following, how long after its end a window still takes records.
+    pub lateness: Duration,
     /// With none, records go to stdout.
     pub outputs: Vec<Output>,
     /// Where checkpoints and rejected records are kept.
@@ -69,6 +79,11 @@ impl Default for Pipeline {
             context_before: 0,
             context_after: 0,
             sort: false,
+            conditions: Vec::new(),
+            sql: None,
+            tables: Vec::new(),
+            geo: Vec::new(),
+            lateness: Duration::from_secs(5),
             outputs: Vec::new(),
             state_dir: None,
         }
@@ -115,7 +130,7 @@ pub enum Multiline {
 #[non_exhaustive]
 pub struct Output {
     pub target: Target,
-    /// For stdout. By default a table if there are patterns to extract, and otherwise a stream.
+    /// For stdout. By default a table if there are patterns to extract or a select list, and otherwise a stream.
     pub layout: Option<Layout>,
     /// For stdout.
     pub color: bool,
@@ -159,6 +174,9 @@ pub enum Layout {
     Raw,
     Json,
     Csv,
+    /// An Arrow IPC stream.
+    Arrow,
+    Parquet,
 }
 
 /// Control characters are made harmless on a terminal, and tables are cut to its width.
@@ -166,11 +184,12 @@ pub enum Layout {
 #[non_exhaustive]
 pub struct Terminal {
     pub columns: usize,
+    pub rows: usize,
 }
 
 impl Terminal {
-    pub fn new(columns: usize) -> Self {
-        Self { columns }
+    pub fn new(columns: usize, rows: usize) -> Self {
+        Self { columns, rows }
     }
 }
 
@@ -193,6 +212,8 @@ pub struct Settings {
     pub memory: Option<usize>,
     /// Longer records are cut.
     pub max_record: usize,
+    /// Bytes that a query may keep for each output: groups, rows to sort, and so on.
+    pub query_memory: usize,
     /// Bytes of deleted files to hold open for an output that lags.
     pub max_deleted: u64,
     /// Bytes of rejected records to keep.
@@ -212,6 +233,7 @@ impl Default for Settings {
             pinning: Pinning::Auto,
             memory: None,
             max_record: 4 << 20,
+            query_memory: 512 << 20,
             max_deleted: 1 << 30,
             max_rejected: 64 << 20,
             drain_timeout: Duration::from_secs(5),

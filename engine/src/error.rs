@@ -17,6 +17,8 @@ pub enum Error {
     State { path: PathBuf, source: io::Error },
     #[error("cannot {action}: {source}")]
     System { action: &'static str, source: io::Error },
+    #[error("the query needs more than its {limit} bytes of memory")]
+    QueryMemory { limit: usize },
     #[error("the thread {0} panicked")]
     Panicked(String),
 }
@@ -24,6 +26,11 @@ pub enum Error {
 impl Error {
     pub(crate) fn invalid(setting: &'static str, reason: impl ToString) -> Self {
         Self::Invalid { setting, reason: reason.to_string() }
+    }
+
+    #[cfg(not(feature = "sql"))]
+    pub(crate) fn left_out(setting: &'static str, feature: &str) -> Self {
+        Self::invalid(setting, format!("this build lacks the feature {feature:?}"))
     }
 
     pub(crate) fn system(action: &'static str) -> impl FnOnce(io::Error) -> Self {

@@ -21,7 +21,6 @@ mod filter;
 mod format;
 mod notice;
 mod pipeline;
-#[cfg(feature = "arrow")]
 mod query;
 mod report;
 #[cfg(test)]
@@ -40,7 +39,7 @@ pub use report::{OutputReport, Report};
 
 /// For lograil's own benchmarks. Not part of the API: anything here may change.
 #[doc(hidden)]
-#[cfg(feature = "arrow")]
+#[cfg(feature = "sql")]
 pub mod internals {
-    pub use crate::query::columns::{ColumnBuilder, Storage};
+    pub use crate::query::columns::ColumnBuilder;
 }

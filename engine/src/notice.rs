@@ -56,6 +56,16 @@ pub enum Notice {
     #[error("the rejected records in {} have reached their size cap; the oldest are being dropped", path.display())]
     #[non_exhaustive]
     RejectedOverflow { path: PathBuf },
+    /// `keys` are those of the first record.
+    #[error("no record has a field {name}")]
+    #[non_exhaustive]
+    UnknownName { name: String, keys: Vec<String> },
+    #[error("{reason}; keeping the table as it was")]
+    #[non_exhaustive]
+    TableKept { reason: String },
+    #[error("{} has records that came after their window had closed; they are counted and left out", path.display())]
+    #[non_exhaustive]
+    Late { path: PathBuf },
 }
 
 #[derive(Clone)]

@@ -14,14 +14,20 @@ pub struct Report {
 }
 
 /// Each output reads the sources for itself, and
-/// `read = filtered + delivered + rejected + undelivered`.
+/// `read + made = filtered + aggregated + late + delivered + rejected + undelivered`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct OutputReport {
     /// The kind and target, without credentials.
     pub name: String,
     pub read: u64,
+    /// Rows that a query made: an aggregate's results, and a join's repeats of a record.
+    pub made: u64,
     pub filtered: u64,
+    /// Rows that went into an aggregate.
+    pub aggregated: u64,
+    /// Rows whose window had closed.
+    pub late: u64,
     pub delivered: u64,
     pub rejected: u64,
     /// In flight; at the end of a run, never answered.
@@ -72,6 +78,9 @@ impl Flag {
 #[derive(Default)]
 pub(crate) struct Counters {
     pub(crate) read: Counter,
+    pub(crate) made: Counter,
+    pub(crate) aggregated: Counter,
+    pub(crate) late: Counter,
     pub(crate) passed: Counter,
     pub(crate) delivered: Counter,
     pub(crate) rejected: Counter,
@@ -88,10 +97,14 @@ impl Counters {
     pub(crate) fn report(&self, name: &str) -> OutputReport {
         let (delivered, rejected) = (self.delivered.get(), self.rejected.get());
         let (passed, read) = (self.passed.get(), self.read.get());
+        let (made, aggregated, late) = (self.made.get(), self.aggregated.get(), self.late.get());
         OutputReport {
             name: name.to_owned(),
+            made,
+            aggregated,
+            late,
             read,
-            filtered: read.saturating_sub(passed),
+            filtered: (read + made).saturating_sub(aggregated + late + passed),
             delivered,
             rejected,
             undelivered: passed.saturating_sub(delivered + rejected),

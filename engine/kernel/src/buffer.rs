@@ -49,6 +49,16 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// The storage with its padding, and the length of the contents.
+    pub fn into_parts(self) -> (Vec<u8>, usize) {
+        (self.storage, self.len)
+    }
+
+    /// The reverse of [`Self::into_parts`].
+    pub fn from_parts(storage: Vec<u8>, len: usize) -> Self {
+        Self { storage, len }
+    }
+
     pub fn capacity(&self) -> usize {
         self.storage.len()
     }

@@ -9,11 +9,11 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 /// The unique id of one incarnation of a file's contents.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GenerationId(pub u64);
 
 /// Where a record that is not yet complete has its first byte in a generation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Hold {
     pub generation: GenerationId,
     pub offset: u64,

@@ -34,6 +34,10 @@ impl Level {
         })
     }
 
+    pub fn name(self) -> &'static str {
+        ["trace", "debug", "info", "warn", "error", "fatal"][self as usize]
+    }
+
     /// The one-letter levels of klog and logcat.
     pub fn from_letter(letter: u8) -> Option<Self> {
         Some(match letter {

@@ -82,6 +82,12 @@ pub enum Stream {
     Stderr,
 }
 
+impl Stream {
+    pub fn name(self) -> &'static str {
+        ["stdout", "stderr"][self as usize]
+    }
+}
+
 /// One parsed record, as encoders see it.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {

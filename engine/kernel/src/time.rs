@@ -124,7 +124,8 @@ pub fn epoch(text: &[u8]) -> Option<i64> {
     value.checked_mul(unit)?.checked_add(fraction * unit / SECOND)
 }
 
-fn epoch_unit(value: i64) -> Option<i64> {
+/// The nanoseconds in a unit of an epoch number, judged by its magnitude.
+pub fn epoch_unit(value: i64) -> Option<i64> {
     match value {
         ..100_000_000 => None,
         100_000_000..100_000_000_000 => Some(SECOND),

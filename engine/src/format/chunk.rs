@@ -1,17 +1,33 @@
 //! A scanner's piece of a source, and the records in it.
 
 use lograil_kernel::buffer::{Buffer, Span};
+use lograil_kernel::ledger::Hold;
+use lograil_kernel::level::Level;
 use lograil_kernel::tape::Stream;
 
 /// Room before the bytes that are read, for the start of a line that the previous chunk left unfinished.
 pub(super) const HEADROOM: usize = 4096;
 const PAGE: usize = 4096;
 
+/// Tells a row from every other, and is the same each time its file is read. Only set for outputs that need it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Place {
+    /// Its generation is 0 if the row is not one file record's.
+    pub(crate) start: Hold,
+    /// A joined record may be sent in part when its time is up, and whole when it is read again.
+    pub(crate) len: u32,
+    /// Among the rows that a query made of one record.
+    pub(crate) ordinal: u32,
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Record {
     pub(crate) text: Span,
     /// The time to use if the text has none: the container runtime's, or an earlier record's.
     pub(crate) time: Option<i64>,
+    /// The level to use if the text has none: that of the record which a query made this one from.
+    pub(crate) level: Option<Level>,
+    pub(crate) place: Place,
     pub(crate) stream: Option<Stream>,
     pub(crate) truncated: bool,
     /// It starts like a container wrapper and is none.

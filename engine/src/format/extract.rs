@@ -1,7 +1,6 @@
 //! Fields from the named groups of regexes.
 
 use super::grok::{Cast, Expansion};
-use crate::Error;
 use crate::filter::syntax;
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::number;
@@ -76,13 +75,13 @@ pub(crate) struct Extractor {
 }
 
 impl Extractor {
-    pub(crate) fn new(patterns: &[String], ignore_case: bool) -> Result<Option<Self>, Error> {
+    pub(crate) fn new(patterns: &[String], ignore_case: bool) -> Result<Self, String> {
         let mut extractor = Self { patterns: Vec::new(), columns: Vec::new(), cells: Vec::new() };
         for pattern in patterns {
-            extractor.add(pattern, ignore_case).map_err(|reason| Error::invalid("extracts", reason))?;
+            extractor.add(pattern, ignore_case)?;
         }
         extractor.cells = vec![None; extractor.columns.len()];
-        Ok((!patterns.is_empty()).then_some(extractor))
+        Ok(extractor)
     }
 
     fn add(&mut self, pattern: &str, ignore_case: bool) -> Result<(), String> {
@@ -127,7 +126,7 @@ impl Extractor {
 
     /// Fills the cells from the first pattern that matches.
     #[inline(never)]
-    pub(super) fn extract(&mut self, text: &mut Buffer, record: Span) -> bool {
+    pub(crate) fn extract(&mut self, text: &mut Buffer, record: Span) -> bool {
         self.cells.fill(None);
         let is_ascii = text.at(record).is_ascii();
         for pattern in &mut self.patterns {
@@ -147,7 +146,7 @@ impl Extractor {
     }
 
     /// Adds the cells to a record's fields. Each replaces a field of the same name.
-    pub(super) fn add_fields(&self, text: &mut Buffer, fields: &mut Vec<Field>) {
+    pub(crate) fn add_fields(&self, text: &mut Buffer, fields: &mut Vec<Field>) {
         let own = fields.len();
         for (name, cell) in self.columns.iter().zip(&self.cells) {
             let Some((value, kind)) = *cell else { continue };

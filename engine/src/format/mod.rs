@@ -7,3 +7,4 @@ mod grok;
 mod joiner;
 pub(crate) mod parser;
 pub(crate) mod times;
+pub(crate) mod walk;

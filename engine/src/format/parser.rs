@@ -47,18 +47,45 @@ pub(crate) struct Parser {
     pub(crate) tape: Vec<Field>,
 }
 
-impl Parser {
-    pub(crate) fn new(format: Format, backend: Backend, extractor: Option<Extractor>, times: Times) -> Self {
-        Self {
-            format,
-            scanner: Scanner::new(backend),
+/// Makes parsers, since each thread needs its own.
+#[derive(Clone)]
+pub(crate) struct Recipe {
+    pub(crate) format: Format,
+    pub(crate) backend: Backend,
+    pub(crate) extractor: Option<Extractor>,
+    pub(crate) times: Times,
+}
+
+impl Recipe {
+    pub(crate) fn parser(&self) -> Parser {
+        Parser {
+            format: self.format,
+            scanner: Scanner::new(self.backend),
             shapes: Shapes::default(),
             utc: UtcReader::default(),
             levels: LevelReader::default(),
-            extractor,
-            times,
+            extractor: self.extractor.clone(),
+            times: self.times.clone(),
             tape: Vec::new(),
         }
+    }
+
+    /// For JSON that lograil wrote.
+    pub(crate) fn for_json(&self) -> Parser {
+        Parser { format: Format::Json, extractor: None, ..self.parser() }
+    }
+
+    pub(crate) fn extracted_names(&self) -> &[String] {
+        self.extractor.as_ref().map_or(&[], |extractor| &extractor.columns)
+    }
+}
+
+impl Parser {
+    /// Those of the last record.
+    pub(crate) fn keys(&self, text: &Buffer) -> Vec<String> {
+        tape::members(&self.tape)
+            .map(|member| String::from_utf8_lossy(text.at(member.field.key)).into_owned())
+            .collect()
     }
 
     /// Must be called when records are added to the chunk or changed.
@@ -176,7 +203,7 @@ impl Parser {
         let line = text.at(record.text);
         let stamp = (syntax == Format::Raw).then(|| self.times.of_line(line)).flatten();
         parsed.time = parsed.time.or(stamp.map(|(time, _)| time)).or(record.time);
-        parsed.level = parsed.level.or_else(|| match syntax {
+        parsed.level = parsed.level.or(record.level).or_else(|| match syntax {
             Format::Raw => plain::level(line, stamp.map_or(0, |(_, end)| end)),
             Format::Syslog => plain::level(text.at(tape::member(text, &self.tape, b"message")?.field.value), 0),
             _ => self.nested_level(text),

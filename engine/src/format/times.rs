@@ -30,18 +30,16 @@ impl Times {
                 Error::invalid("time_zone", format!("{name:?} is neither a known zone nor an offset like +02:00"))
             })?,
         };
-        if let Some(format) = custom_format {
-            let example = jiff::fmt::strtime::format(format, &Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC));
-            example
-                .and_then(|text| BrokenDownTime::parse(format, text))
-                .map_err(|error| Error::invalid("time_format", error))?;
-        }
-        Ok(Self {
-            zone,
-            custom_format: custom_format.map(str::to_owned),
-            last_minute: (i64::MIN, 0),
-            written: (0, 1970),
-        })
+        let times = Self { zone, custom_format: None, last_minute: (i64::MIN, 0), written: (0, 1970) };
+        let Some(format) = custom_format else { return Ok(times) };
+        times.with_format(format).map_err(|reason| Error::invalid("time_format", reason))
+    }
+
+    /// Tries this `strptime` format before the built-in ones.
+    pub(crate) fn with_format(self, format: &str) -> Result<Self, String> {
+        let example = jiff::fmt::strtime::format(format, &Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC));
+        example.and_then(|text| BrokenDownTime::parse(format, text)).map_err(|error| error.to_string())?;
+        Ok(Self { custom_format: Some(format.to_owned()), ..self })
     }
 
     /// Sets the time against which a missing year or date is chosen.

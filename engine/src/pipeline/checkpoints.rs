@@ -2,11 +2,13 @@
 
 use super::lane::SKIPPED;
 use super::lanes::Lanes;
+use super::plan::Plan;
 use crate::clock::{MILLISECOND, Now, Tick};
 use crate::source::tracker::Tracker;
 use crate::state::snapshot::{Snapshot, StoredProgress, StoredSource};
 use lograil_kernel::ledger::{GenerationId, Progress};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::atomic::Ordering::Relaxed;
 
 const SAVE_INTERVAL: i64 = 500 * MILLISECOND;
 
@@ -14,6 +16,7 @@ pub(super) struct Checkpoints {
     framing: u32,
     /// The outputs of earlier runs.
     known_outputs: BTreeSet<String>,
+    windows: BTreeMap<String, i64>,
     /// Stored progress that no lane has taken over.
     unclaimed: HashMap<GenerationId, BTreeMap<String, StoredProgress>>,
     /// Stored sources that this run's inputs don't cover.
@@ -27,8 +30,13 @@ pub(super) struct Checkpoints {
 }
 
 impl Checkpoints {
-    pub(super) fn restore(mut snapshot: Snapshot, framing: u32, tracker: &mut Tracker, now: Now) -> Self {
-        let mut unclaimed = HashMap::new();
+    pub(super) fn restore(mut snapshot: Snapshot, plan: &Plan, tracker: &mut Tracker, now: Now) -> Self {
+        let (framing, mut unclaimed) = (plan.framing_signature(), HashMap::new());
+        for output in &plan.outputs {
+            if let Some(delivered) = output.windows_key.as_ref().and_then(|key| snapshot.windows.get(key)) {
+                output.windows_delivered.store(*delivered, Relaxed);
+            }
+        }
         for generation in snapshot.sources.iter_mut().flat_map(|source| &mut source.generations) {
             if snapshot.framing != framing {
                 generation.progress.values_mut().for_each(|progress| progress.delivered.clear());
@@ -38,6 +46,7 @@ impl Checkpoints {
         Self {
             framing,
             known_outputs: snapshot.outputs,
+            windows: snapshot.windows,
             unclaimed,
             dormant: tracker.restore(snapshot.sources, now),
             dirty: true,
@@ -80,7 +89,16 @@ impl Checkpoints {
         });
         sources.extend(self.dormant.iter().cloned());
         let names = outputs.iter().map(|lanes| &lanes.output.name).chain(&self.known_outputs);
-        Snapshot { history_before: tracker.horizon, framing: self.framing, outputs: names.cloned().collect(), sources }
+        for Lanes { output, .. } in outputs {
+            self.windows.extend(output.windows_key.clone().map(|key| (key, output.windows_delivered.load(Relaxed))));
+        }
+        Snapshot {
+            history_before: tracker.horizon,
+            framing: self.framing,
+            outputs: names.cloned().collect(),
+            sources,
+            windows: self.windows.clone(),
+        }
     }
 
     /// Reading goes on even if the save failed: a full disk must not stop the logs that may explain it.

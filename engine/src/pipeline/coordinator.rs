@@ -64,14 +64,10 @@ impl Coordinator {
                 Recovered::Damaged => Snapshot { history_before: i64::MIN, ..Snapshot::default() },
             };
             tracker.horizon = snapshot.history_before;
-            Checkpoints::restore(snapshot, plan.framing_signature(), &mut tracker, now)
+            Checkpoints::restore(snapshot, &plan, &mut tracker, now)
         });
         let mut coordinator = Self {
-            outputs: plan
-                .outputs
-                .iter()
-                .map(|output| Lanes::new(output.clone(), plan.follow, plan.pipeline.sort))
-                .collect(),
+            outputs: plan.outputs.iter().map(|output| Lanes::new(output.clone(), plan.follow)).collect(),
             polling: plan.pipeline.poll,
             plan,
             notifier,
@@ -141,21 +137,28 @@ impl Coordinator {
                 self.checkpoints.iter_mut().for_each(|checkpoints| checkpoints.end_save(succeeded));
                 self.outputs.iter_mut().for_each(Lanes::wake_waiting);
             }
+            Event::Finished { output } => {
+                self.outputs[output].close();
+                // A LIMIT was met, unless the run was ending anyway.
+                if self.outputs.iter().all(|lanes| lanes.closed) {
+                    self.stop(now);
+                }
+            }
             Event::StdoutClosed => {
                 for lanes in self.outputs.iter_mut().filter(|lanes| lanes.output.is_stdout()) {
-                    lanes.abandoned = true;
+                    lanes.close();
                     lanes.output.abandon();
                 }
                 self.stop(now);
             }
             Event::OutputFailed { output, reason } => {
                 self.abandon(output, reason, self.stopped_at.is_none());
-                if self.outputs.iter().all(|lanes| lanes.abandoned) || !self.is_ending() {
+                if self.outputs.iter().all(|lanes| lanes.closed) || !self.is_ending() {
                     self.stop(now);
                 }
             }
             Event::Stop => self.stop(now),
-            Event::RoomFreed | Event::Panicked(_) => {}
+            Event::RoomFreed | Event::Fatal(_) => {}
         }
     }
 
@@ -208,9 +211,10 @@ impl Coordinator {
 
     pub(crate) fn next_job(&mut self, now: Now) -> Option<Job> {
         let stored_serial = self.checkpoints.as_ref().map_or(u64::MAX, |checkpoints| checkpoints.stored_serial);
+        let is_settled = self.sources_are_settled();
         (0..self.outputs.len()).find_map(|_| {
             self.next_output = (self.next_output + 1) % self.outputs.len();
-            self.outputs[self.next_output].next_job(&mut self.tracker, stored_serial, now)
+            self.outputs[self.next_output].next_job(&mut self.tracker, stored_serial, is_settled, now)
         })
     }
 
@@ -223,11 +227,12 @@ impl Coordinator {
 
     /// No more jobs will come.
     pub(crate) fn has_read_everything(&self) -> bool {
+        self.sources_are_settled() && self.outputs.iter().all(Lanes::has_read_everything)
+    }
+
+    fn sources_are_settled(&self) -> bool {
         let scan_is_owed = self.tracker.scan_due.is_some_and(|due| due <= self.last_scan);
-        self.is_ending()
-            && !scan_is_owed
-            && self.tracker.touched.is_empty()
-            && self.outputs.iter().all(Lanes::has_read_everything)
+        self.is_ending() && !scan_is_owed && self.tracker.touched.is_empty()
     }
 
     pub(crate) fn is_finished(&self) -> bool {
@@ -240,7 +245,9 @@ impl Coordinator {
 
     /// Marks the outputs that left something behind for good. Tells whether the last checkpoint failed.
     pub(crate) fn conclude(&self) -> bool {
-        for lanes in self.outputs.iter().filter(|lanes| !lanes.abandoned && !lanes.output.is_stdout()) {
+        for lanes in
+            self.outputs.iter().filter(|lanes| !lanes.output.control.is_abandoned() && !lanes.output.is_stdout())
+        {
             if self.checkpoints.is_none() && lanes.lanes.values().any(|lane| lane.cut_short) {
                 lanes.output.counters.failed.raise();
                 let reason = "the run was stopped before the files were read to their ends".to_owned();
@@ -282,7 +289,7 @@ impl Coordinator {
         self.tracker.scan(now);
         self.sync_lanes();
         let lanes_of = |source| {
-            self.outputs.iter().filter(|lanes| !lanes.abandoned).filter_map(move |lanes| lanes.lanes.get(&source))
+            self.outputs.iter().filter(|lanes| !lanes.closed).filter_map(move |lanes| lanes.lanes.get(&source))
         };
         self.tracker.age(now, |generation| lanes_of(generation.source).any(|lane| lane.wants(generation)));
         // Losses are reported before anything is forgotten.
@@ -343,7 +350,7 @@ impl Coordinator {
     }
 
     fn for_each_lane(&mut self, source: SourceId, change: impl Fn(&mut Lane)) {
-        for lanes in self.outputs.iter_mut().filter(|lanes| !lanes.abandoned) {
+        for lanes in self.outputs.iter_mut().filter(|lanes| !lanes.closed) {
             lanes.lanes.entry(source).and_modify(&change);
             lanes.wake(source);
         }
@@ -398,15 +405,14 @@ impl Coordinator {
 
     fn abandon(&mut self, output: usize, reason: String, is_failure: bool) {
         let lanes = &mut self.outputs[output];
-        if std::mem::replace(&mut lanes.abandoned, true) {
+        let holds_stream_data = lanes.lanes.values().any(Lane::holds_stream_data);
+        if !lanes.close() {
             return;
         }
         lanes.output.abandon();
-        if is_failure || self.checkpoints.is_none() || lanes.lanes.values().any(Lane::holds_stream_data) {
+        if is_failure || self.checkpoints.is_none() || holds_stream_data {
             lanes.output.counters.failed.raise();
         }
-        // Blocks that it held would keep a pipe from the other outputs.
-        lanes.lanes.values_mut().for_each(Lane::drop_blocks);
         self.notifier.tell(Notice::OutputAbandoned { output: lanes.output.name.clone(), reason });
     }
 }

@@ -12,20 +12,20 @@ use crate::Error;
 use crate::clock::Now;
 use crate::description::{Compression, Input, Pipeline, Settings};
 use crate::notice::{Notice, Notifier};
+use crate::query::{Pace, Tail};
 use crate::report::{Flag, Report};
-use crate::sink::collate::{self, Collator};
+use crate::sink::collate::{self, Collator, Holder};
 use crate::sink::otlp_http::CONNECTIONS;
 use crate::sink::writer::{Destination, Writer};
 use crate::source::SourceId;
 use crate::source::fs::OsFileSystem;
 use crate::source::origin::Origin;
 use crate::source::pattern::{Pattern, has_wildcard};
-use crate::source::stream::StreamReader;
+use crate::source::stream::{StreamReader, stdin_is_a_file};
 use crate::source::tracker::{Tracker, Tracking};
 use crate::state::rejected::RejectedStore;
 use crate::state::store::{StateDirectory, Store};
 use crossbeam_channel::{Receiver, Sender, bounded, select};
-use rustix::fs::FileType;
 use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -175,7 +175,8 @@ impl Engine {
                 thread.join().map_err(|_| Error::Panicked(name))?;
             }
         }
-        self.notices.try_iter().for_each(on_notice);
+        let hints = self.handle.plan.query.iter().flat_map(|query| query.hints());
+        self.notices.try_iter().chain(hints).for_each(on_notice);
         let Conclusion { source_failed, state_failed } = conclusion?;
         Ok(Report {
             outputs: outputs.iter().map(|output| output.counters.report(&output.name)).collect(),
@@ -260,19 +261,22 @@ impl Stages {
     ) -> Result<(), Error> {
         // Requests may overtake each other. Writes to a stream may not.
         let (encoders, writers) = match output.destination {
+            _ if output.has_finale => (1, 1),
             Destination::Otlp(_) if output.compression == Compression::None => (1, CONNECTIONS),
             Destination::Otlp(_) => (self.plan.threads, CONNECTIONS),
             Destination::Stdout | Destination::Null => (1, 1),
         };
         let (payloads, payload_queue) = bounded(writers);
-        let collator =
-            Arc::new(Mutex::new(Collator::new(output.clone(), batches, self.mailbox.clone(), self.plan.pipeline.sort)));
+        let stateful = self.plan.query.as_ref().filter(|query| query.outline.pace >= Pace::InOrder);
+        let tail =
+            stateful.map(|query| Box::new(Tail::new(query, output, &self.mailbox, &self.notifier)) as Box<dyn Holder>);
+        let collator = Arc::new(Mutex::new(Collator::new(output.clone(), batches, self.mailbox.clone(), tail)));
         for number in 0..encoders {
             let (output, collator, payloads, mailbox) =
                 (output.clone(), collator.clone(), payloads.clone(), self.mailbox.clone());
             self.spawn(format!("encoder-{}.{number}", output.index), Some(output.index), move || {
                 if let Err(error) = collate::encode(&output, &collator, &payloads) {
-                    mailbox.interrupt(Event::OutputFailed { output: output.index, reason: error.to_string() });
+                    mailbox.interrupt(Event::Fatal(error));
                 }
             })?;
         }
@@ -318,9 +322,7 @@ impl Stages {
             None => (self.plan.pipeline.inputs.len() > 1).then(|| "stdin".to_owned()),
         };
         let origin = Arc::new(Origin::new(path.clone(), label, u64::MAX - u64::from(source.input)));
-        if path.is_none()
-            && rustix::fs::fstat(std::io::stdin()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file())
-        {
+        if path.is_none() && stdin_is_a_file() {
             // This run will end by itself, but an output that is down would keep it from getting there.
             self.plan.outputs.iter().for_each(|output| output.control.limit_patience(self.plan.settings.retry_for));
         }

@@ -5,6 +5,7 @@ use super::turnstile::Turnstile;
 use crate::clock::Now;
 use crate::filter::context::Context;
 use crate::format::framer::{Flush, Framer, Unfinished};
+use crate::query::Partial;
 use crate::source::SourceId;
 use crate::source::decode::{Coding, Decoder};
 use crate::source::fs::LogFile;
@@ -25,11 +26,17 @@ pub(crate) struct Ticket {
 
 pub(crate) enum Job {
     Scan(ScanJob),
-    /// Tells a sorting output that what the sources held at the start has all been sent to it.
-    EndBacklog {
-        output: usize,
-        sequence: u64,
-    },
+    Mark { output: usize, sequence: u64, mark: Mark, lease: Lease },
+}
+
+/// News for an output's encoder, in order among its batches.
+pub(crate) enum Mark {
+    /// What the sources held at the start has all been sent.
+    EndOfBacklog,
+    /// Time has passed. The sources in `behind` may have more to read.
+    Tick { behind: Vec<SourceId>, now: Now },
+    /// Nothing follows. If `resumable`, the next run will read again whatever is not acknowledged.
+    End { resumable: bool },
 }
 
 pub(crate) struct ScanJob {
@@ -113,9 +120,25 @@ pub(crate) enum Stop {
 /// Every job gives one, so that the sequence has no gaps.
 pub(crate) struct Batch {
     pub(crate) sequence: u64,
-    /// `None` if no record passed. The scanner has then acknowledged the job itself.
-    pub(crate) rows: Option<Rows>,
-    pub(crate) ends_backlog: bool,
+    pub(crate) content: Content,
+}
+
+/// Each holds a lease, so that the pool bounds how many batches can wait for a stalled output.
+pub(crate) enum Content {
+    /// No record passed, and the scanner has acknowledged the job itself.
+    Nothing {
+        _lease: Lease,
+    },
+    Rows(Rows),
+    /// For a query that has state.
+    Partial {
+        partial: Box<Partial>,
+        ticket: Ticket,
+        origin: Arc<Origin>,
+        now: Now,
+        _lease: Lease,
+    },
+    Mark(Mark, Lease),
 }
 
 pub(crate) struct Rows {

@@ -130,6 +130,10 @@ impl Lane {
         }
     }
 
+    pub(super) fn is_stream(&self) -> bool {
+        self.stream.is_some()
+    }
+
     pub(super) fn drop_blocks(&mut self) {
         self.stream.iter_mut().for_each(|(blocks, _)| blocks.clear());
     }

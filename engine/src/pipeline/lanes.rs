@@ -1,15 +1,17 @@
 //! All the lanes of one output, and whose turn it is.
 
-use super::job::{Job, ScanJob, Ticket};
+use super::job::{Job, Mark, ScanJob, Ticket};
 use super::lane::{Ending, Lane, Situation, Step};
 use super::plan::OutputPlan;
-use crate::clock::{Now, Tick};
+use crate::clock::{MILLISECOND, Now, Tick, earliest};
 use crate::source::SourceId;
 use crate::source::tracker::Tracker;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+
+const TICK_INTERVAL: i64 = 250 * MILLISECOND;
 
 pub(super) struct Lanes {
     pub(super) output: Arc<OutputPlan>,
@@ -28,13 +30,20 @@ pub(super) struct Lanes {
     /// Jobs that have not been acknowledged.
     pub(super) unanswered: usize,
     owes_end_of_backlog: bool,
+    /// `None` while a tick is owed, and if the output takes none.
+    next_tick: Option<Tick>,
+    has_marked_end: bool,
     pub(super) ending: Option<Ending>,
-    pub(super) abandoned: bool,
+    /// The output has finished or was abandoned.
+    pub(super) closed: bool,
 }
 
 impl Lanes {
-    pub(super) fn new(output: Arc<OutputPlan>, follow: bool, sort: bool) -> Self {
+    pub(super) fn new(output: Arc<OutputPlan>, follow: bool) -> Self {
         Self {
+            owes_end_of_backlog: follow && output.sorts,
+            next_tick: None,
+            has_marked_end: false,
             output,
             lanes: BTreeMap::new(),
             ready: BTreeSet::new(),
@@ -45,9 +54,8 @@ impl Lanes {
             last_served: None,
             sequence: 0,
             unanswered: 0,
-            owes_end_of_backlog: follow && sort,
             ending: None,
-            abandoned: false,
+            closed: false,
         }
     }
 
@@ -76,6 +84,7 @@ impl Lanes {
 
     /// Wakes the lanes whose time has come.
     pub(super) fn run_timers(&mut self, now: Tick) {
+        self.next_tick.take_if(|due| *due <= now);
         while let Some(&(_, source)) = self.timers.first().filter(|(due, _)| *due <= now) {
             self.timers.pop_first();
             self.wake(source);
@@ -83,15 +92,20 @@ impl Lanes {
     }
 
     pub(super) fn deadline(&self) -> Option<Tick> {
-        self.timers.first().map(|(due, _)| *due)
+        earliest(self.timers.first().map(|(due, _)| *due), self.next_tick)
     }
 
     pub(super) fn has_read_everything(&self) -> bool {
-        self.abandoned || (self.ending.is_some() && self.unfinished.is_empty())
+        self.closed
+            || if self.output.has_finale {
+                self.has_marked_end
+            } else {
+                self.ending.is_some() && self.unfinished.is_empty()
+            }
     }
 
     pub(super) fn is_finished(&self) -> bool {
-        self.abandoned || (self.has_read_everything() && self.unanswered == 0)
+        self.closed || (!self.output.has_finale && self.has_read_everything() && self.unanswered == 0)
     }
 
     fn next_ready(&self) -> Option<SourceId> {
@@ -103,9 +117,21 @@ impl Lanes {
         after_last.or(self.ready.first()).copied()
     }
 
-    pub(super) fn next_job(&mut self, tracker: &mut Tracker, stored_serial: u64, now: Now) -> Option<Job> {
-        if self.abandoned || !self.output.pool.has_room() {
+    /// `is_settled` if no more files will be found.
+    pub(super) fn next_job(
+        &mut self,
+        tracker: &mut Tracker,
+        stored_serial: u64,
+        is_settled: bool,
+        now: Now,
+    ) -> Option<Job> {
+        if self.closed || self.has_marked_end || !self.output.pool.has_room() {
             return None;
+        }
+        if self.output.takes_ticks && self.next_tick.is_none() {
+            self.next_tick = Some(now.tick + TICK_INTERVAL);
+            let behind = self.ready.union(&self.waiting).copied().collect();
+            return Some(self.mark(Mark::Tick { behind, now }));
         }
         let chunk_len = self.output.chunk_len.load(Relaxed);
         let mut situation = Situation { tracker, now, ending: self.ending, stored_serial, chunk_len };
@@ -135,8 +161,31 @@ impl Lanes {
             self.ready.remove(&source);
             self.timers.extend(timer.filter(|&due| due < Tick::MAX).map(|due| (due, source)));
         }
+        if let Some(ending) = self.ending.filter(|_| self.output.has_finale && is_settled && self.unfinished.is_empty())
+        {
+            self.has_marked_end = true;
+            return Some(
+                self.mark(Mark::End { resumable: ending.resumable && !self.lanes.values().any(Lane::is_stream) }),
+            );
+        }
         (self.waiting.is_empty() && std::mem::take(&mut self.owes_end_of_backlog))
-            .then(|| Job::EndBacklog { output: self.output.index, sequence: self.take_sequence() })
+            .then(|| self.mark(Mark::EndOfBacklog))
+    }
+
+    fn mark(&mut self, mark: Mark) -> Job {
+        Job::Mark {
+            output: self.output.index,
+            sequence: self.take_sequence(),
+            mark,
+            lease: self.output.pool.reserve(0),
+        }
+    }
+
+    /// Tells whether it was open.
+    pub(super) fn close(&mut self) -> bool {
+        // Blocks that it held would keep a pipe from the other outputs.
+        self.lanes.values_mut().for_each(Lane::drop_blocks);
+        !std::mem::replace(&mut self.closed, true)
     }
 
     fn take_sequence(&mut self) -> u64 {

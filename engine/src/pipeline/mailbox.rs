@@ -1,6 +1,7 @@
 //! The way back to the watcher. Posting never blocks.
 
 use super::job::{Job, Outcome, Ticket};
+use crate::Error;
 use crate::source::SourceId;
 use crate::source::stream::Block;
 use crossbeam_channel::{Receiver, Sender};
@@ -30,13 +31,17 @@ pub(crate) enum Event {
     Saved {
         succeeded: bool,
     },
+    /// The last payload of an output that has one was delivered.
+    Finished {
+        output: usize,
+    },
     StdoutClosed,
     OutputFailed {
         output: usize,
         reason: String,
     },
     Stop,
-    Panicked(String),
+    Fatal(Error),
 }
 
 #[derive(Clone)]

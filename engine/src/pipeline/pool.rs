@@ -58,6 +58,11 @@ impl Lease {
         self.charge(self.buffer.capacity());
     }
 
+    /// Gives the buffer back, and stands for `bytes` that are kept elsewhere.
+    pub(crate) fn exchange(self, bytes: usize) -> Self {
+        self.pool.reserve(bytes)
+    }
+
     fn charge(&mut self, bytes: usize) {
         let bytes = bytes.max(self.pool.limit.div_ceil(MAX_LEASES));
         self.pool.charged.fetch_add(bytes.wrapping_sub(self.charged), Relaxed);

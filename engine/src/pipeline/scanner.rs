@@ -1,25 +1,21 @@
-//! The scanner stage: reading a chunk, taking its source's ordered step, then filtering and spelling its records.
+//! The scanner stage: reading a chunk, taking its source's ordered step, then handing it to `Rendering`.
 
-use super::job::{Batch, Goal, Job, OpenFile, OrderedState, Outcome, Rows, ScanJob, Stop, Task, Work};
+use super::job::{Batch, Content, Goal, Job, OpenFile, OrderedState, Outcome, ScanJob, Stop, Task, Work};
 use super::mailbox::{Event, Mailbox};
 use super::plan::{OutputPlan, Plan};
-use super::pool::Lease;
-use crate::filter::{Filter, Selection};
-use crate::format::chunk::{Chunk, Record};
+use super::rendering::{Chosen, Rendering, Tools};
+use crate::clock::Now;
+use crate::format::chunk::Chunk;
 use crate::format::framer::{Flush, Framer};
-use crate::format::parser::{Depth, Parser};
-use crate::notice::{Notice, Notifier};
-use crate::sink::columns::Columns;
-use crate::sink::render::{Renderer, View};
+use crate::format::parser::Parser;
+use crate::notice::Notifier;
 use crate::source::decode::{Coding, Decoder};
 use crate::source::locate::{self, Sample};
 use lograil_kernel::ledger::Hold;
-use lograil_kernel::tape::{Row, members};
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-const RECORDS_FOR_COLUMNS: usize = 100;
 const SAMPLE_BYTES: [usize; 2] = [4 << 10, 256 << 10];
 
 pub(crate) struct Scanner {
@@ -28,10 +24,7 @@ pub(crate) struct Scanner {
     notifier: Notifier,
     chunk: Chunk,
     parser: Parser,
-    filter: Filter,
-    selection: Selection,
-    /// By output.
-    renderers: Vec<Box<dyn Renderer>>,
+    tools: Tools,
 }
 
 /// What the ordered step leaves for the parallel work.
@@ -39,52 +32,61 @@ struct Framed {
     bytes_read: usize,
     /// The time of the last record before the chunk.
     time_before: Option<i64>,
-    selected: bool,
+    chosen: Option<Chosen>,
 }
 
 impl Scanner {
     pub(crate) fn new(plan: Arc<Plan>, mailbox: Mailbox, notifier: Notifier) -> Self {
-        let renderers = plan.outputs.iter().map(|output| output.spelling.renderer()).collect();
-        let (parser, filter) = (plan.parser(), plan.filter.clone());
-        Self {
-            plan,
-            mailbox,
-            notifier,
-            chunk: Chunk::default(),
-            parser,
-            filter,
-            selection: Selection::default(),
-            renderers,
-        }
+        let (parser, tools) = (plan.parser.parser(), Tools::new(&plan, &notifier));
+        Self { plan, mailbox, notifier, chunk: Chunk::default(), parser, tools }
     }
 
     /// Gives the batch, and the output that it is for.
     pub(crate) fn run(&mut self, job: Job) -> (usize, Batch) {
         let ScanJob { output: index, ticket, lease, now, work } = match job {
             Job::Scan(job) => job,
-            Job::EndBacklog { output, sequence } => {
+            Job::Mark { output, sequence, mark, lease } => {
                 self.mailbox.post(Event::RoomFreed);
-                return (output, Batch { sequence, rows: None, ends_backlog: true });
+                return (output, Batch { sequence, content: Content::Mark(mark, lease) });
             }
         };
         let output = self.plan.outputs[index].clone();
         self.parser.times.set_written(work.written);
         let stop = self.read_plain(&work).err();
         let framed = work.ordered.take_turn(work.turn, |state| {
-            let (outcome, framed) = self.ordered_step(&output, &work, stop, state, now.tick);
+            let (outcome, framed) = self.ordered_step(&output, &work, stop, state, now);
             // Posting during the turn keeps a source's outcomes in order.
             self.mailbox.post(Event::Scanned { output: index, ticket, outcome });
             framed
         });
-        let rows = framed.and_then(|framed| {
-            let (bytes, count, ends) = self.render(&output, &work, &framed, lease, now.wall);
-            (count > 0).then_some(Rows { bytes, count, ends, ticket })
-        });
-        if rows.is_none() {
+        let content = match framed {
+            None => Ok(Content::Nothing { _lease: lease.exchange(0) }),
+            Some(Framed { bytes_read, time_before, chosen }) => {
+                let mut rendering = self.rendering(&output, &work, now, time_before);
+                let chosen = chosen.unwrap_or_else(|| rendering.choose());
+                chosen.map(|partial| rendering.render(partial, ticket, lease, bytes_read))
+            }
+        };
+        if let Ok(Content::Nothing { .. }) = content {
             self.mailbox.post(Event::Acknowledged { output: index, tickets: vec![ticket] });
         }
+        let content = content.unwrap_or_else(|error| {
+            self.mailbox.interrupt(Event::Fatal(error));
+            Content::Nothing { _lease: output.pool.reserve(0) }
+        });
         self.chunk.shrink(output.job_memory);
-        (index, Batch { sequence: ticket.sequence, rows, ends_backlog: false })
+        (index, Batch { sequence: ticket.sequence, content })
+    }
+
+    fn rendering<'a>(
+        &'a mut self,
+        output: &'a OutputPlan,
+        work: &'a Work,
+        now: Now,
+        time_before: Option<i64>,
+    ) -> Rendering<'a> {
+        let Self { plan, notifier, chunk, parser, tools, .. } = self;
+        Rendering { plan, output, notifier, tools, chunk, parser, origin: &work.origin, now, time_before }
     }
 
     /// Does the reading that needs no order.
@@ -141,7 +143,7 @@ impl Scanner {
         work: &Work,
         mut stop: Option<Stop>,
         state: &mut OrderedState,
-        tick: i64,
+        now: Now,
     ) -> (Outcome, Option<Framed>) {
         let Hold { generation, offset } = work.start;
         let (mut flush, mut is_replay) = (None::<Flush>, false);
@@ -161,16 +163,14 @@ impl Scanner {
         }
         state.epoch += u64::from(stop.is_some());
         let bytes_read = self.chunk.bytes_read();
-        state.framer.frame(&output.framing, &mut self.parser, &mut self.chunk, work.start, flush, tick);
+        state.framer.frame(&output.framing, &mut self.parser, &mut self.chunk, work.start, flush, now.tick);
         self.parser.forget_text();
-        let mut framed = Framed { bytes_read, time_before: state.last_time, selected: false };
+        let mut framed = Framed { bytes_read, time_before: state.last_time, chosen: None };
         if output.framing.needs_time {
             self.carry_time(&mut state.last_time);
         }
-        let undecided_columns = output.spelling.undecided_columns();
-        if !is_replay && (self.plan.reach.is_some() || undecided_columns.is_some()) {
-            self.select_in_order(state, undecided_columns);
-            framed.selected = true;
+        if !is_replay {
+            framed.chosen = self.rendering(output, work, now, framed.time_before).choose_in_order(state);
         }
         let (range, unfinished) = (offset..offset + bytes_read as u64, state.framer.unfinished(generation));
         (Outcome::Read { generation, range, unfinished, stop }, (!is_replay).then_some(framed))
@@ -187,115 +187,6 @@ impl Scanner {
             *last_time = self.parser.time_of(text, record).or(*last_time);
             record.time = *last_time;
         }
-    }
-
-    fn select_in_order(&mut self, state: &mut OrderedState, undecided_columns: Option<&Columns>) {
-        self.filter.select(&mut self.chunk, &mut self.selection);
-        if let Some(reach) = self.plan.reach {
-            if let Some(window) = &self.plan.window {
-                self.selection
-                    .indices
-                    .retain(|&index| self.chunk.records[index as usize].time.is_none_or(|time| window.contains(&time)));
-            }
-            state.context.widen(reach, &mut self.chunk, &mut self.selection);
-        }
-        self.parser.forget_text();
-        if let Some(columns) = undecided_columns {
-            let Chunk { text, records, .. } = &mut self.chunk;
-            let selected = self.selection.indices.iter().map(|&index| &records[index as usize]);
-            columns.decide(selected.filter(|record| !record.text.is_empty()).take(RECORDS_FOR_COLUMNS).flat_map(
-                |record| {
-                    self.parser.parse(text, record, Depth::Fields);
-                    let keys = members(&self.parser.tape)
-                        .map(|member| String::from_utf8_lossy(text.at(member.field.key)).into_owned());
-                    keys.collect::<Vec<_>>()
-                },
-            ));
-        }
-    }
-
-    fn render(
-        &mut self,
-        output: &OutputPlan,
-        work: &Work,
-        framed: &Framed,
-        lease: Lease,
-        wall: i64,
-    ) -> (Lease, usize, Vec<(i64, usize)>) {
-        if !framed.selected {
-            self.filter.select(&mut self.chunk, &mut self.selection);
-        }
-        self.parser.forget_text();
-        let Self { chunk: Chunk { text, records, .. }, parser, plan, .. } = self;
-        let renderer = &mut *self.renderers[output.index];
-        let mut out = if self.selection.indices.is_empty() { lease } else { lease.with_buffer() };
-        let (sort, needs_time, text_len) = (plan.pipeline.sort, output.framing.needs_time, text.len());
-        let (mut count, mut ends) = (0, Vec::new());
-        // The time of the record before the one at this index.
-        let mut inherited = (0, framed.time_before);
-        if !sort && !self.selection.indices.is_empty() {
-            renderer.begin(&mut out, &work.origin, wall);
-        }
-        for index in self.selection.indices.iter().map(|&index| index as usize) {
-            let record = &records[index];
-            text.truncate(text_len);
-            let mut parsed = parser.parse(text, record, output.depth);
-            if needs_time {
-                if parsed.time.is_none() && plan.reach.is_none() {
-                    let passed_over = &records[inherited.0..index];
-                    let time =
-                        passed_over.iter().rev().find_map(|earlier| parser.time_of(text, earlier)).or(inherited.1);
-                    if !passed_over.is_empty() {
-                        parsed = parser.parse(text, record, output.depth);
-                    }
-                    parsed.time = time;
-                }
-                inherited = (index + 1, parsed.time);
-            }
-            if let Some(window) = &plan.window {
-                if parsed.time.is_none() && !record.text.is_empty() && work.origin.reported_no_times.raise() {
-                    self.notifier.tell(Notice::NoTimes { path: work.origin.name() });
-                }
-                if !window.contains(&parsed.time.unwrap_or(wall)) {
-                    continue;
-                }
-            }
-            let row = Row { text, fields: &parser.tape, time: parsed.time, level: parsed.level, stream: record.stream };
-            let view = View { row, record, parsed, cells: parser.cells() };
-            if !sort {
-                count += usize::from(renderer.record(&mut out, &view));
-                continue;
-            }
-            // A sorted row must be able to stand alone.
-            let start = out.len();
-            renderer.begin(&mut out, &work.origin, wall);
-            let written = renderer.record(&mut out, &view);
-            renderer.end(&mut out);
-            if written {
-                ends.push((parsed.time.unwrap_or(wall), out.len()));
-                count += 1;
-            } else {
-                out.truncate(start);
-            }
-        }
-        renderer.end(&mut out);
-        out.settle();
-        output.learn_expansion(framed.bytes_read, out.len().max(size_of_val(&records[..])));
-        self.count(output, framed.bytes_read, count);
-        (out, count, ends)
-    }
-
-    fn count(&self, output: &OutputPlan, bytes_read: usize, passed: usize) {
-        let own_records = self.chunk.records.iter().take(self.selection.total as usize);
-        let marked =
-            |is_marked: fn(&Record) -> bool| own_records.clone().filter(|record| is_marked(record)).count() as u64;
-        let counters = &output.counters;
-        counters.bytes_read.add(bytes_read as u64);
-        counters.read.add(self.selection.total);
-        counters.passed.add(passed as u64);
-        counters.repaired.add(self.selection.repaired);
-        counters.truncated.add(marked(|record| record.truncated));
-        counters.malformed.add(marked(|record| record.malformed));
     }
 
     fn locate(&mut self, output: &OutputPlan, file: &OpenFile, goal: Goal, start: Hold) -> Result<Range<u64>, Stop> {

@@ -58,7 +58,7 @@ struct PanicAlarm {
 impl Drop for PanicAlarm {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.mailbox.interrupt(Event::Panicked(std::mem::take(&mut self.name)));
+            self.mailbox.interrupt(Event::Fatal(Error::Panicked(std::mem::take(&mut self.name))));
         }
     }
 }

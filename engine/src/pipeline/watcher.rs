@@ -60,7 +60,7 @@ impl Watcher {
             let now = Now::since(self.started);
             for event in self.events.try_iter() {
                 match event {
-                    Event::Panicked(thread) => return Err(Error::Panicked(thread)),
+                    Event::Fatal(error) => return Err(error),
                     event => self.coordinator.on_event(event, now),
                 }
             }

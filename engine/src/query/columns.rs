@@ -1,160 +1,135 @@
 //! Building Arrow columns from tapes.
 //!
-//! Scanning only notes where each named field's value is. A column is built later, on its own, in the type
-//! that its use asks for. So a record that lacks the field is a null, and columns can't differ in length.
+//! Scanning only notes where each named field's value is. A column is built later, on its own, with a place
+//! for every row. So a record that lacks the field is a null, and columns can't differ in length.
 
+use super::path::Path;
+use super::value::Tag;
+use super::vector::Vector;
 use arrow_array::builder::make_view;
-use arrow_array::types::ArrowPrimitiveType;
-use arrow_array::{BooleanArray, Float64Array, Int64Array, PrimitiveArray, StringViewArray};
-use arrow_buffer::{Buffer as ArrowBuffer, NullBuffer, NullBufferBuilder};
+use arrow_array::{Int64Array, StringViewArray};
+use arrow_buffer::{BooleanBuffer, Buffer as ArrowBuffer, NullBuffer};
 use lograil_kernel::buffer::{Buffer, Span};
-use lograil_kernel::number;
-use lograil_kernel::tape::{self, Field, Kind, Member, members};
+use lograil_kernel::json;
+use lograil_kernel::tape::{Field, Kind, Member, Role, members};
 
-/// Whether text columns point into the chunk or have bytes of their own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Storage {
-    /// No text is copied, and the column keeps the whole chunk alive.
-    Shared,
-    /// For a batch that outlives its chunk.
-    Detached,
-}
-
-struct Cell {
-    row: u32,
-    value: Span,
-    kind: Kind,
+pub(super) enum Pick {
+    Field(Path),
+    Message,
+    Raw,
 }
 
 struct Column {
-    /// Keys, from the outermost object inward.
-    path: Vec<String>,
-    /// Which of the record's fields it was last time. The next record is likely to agree.
-    likely_place: usize,
-    cells: Vec<Cell>,
+    pick: Pick,
+    cells: Vec<(Tag, Span)>,
+    /// Some record has had it.
+    is_seen: bool,
 }
 
 pub struct ColumnBuilder {
     columns: Vec<Column>,
-    rows: usize,
+    scratch: Buffer,
 }
 
 impl ColumnBuilder {
-    pub fn new(paths: impl IntoIterator<Item = Vec<String>>) -> Self {
-        Self {
-            columns: paths.into_iter().map(|path| Column { path, likely_place: 0, cells: Vec::new() }).collect(),
-            rows: 0,
-        }
+    pub(super) fn new(picks: impl Iterator<Item = Pick>) -> Self {
+        let columns = picks.map(|pick| Column { pick, cells: Vec::new(), is_seen: false }).collect();
+        Self { columns, scratch: Buffer::default() }
+    }
+
+    pub fn of_keys(keys: &[&str]) -> Self {
+        Self::new(keys.iter().map(|key| Pick::Field(Path::of(key))))
     }
 
     pub fn clear(&mut self) {
         self.columns.iter_mut().for_each(|column| column.cells.clear());
-        self.rows = 0;
     }
 
-    /// Adds a record whose repeated keys are marked as shadowed. `text` must keep what the tape points to.
+    /// Adds a record. `text` must keep what the tape points to until the columns are built.
     #[inline]
-    pub fn push(&mut self, text: &Buffer, fields: &[Field]) {
-        // Only on a flat tape is every field an outermost one.
-        let is_flat = fields.iter().all(|field| field.descendants == 0);
+    pub fn push(&mut self, text: &mut Buffer, record: Span, fields: &[Field]) {
         for column in &mut self.columns {
-            let Some((first, deeper)) = column.path.split_first() else { continue };
-            let has_key = |member: &Member<'_>| text.at(member.field.key) == first.as_bytes();
-            let predicted = fields
-                .get(column.likely_place..)
-                .filter(|_| is_flat)
-                .and_then(|rest| members(rest).next())
-                .filter(has_key);
-            let Some(outer) = predicted.or_else(|| members(fields).find(has_key)) else { continue };
-            column.likely_place = fields.element_offset(outer.field).unwrap_or(0);
-            let found = deeper.iter().try_fold(outer, |parent, key| {
-                tape::member(text, parent.inside, key.as_bytes()).filter(|_| parent.field.kind == Kind::Object)
-            });
-            if let Some(Member { field, .. }) = found.filter(|member| member.field.kind != Kind::Null) {
-                column.cells.push(Cell { row: self.rows as u32, value: field.value, kind: field.kind });
-            }
+            let found = match &column.pick {
+                Pick::Field(path) => path.find(text, fields),
+                Pick::Message => members(fields).find(|member| member.field.role == Role::Message),
+                Pick::Raw => {
+                    column.cells.push((Tag::TEXT, record));
+                    continue;
+                }
+            };
+            column.is_seen |= found.is_some();
+            column.cells.push(found.map_or_else(Default::default, |member| cell(text, member, &mut self.scratch)));
         }
-        self.rows += 1;
     }
 
-    /// Each row's value, and which rows have one.
-    fn gather<T: Copy + Default>(
-        &self,
-        column: usize,
-        mut convert: impl FnMut(&Cell) -> Option<T>,
-    ) -> (Vec<T>, Option<NullBuffer>) {
-        let (mut values, mut validity) = (vec![T::default(); self.rows], NullBufferBuilder::new(self.rows));
-        for cell in &self.columns[column].cells {
-            if let Some(value) = convert(cell) {
-                values[cell.row as usize] = value;
-                validity.append_n_nulls(cell.row as usize - validity.len());
-                validity.append_non_null();
-            }
+    pub(super) fn has_seen(&self, column: usize) -> bool {
+        self.columns[column].is_seen
+    }
+
+    /// No text is copied: the column points into `text`, and keeps all of it alive.
+    pub fn shared(&self, column: usize, text: &ArrowBuffer) -> StringViewArray {
+        let cells = &self.columns[column].cells;
+        let views = cells.iter().map(|(_, span)| make_view(&text[span.range()], 0, span.start)).collect();
+        let present = NullBuffer::new(BooleanBuffer::collect_bool(cells.len(), |row| cells[row].0 != Tag::NULL));
+        StringViewArray::try_new(views, vec![text.clone()], Some(present)).expect("records are repaired before they are parsed")
+    }
+
+    /// For a batch that outlives its chunk.
+    pub fn detached(&self, column: usize, text: &ArrowBuffer) -> StringViewArray {
+        self.shared(column, text).gc()
+    }
+
+    pub(super) fn vector(&self, column: usize, text: &ArrowBuffer) -> Vector {
+        Vector::Mixed {
+            tags: self.columns[column].cells.iter().map(|(tag, _)| tag.0).collect::<Vec<_>>().into(),
+            spellings: self.shared(column, text),
+            words: Int64Array::from(Vec::<i64>::new()),
         }
-        validity.append_n_nulls(self.rows - validity.len());
-        (values, validity.finish())
     }
+}
 
-    /// Numbers, and text that spells one.
-    fn numbers<T: ArrowPrimitiveType>(
-        &self,
-        column: usize,
-        text: &[u8],
-        parse: impl Fn(&[u8], Kind) -> Option<T::Native>,
-    ) -> PrimitiveArray<T> {
-        let (values, nulls) = self.gather(column, |cell| {
-            let digits = &text[cell.value.range()];
-            match cell.kind {
-                Kind::Integer | Kind::Decimal => parse(digits, cell.kind),
-                Kind::Text => parse(digits, number::kind(digits)?),
-                _ => None,
-            }
-        });
-        PrimitiveArray::new(values.into(), nulls)
+#[inline]
+fn cell(text: &mut Buffer, member: Member<'_>, scratch: &mut Buffer) -> (Tag, Span) {
+    let Field { kind, value, .. } = *member.field;
+    if value.is_empty() && kind == Kind::Object {
+        // Syslog's structured data was never spelled as JSON.
+        scratch.clear();
+        json::write::value(scratch, text, member);
+        return (Tag::JSON, text.append(scratch));
     }
+    (tag_of(kind), value)
+}
 
-    pub fn integers(&self, column: usize, text: &[u8]) -> Int64Array {
-        self.numbers(column, text, |digits, kind| if kind == Kind::Integer { number::integer(digits) } else { None })
-    }
-
-    pub fn floats(&self, column: usize, text: &[u8]) -> Float64Array {
-        self.numbers(column, text, |digits, _| number::decimal(digits))
-    }
-
-    pub fn booleans(&self, column: usize) -> BooleanArray {
-        let (values, nulls) = self
-            .gather(column, |cell| matches!(cell.kind, Kind::True | Kind::False).then_some(cell.kind == Kind::True));
-        BooleanArray::new(values.into(), nulls)
-    }
-
-    /// Strings, and any other value as it was written. `None` if the text is not UTF-8.
-    pub fn texts(&self, column: usize, text: &ArrowBuffer, storage: Storage) -> Option<StringViewArray> {
-        let (views, nulls) =
-            self.gather(column, |cell| Some(make_view(&text[cell.value.range()], 0, cell.value.start)));
-        let shared = StringViewArray::try_new(views.into(), vec![text.clone()], nulls).ok()?;
-        Some(if storage == Storage::Detached { shared.gc() } else { shared })
+#[inline]
+pub(super) fn tag_of(kind: Kind) -> Tag {
+    match kind {
+        Kind::Null => Tag::NULL,
+        Kind::False => Tag::FALSE,
+        Kind::True => Tag::TRUE,
+        Kind::Integer | Kind::Decimal => Tag::DIGITS,
+        Kind::Text => Tag::TEXT,
+        Kind::Object | Kind::Array => Tag::JSON,
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::path::Access;
     use super::*;
-    use arrow_array::Array;
     use lograil_kernel::classify::Backend;
     use lograil_kernel::json::Scanner;
     use lograil_kernel::shape::Shapes;
     use proptest::prelude::*;
     use serde_json::{Value, json};
 
-    fn build(lines: &[String], paths: &[&[&str]]) -> (ColumnBuilder, ArrowBuffer) {
+    fn build(lines: &[String], mut builder: ColumnBuilder) -> (ColumnBuilder, ArrowBuffer) {
         let mut text = Buffer::default();
         let records: Vec<Span> = lines.iter().map(|line| text.append(line.as_bytes())).collect();
-        let mut builder = ColumnBuilder::new(paths.iter().map(|path| path.iter().map(|key| key.to_string()).collect()));
         let (mut scanner, mut shapes, mut tape) = (Scanner::new(Backend::fastest()), Shapes::default(), Vec::new());
         for record in records {
             assert!(scanner.scan(&mut text, record, &mut tape));
             shapes.resolve(&text, &mut tape, scanner.key_list());
-            builder.push(&text, &tape);
+            builder.push(&mut text, record, &tape);
         }
         (builder, ArrowBuffer::from(&text[..]))
     }
@@ -163,14 +138,13 @@ mod tests {
     fn shared_columns_point_into_the_chunk_and_detached_ones_do_not() {
         let lines = [r#"{"m":"longer than twelve bytes","m":"repeat"}"#, "{}", r#"{"m":"an \"escaped\" long string"}"#]
             .map(String::from);
-        let (builder, text) = build(&lines, &[&["m"]]);
-        for storage in [Storage::Shared, Storage::Detached] {
-            let column = builder.texts(0, &text, storage).unwrap();
+        let (builder, text) = build(&lines, ColumnBuilder::of_keys(&["m"]));
+        for (column, is_shared) in [(builder.shared(0, &text), true), (builder.detached(0, &text), false)] {
             assert_eq!(
                 column.iter().collect::<Vec<_>>(),
                 [Some("longer than twelve bytes"), None, Some("an \"escaped\" long string")]
             );
-            assert_eq!(text.as_ptr_range().contains(&column.value(0).as_ptr()), storage == Storage::Shared);
+            assert_eq!(text.as_ptr_range().contains(&column.value(0).as_ptr()), is_shared);
         }
     }
 
@@ -192,19 +166,16 @@ mod tests {
         #[test]
         fn shifting_keys_and_mixed_types_give_what_serde_json_sees(records in prop::collection::vec(prop::collection::vec(("[a-d]", value()), 0..5), 0..12)) {
             let records: Vec<Value> = records.into_iter().map(Value::from_iter).collect();
-            let (builder, text) = build(&records.iter().map(Value::to_string).collect::<Vec<_>>(), &[&["b"], &["a", "b"]]);
+            let paths = [Path::of("b"), Path { key: "a".into(), inward: vec![Access::Key("b".into())] }];
+            let lines: Vec<_> = records.iter().map(Value::to_string).collect();
+            let (builder, text) = build(&lines, ColumnBuilder::new(paths.into_iter().map(Pick::Field)));
             for (column, pointer) in ["/b", "/a/b"].into_iter().enumerate() {
-                let (integers, floats, booleans) = (builder.integers(column, &text), builder.floats(column, &text), builder.booleans(column));
-                let texts = builder.texts(column, &text, Storage::Shared).unwrap();
-                prop_assert_eq!([integers.len(), floats.len(), booleans.len(), texts.len()], [records.len(); 4]);
-                for (row, record) in records.iter().enumerate() {
-                    let value = record.pointer(pointer).unwrap_or(&Value::Null);
-                    let number = value.as_str().and_then(|text| text.parse::<i64>().ok()).map_or(value.clone(), Value::from);
-                    prop_assert_eq!(integers.iter().nth(row).unwrap(), number.as_i64());
-                    prop_assert_eq!(floats.iter().nth(row).unwrap(), number.as_f64());
-                    prop_assert_eq!(booleans.iter().nth(row).unwrap(), value.as_bool());
-                    let spelled = (!value.is_null()).then(|| value.as_str().map_or(value.to_string(), String::from));
-                    prop_assert_eq!(texts.iter().nth(row).unwrap(), spelled.as_deref());
+                let vector = builder.vector(column, &text);
+                prop_assert_eq!(vector.len(), records.len());
+                for (value, record) in vector.values().zip(&records) {
+                    let mut written = Buffer::default();
+                    value.write_json(&mut written);
+                    prop_assert_eq!(&serde_json::from_slice::<Value>(&written).unwrap(), record.pointer(pointer).unwrap_or(&Value::Null));
                 }
             }
         }

@@ -9,7 +9,7 @@ use crate::clock::{Now, Tick};
 use crate::description::{Input, Layout, Output, Pipeline, Settings, Start, Target};
 use crate::notice::{Notice, Notifier};
 use crate::pipeline::coordinator::Coordinator;
-use crate::pipeline::job::{Job, Rows};
+use crate::pipeline::job::{Content, Job, Rows};
 use crate::pipeline::mailbox::{Event, Mailbox};
 use crate::pipeline::plan::Plan;
 use crate::pipeline::scanner::Scanner;
@@ -171,7 +171,9 @@ impl Agent {
     }
 
     fn scan(&mut self) {
-        let Some(rows) = self.jobs.pop_front().and_then(|job| self.scanner.run(job).1.rows) else { return };
+        let Some(Content::Rows(rows)) = self.jobs.pop_front().map(|job| self.scanner.run(job).1.content) else {
+            return;
+        };
         let records: Vec<_> =
             str::from_utf8(&rows.bytes).unwrap().lines().map(|line| self.world.lock().number_of(line)).collect();
         trace(format_args!("read {records:?}"));

@@ -3,18 +3,27 @@
 use super::compress::Compressor;
 use super::render::Finisher;
 use super::sort::Sorter;
-use crate::pipeline::job::{Batch, Ticket};
+use crate::Error;
+use crate::pipeline::job::{Batch, Content, Mark, Ticket};
 use crate::pipeline::mailbox::{Event, Mailbox};
 use crate::pipeline::plan::OutputPlan;
 use crate::pipeline::pool::Lease;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 /// A payload this large is not worth filling further.
-pub(super) const FULL_PAYLOAD: usize = 256 << 10;
+pub(crate) const FULL_PAYLOAD: usize = 256 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Part,
+    /// Shown until the next payload takes its place.
+    Draft,
+    /// Nothing follows it.
+    Last,
+}
 
 /// One write or request.
 pub(crate) struct Payload {
@@ -23,115 +32,151 @@ pub(crate) struct Payload {
     pub(crate) compressed: Option<Lease>,
     pub(crate) records: usize,
     pub(crate) tickets: Vec<Ticket>,
+    pub(crate) purpose: Purpose,
+    /// With this payload, a query's windows up to here have all been sent.
+    pub(crate) windows_until: Option<i64>,
 }
 
-pub(crate) struct Collator {
+impl Payload {
+    pub(crate) fn new(body: Lease) -> Self {
+        Self { body, compressed: None, records: 0, tickets: Vec::new(), purpose: Purpose::Part, windows_until: None }
+    }
+}
+
+/// Keeps batches back, and gives payloads when it is ready to.
+pub(crate) trait Holder: Send {
+    fn add(&mut self, content: Content) -> Result<(), Error>;
+    fn next_payload(&mut self) -> Result<Option<Payload>, Error>;
+    /// When it will have a payload even if nothing is added.
+    fn deadline(&self) -> Option<Instant> {
+        None
+    }
+}
+
+/// An output's batches, in order.
+struct Inbox {
     output: Arc<OutputPlan>,
     mailbox: Mailbox,
     batches: Receiver<Batch>,
     /// Batches that came before their turn.
-    early: BTreeMap<u64, Batch>,
+    early: BTreeMap<u64, Content>,
     next_sequence: u64,
-    sorter: Option<Sorter>,
-    finisher: Option<Box<dyn Finisher>>,
-    has_sent: bool,
 }
 
-impl Collator {
-    pub(crate) fn new(output: Arc<OutputPlan>, batches: Receiver<Batch>, mailbox: Mailbox, sort: bool) -> Self {
-        let (sorter, finisher) = (sort.then(|| Sorter::new(output.pool.limit / 2)), output.spelling.finisher());
-        Self { output, mailbox, batches, early: BTreeMap::new(), next_sequence: 0, sorter, finisher, has_sent: false }
-    }
-
-    fn next_in_order(&mut self, deadline: Option<Instant>) -> Result<Batch, RecvTimeoutError> {
-        let mut batch = self.early.remove(&self.next_sequence);
-        while batch.is_none() {
-            let received = match deadline {
+impl Inbox {
+    fn take<T>(
+        &mut self,
+        deadline: Option<Instant>,
+        consume: impl FnOnce(Content) -> T,
+    ) -> Result<T, RecvTimeoutError> {
+        let mut next = self.early.remove(&self.next_sequence);
+        let content = loop {
+            if let Some(content) = next {
+                break content;
+            }
+            let Batch { sequence, content } = match deadline {
                 Some(deadline) => self.batches.recv_deadline(deadline)?,
                 None => self.batches.recv()?,
             };
-            if received.sequence == self.next_sequence {
-                batch = Some(received);
-            } else {
-                self.early.insert(received.sequence, received);
-            }
-        }
+            next = if sequence == self.next_sequence { Some(content) } else { self.early.insert(sequence, content) };
+        };
         self.next_sequence += 1;
-        batch.ok_or(RecvTimeoutError::Disconnected)
+        // Consuming a batch may free room, with no acknowledgement to tell the watcher of it.
+        let was_full = !self.output.pool.has_room();
+        let result = consume(content);
+        if was_full {
+            self.mailbox.post(Event::RoomFreed);
+        }
+        Ok(result)
     }
 
     /// Whatever is ready, or comes within the output's linger. `None` at the end.
     fn pack(&mut self) -> Option<Payload> {
-        let mut packed: Option<(Payload, Instant)> = None;
-        while let Ok(batch) = self.next_in_order(packed.as_ref().map(|(_, deadline)| *deadline)) {
-            let Some(rows) = batch.rows else { continue };
-            let (payload, _) = match &mut packed {
-                Some(packed) => {
-                    packed.0.body.extend(&rows.bytes);
-                    packed
-                }
-                None => {
-                    let payload = Payload { body: rows.bytes, compressed: None, records: 0, tickets: Vec::new() };
-                    packed.insert((payload, Instant::now() + self.output.linger))
-                }
-            };
-            payload.records += rows.count;
-            payload.tickets.push(rows.ticket);
-            if payload.body.len() >= FULL_PAYLOAD {
-                break;
+        let (mut packed, mut deadline, linger) = (None::<Payload>, None, self.output.linger);
+        let add = |packed: &mut Option<Payload>, content| match content {
+            Content::Rows(rows) => {
+                packed.iter_mut().for_each(|payload| payload.body.extend(&rows.bytes));
+                let payload = packed.get_or_insert_with(|| Payload::new(rows.bytes));
+                payload.records += rows.count;
+                payload.tickets.push(rows.ticket);
             }
+            Content::Mark(Mark::End { .. }, lease) => packed.get_or_insert(Payload::new(lease)).purpose = Purpose::Last,
+            _ => {}
+        };
+        while packed
+            .as_ref()
+            .is_none_or(|payload| payload.body.len() < FULL_PAYLOAD && payload.purpose == Purpose::Part)
+            && self.take(deadline, |content| add(&mut packed, content)).is_ok()
+        {
+            deadline = deadline.or_else(|| packed.as_ref().map(|_| Instant::now() + linger));
         }
-        packed.map(|(payload, _)| payload)
+        packed
     }
 
-    fn pack_sorted(&mut self, sorter: &mut Sorter) -> io::Result<Option<Payload>> {
+    fn pass_through(&mut self, holder: &mut dyn Holder) -> Result<Option<Payload>, Error> {
         loop {
-            if let Some(payload) = sorter.next_payload(&self.output.pool)? {
+            if let Some(payload) = holder.next_payload()? {
                 return Ok(Some(payload));
             }
-            match self.next_in_order(sorter.deadline()) {
-                Ok(batch) => sorter.add(batch, Instant::now())?,
+            match self.take(holder.deadline(), |content| holder.add(content)) {
+                Ok(added) => added?,
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) if sorter.is_empty() => return Ok(None),
-                Err(RecvTimeoutError::Disconnected) => sorter.release_all(),
+                Err(RecvTimeoutError::Disconnected) => return Ok(None),
             }
-            sorter.release_due(Instant::now());
-            self.mailbox.post(Event::RoomFreed);
+        }
+    }
+}
+
+pub(crate) struct Collator {
+    inbox: Inbox,
+    holder: Option<Box<dyn Holder>>,
+    finisher: Option<Box<dyn Finisher>>,
+    is_over: bool,
+}
+
+impl Collator {
+    /// `tail` is a query's, if that has state.
+    pub(crate) fn new(
+        output: Arc<OutputPlan>,
+        batches: Receiver<Batch>,
+        mailbox: Mailbox,
+        tail: Option<Box<dyn Holder>>,
+    ) -> Self {
+        Self {
+            holder: if output.sorts { Some(Box::new(Sorter::new(&output.pool))) } else { tail },
+            finisher: output.spelling.finisher(),
+            inbox: Inbox { output, mailbox, batches, early: BTreeMap::new(), next_sequence: 0 },
+            is_over: false,
         }
     }
 
-    fn next_payload(&mut self) -> io::Result<Option<Payload>> {
-        let mut sorter = self.sorter.take();
-        let packed = match &mut sorter {
-            Some(sorter) => self.pack_sorted(sorter),
-            None => Ok(self.pack()),
+    fn next_payload(&mut self) -> Result<Option<Payload>, Error> {
+        let mut next = match &mut self.holder {
+            _ if self.is_over => {
+                // Scanners may still be at work on what came after a LIMIT.
+                self.inbox.batches.iter().for_each(drop);
+                None
+            }
+            Some(holder) => self.inbox.pass_through(&mut **holder)?,
+            None => self.inbox.pack(),
         };
-        self.sorter = sorter;
-        let is_first = !std::mem::replace(&mut self.has_sent, true);
-        Ok(match (packed?, &mut self.finisher) {
-            (Some(mut payload), Some(finisher)) => {
-                finisher.finish(&mut payload.body);
-                Some(payload)
-            }
-            (None, Some(finisher)) if is_first => {
-                let mut body = self.output.pool.lease();
-                finisher.empty(&mut body);
-                Some(Payload { body, compressed: None, records: 0, tickets: Vec::new() })
-            }
-            (payload, _) => payload,
-        })
+        if let Some(payload) = &mut next {
+            self.is_over = payload.purpose == Purpose::Last;
+            self.finisher.as_mut().map_or(Ok(()), |finisher| finisher.finish(payload))?;
+        }
+        Ok(next)
     }
 }
 
 /// An encoder thread. An output's encoders take turns at the collator, and compress side by side.
-pub(crate) fn encode(output: &OutputPlan, collator: &Mutex<Collator>, payloads: &Sender<Payload>) -> io::Result<()> {
-    let mut compressor = Compressor::new(output.compression)?;
+pub(crate) fn encode(output: &OutputPlan, collator: &Mutex<Collator>, payloads: &Sender<Payload>) -> Result<(), Error> {
+    let mut compressor = Compressor::new(output.compression).map_err(Error::system("compress"))?;
     loop {
         let next = collator.lock().expect("no encoder panicked").next_payload()?;
         let Some(mut payload) = next else { return Ok(()) };
-        if let Some(compressor) = &mut compressor {
+        if let Some(compressor) = compressor.as_mut().filter(|_| !payload.body.is_empty()) {
             let compressed = payload.compressed.insert(output.pool.lease());
-            compressor.compress(&payload.body, compressed)?;
+            compressor.compress(&payload.body, compressed).map_err(Error::system("compress"))?;
             compressed.settle();
         }
         payload.body.settle();

@@ -8,23 +8,48 @@ use std::collections::HashMap;
 use std::sync::OnceLock;
 
 /// A JSON object of the fields that have no column.
-const EXTRA: &str = "_extra";
+pub(super) const EXTRA: &str = "_extra";
 const MAX_COLUMNS: usize = 256;
+pub(crate) const RECORDS_FOR_COLUMNS: usize = 100;
 
+/// Where the columns' names come from.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Basis {
+    SelectList,
+    Patterns,
+    #[default]
+    FirstRecords,
+}
+
+#[derive(Default)]
 pub(crate) struct Columns {
-    pub(crate) are_extracted: bool,
+    pub(crate) basis: Basis,
+    /// The columns that are known to hold times.
+    pub(super) times: Vec<usize>,
     names: OnceLock<Vec<String>>,
     positions: OnceLock<HashMap<Vec<u8>, usize>>,
 }
 
 impl Columns {
-    /// With no `extracted` names, the first records decide.
-    pub(crate) fn new(extracted: Option<Vec<String>>) -> Self {
-        Self {
-            are_extracted: extracted.is_some(),
-            names: extracted.map_or_else(OnceLock::new, OnceLock::from),
-            positions: OnceLock::new(),
-        }
+    pub(crate) fn extracted(names: &[String]) -> Self {
+        Self { basis: Basis::Patterns, names: names.to_vec().into(), ..Self::default() }
+    }
+
+    /// Each with whether it holds times.
+    pub(crate) fn selected(columns: &[(String, bool)]) -> Self {
+        let names: Vec<_> = columns.iter().map(|(name, _)| name.clone()).collect();
+        let times = (0..columns.len()).filter(|&index| columns[index].1).collect();
+        Self { basis: Basis::SelectList, times, names: names.into(), ..Self::default() }
+    }
+
+    pub(super) fn has_extra(&self) -> bool {
+        self.basis == Basis::FirstRecords
+    }
+
+    #[inline]
+    pub(super) fn has_row(&self, view: &View<'_>) -> bool {
+        !view.record.text.is_empty()
+            && if self.basis == Basis::Patterns { view.parsed.extracted } else { self.names().is_some() }
     }
 
     pub(crate) fn names(&self) -> Option<&[String]> {
@@ -59,13 +84,14 @@ impl Cells {
     #[inline]
     pub(super) fn each(&mut self, columns: &Columns, view: &View<'_>, mut write: impl FnMut(&[u8], Kind)) {
         let (text, fields) = (view.row.text, view.row.fields);
-        if columns.are_extracted {
+        if columns.basis == Basis::Patterns {
             return view.cells.iter().for_each(|cell| match *cell {
                 Some((value, kind)) => write(text.at(value), kind),
                 None => write(b"", Kind::Null),
             });
         }
-        let Some([names @ .., _extra]) = columns.names() else { return };
+        let Some(names) = columns.names() else { return };
+        let names = &names[..names.len() - usize::from(columns.has_extra())];
         let positions =
             columns.positions.get_or_init(|| names.iter().map(|name| name.clone().into_bytes()).zip(0..).collect());
         self.places.clear();
@@ -97,6 +123,8 @@ impl Cells {
                 Some(Member { field, .. }) => write(text.at(field.value), field.kind),
             }
         }
-        write(&self.scratch[..extra_len], Kind::Object);
+        if columns.has_extra() {
+            write(&self.scratch[..extra_len], Kind::Object);
+        }
     }
 }

@@ -1,8 +1,10 @@
 //! RFC 4180 rows that a spreadsheet opens as data.
 
+use super::collate::Payload;
 use super::columns::{Cells, Columns};
 use super::painter::escape_controls;
 use super::render::{Finisher, Renderer, TextStyle, View};
+use crate::Error;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::number;
 use lograil_kernel::tape::Kind;
@@ -22,8 +24,7 @@ impl CsvRows {
 
 impl Renderer for CsvRows {
     fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
-        let has_row = if self.columns.are_extracted { view.parsed.extracted } else { self.columns.names().is_some() };
-        if !has_row || view.record.text.is_empty() {
+        if !self.columns.has_row(view) {
             return false;
         }
         let start = out.len();
@@ -87,17 +88,18 @@ impl CsvHeader {
 }
 
 impl Finisher for CsvHeader {
-    fn finish(&mut self, body: &mut Buffer) {
-        let Some(columns) = self.columns.take() else { return };
-        let Some(names) = columns.names() else { return };
-        let mut with_header = Buffer::default();
-        names.iter().for_each(|name| cell(&mut with_header, name.as_bytes(), Kind::Text, self.harmless));
-        end_row(&mut with_header, 0);
-        with_header.extend(body);
-        *body = with_header;
-    }
-
-    fn empty(&mut self, body: &mut Buffer) {
-        self.finish(body);
+    fn finish(&mut self, payload: &mut Payload) -> Result<(), Error> {
+        if let Some(columns) = self.columns.take_if(|columns| columns.names().is_some()) {
+            let mut with_header = Buffer::default();
+            columns
+                .names()
+                .into_iter()
+                .flatten()
+                .for_each(|name| cell(&mut with_header, name.as_bytes(), Kind::Text, self.harmless));
+            end_row(&mut with_header, 0);
+            with_header.extend(&payload.body);
+            *payload.body = with_header;
+        }
+        Ok(())
     }
 }

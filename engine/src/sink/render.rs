@@ -1,9 +1,12 @@
 //! How each output spells a record. Scanners do this, while the record is still in their cache.
 
-use super::columns::Columns;
+use super::collate::Payload;
+use super::columns::{Basis, Columns};
 use super::painter::Painter;
+use super::redraw::Redraw;
 use super::{csv, otlp, pretty, table};
-use crate::description::Layout;
+use crate::Error;
+use crate::description::{Compression, Layout};
 use crate::format::chunk::Record;
 use crate::format::parser::{Depth, Parsed};
 use crate::source::origin::Origin;
@@ -22,7 +25,7 @@ pub(crate) struct View<'a> {
     pub(crate) cells: &'a [Option<(Span, Kind)>],
 }
 
-pub(crate) trait Renderer {
+pub(crate) trait Renderer: Send {
     /// Records of one origin follow, which were read at `wall`.
     fn begin(&mut self, _out: &mut Buffer, _origin: &Arc<Origin>, _wall: i64) {}
     /// Tells whether the record was written.
@@ -32,9 +35,7 @@ pub(crate) trait Renderer {
 
 /// The last touch to an output's bytes, for which they must be in order.
 pub(crate) trait Finisher: Send {
-    fn finish(&mut self, body: &mut Buffer);
-    /// What to write if there were no records at all.
-    fn empty(&mut self, _body: &mut Buffer) {}
+    fn finish(&mut self, payload: &mut Payload) -> Result<(), Error>;
 }
 
 #[derive(Clone)]
@@ -49,6 +50,29 @@ pub(crate) struct TextStyle {
     /// Mark where records were left out between matches and their context.
     pub(crate) show_gaps: bool,
     pub(crate) columns: Arc<Columns>,
+    /// The terminal's height, if drafts of a query's result are drawn on it.
+    pub(crate) redraw_rows: Option<usize>,
+    /// The input may go on without end.
+    pub(crate) is_live: bool,
+    /// For layouts that compress their own parts.
+    pub(crate) inner_compression: Option<Compression>,
+}
+
+impl TextStyle {
+    pub(super) fn finisher(&self) -> Option<Box<dyn Finisher>> {
+        match self.layout {
+            Layout::Csv => Some(Box::new(csv::CsvHeader::new(self))),
+            Layout::Table => Some(Box::new(table::TableLayout::new(self))),
+            #[cfg(feature = "sql")]
+            Layout::Arrow | Layout::Parquet => Some(Box::new(super::columnar::Columnar::new(self))),
+            Layout::Stream | Layout::Raw | Layout::Pretty if self.show_gaps => Some(Box::new(FirstGap { seen: false })),
+            _ => None,
+        }
+    }
+
+    fn has_columns(&self) -> bool {
+        matches!(self.layout, Layout::Table | Layout::Csv | Layout::Arrow | Layout::Parquet)
+    }
 }
 
 #[derive(Clone)]
@@ -65,9 +89,9 @@ impl Spelling {
             Self::Otlp => Depth::Meaning,
             Self::Text(style) => match style.layout {
                 Layout::Stream | Layout::Raw => Depth::Text,
-                Layout::Table | Layout::Csv if style.columns.are_extracted => Depth::Extracted,
-                Layout::Table | Layout::Csv | Layout::Json => Depth::Fields,
                 Layout::Pretty => Depth::Meaning,
+                _ if style.has_columns() && style.columns.basis == Basis::Patterns => Depth::Extracted,
+                _ => Depth::Fields,
             },
         }
     }
@@ -75,9 +99,7 @@ impl Spelling {
     /// The columns, if the output has some and they are yet to be chosen from its first records.
     pub(crate) fn undecided_columns(&self) -> Option<&Columns> {
         match self {
-            Self::Text(TextStyle { layout: Layout::Table | Layout::Csv, columns, .. }) if columns.names().is_none() => {
-                Some(columns)
-            }
+            Self::Text(style) if style.has_columns() && style.columns.names().is_none() => Some(&style.columns),
             _ => None,
         }
     }
@@ -93,20 +115,17 @@ impl Spelling {
                 Layout::Pretty => Box::new(pretty::Pretty::new(style)),
                 Layout::Csv => Box::new(csv::CsvRows::new(style)),
                 Layout::Table => Box::new(table::TableRows::new(style)),
+                Layout::Arrow | Layout::Parquet => std::cfg_select! {
+                    feature = "sql" => { Box::new(super::columnar::TypedCells::new(style)) }
+                    _ => { Box::new(Nothing) }
+                },
             },
         }
     }
 
     pub(crate) fn finisher(&self) -> Option<Box<dyn Finisher>> {
         let Self::Text(style) = self else { return None };
-        match style.layout {
-            Layout::Csv => Some(Box::new(csv::CsvHeader::new(style))),
-            Layout::Table => Some(Box::new(table::TableLayout::new(style))),
-            Layout::Stream | Layout::Raw | Layout::Pretty if style.show_gaps => {
-                Some(Box::new(FirstGap { seen: false }))
-            }
-            _ => None,
-        }
+        style.redraw_rows.map_or_else(|| style.finisher(), |rows| Some(Box::new(Redraw::new(style, rows))))
     }
 }
 
@@ -151,11 +170,13 @@ struct FirstGap {
 }
 
 impl Finisher for FirstGap {
-    fn finish(&mut self, body: &mut Buffer) {
-        if !std::mem::replace(&mut self.seen, true)
-            && let Some(rest) = body.strip_prefix(super::painter::GAP)
+    fn finish(&mut self, payload: &mut Payload) -> Result<(), Error> {
+        if !payload.body.is_empty()
+            && !std::mem::replace(&mut self.seen, true)
+            && let Some(rest) = payload.body.strip_prefix(super::painter::GAP)
         {
-            *body = Buffer::from(rest);
+            *payload.body = Buffer::from(rest);
         }
+        Ok(())
     }
 }

@@ -3,8 +3,9 @@
 //! The backlog that the sources start with is sorted whole, through a temporary file if it is large.
 //! After that, each record waits a moment for earlier ones from other sources.
 
-use super::collate::{FULL_PAYLOAD, Payload};
-use crate::pipeline::job::{Batch, Ticket};
+use super::collate::{FULL_PAYLOAD, Holder, Payload, Purpose};
+use crate::Error;
+use crate::pipeline::job::{Content, Mark, Rows, Ticket};
 use crate::pipeline::pool::Pool;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -24,8 +25,10 @@ struct Arrival {
 }
 
 pub(super) struct Sorter {
+    pool: Arc<Pool>,
     memory: usize,
     in_backlog: bool,
+    has_everything: bool,
     bytes: Vec<u8>,
     rows: Vec<(i64, Range<usize>)>,
     arrivals: VecDeque<Arrival>,
@@ -35,9 +38,11 @@ pub(super) struct Sorter {
 }
 
 impl Sorter {
-    pub(super) fn new(memory: usize) -> Self {
+    pub(super) fn new(pool: &Arc<Pool>) -> Self {
         Self {
-            memory,
+            pool: pool.clone(),
+            memory: pool.limit / 2,
+            has_everything: false,
             in_backlog: true,
             bytes: Vec::new(),
             rows: Vec::new(),
@@ -47,17 +52,7 @@ impl Sorter {
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.arrivals.is_empty()
-    }
-
-    pub(super) fn deadline(&self) -> Option<Instant> {
-        self.arrivals.front().filter(|_| !self.in_backlog).map(|arrival| arrival.at + DELAY)
-    }
-
-    pub(super) fn add(&mut self, batch: Batch, now: Instant) -> io::Result<()> {
-        self.in_backlog &= !batch.ends_backlog;
-        let Some(rows) = batch.rows else { return Ok(()) };
+    fn keep(&mut self, rows: &Rows, now: Instant) -> io::Result<()> {
         let (base, mut start) = (self.bytes.len(), self.bytes.len());
         self.bytes.extend_from_slice(&rows.bytes);
         self.rows
@@ -96,15 +91,11 @@ impl Sorter {
     }
 
     /// Lets go of the rows that have waited long enough, and of any that are no later than those.
-    pub(super) fn release_due(&mut self, now: Instant) {
+    fn release_due(&mut self, now: Instant) {
         let due = self.arrivals.iter().take_while(|arrival| !self.in_backlog && arrival.at + DELAY <= now);
         if let Some(time) = due.map(|arrival| arrival.latest_time).max() {
             self.release(if self.spilled.is_some() { i64::MAX } else { time });
         }
-    }
-
-    pub(super) fn release_all(&mut self) {
-        self.release(i64::MAX);
     }
 
     fn release(&mut self, time: i64) {
@@ -126,9 +117,9 @@ impl Sorter {
     }
 
     /// The next part of what was released. The last part carries the tickets.
-    pub(super) fn next_payload(&mut self, pool: &Arc<Pool>) -> io::Result<Option<Payload>> {
+    fn merged(&mut self) -> io::Result<Option<Payload>> {
         let Some(merge) = &mut self.merge else { return Ok(None) };
-        let mut payload = Payload { body: pool.lease(), compressed: None, records: 0, tickets: Vec::new() };
+        let mut payload = Payload::new(self.pool.lease());
         merge.read_heads()?;
         while payload.body.len() < FULL_PAYLOAD
             && let Some(Reverse((_, run, len))) = merge.heads.pop()
@@ -141,8 +132,37 @@ impl Sorter {
         }
         if let Some(merge) = self.merge.take_if(|merge| merge.heads.is_empty()) {
             payload.tickets = merge.tickets;
+            payload.purpose = if self.has_everything { Purpose::Last } else { Purpose::Part };
         }
         Ok(Some(payload))
+    }
+}
+
+const SORTING: &str = "sort through a temporary file";
+
+impl Holder for Sorter {
+    fn add(&mut self, content: Content) -> Result<(), Error> {
+        match content {
+            Content::Rows(rows) => self.keep(&rows, Instant::now()).map_err(Error::system(SORTING))?,
+            Content::Mark(Mark::EndOfBacklog, _) => self.in_backlog = false,
+            Content::Mark(Mark::End { .. }, _) => {
+                self.has_everything = true;
+                self.release(i64::MAX);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn next_payload(&mut self) -> Result<Option<Payload>, Error> {
+        if self.merge.is_none() {
+            self.release_due(Instant::now());
+        }
+        self.merged().map_err(Error::system(SORTING))
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.arrivals.front().filter(|_| !self.in_backlog).map(|arrival| arrival.at + DELAY)
     }
 }
 

@@ -3,9 +3,11 @@
 //! Scanners measure the cells in parallel and pass them on as pieces. The layout, which depends on
 //! every earlier row, is done in order.
 
-use super::columns::{Cells, Columns};
+use super::collate::Payload;
+use super::columns::{Basis, Cells, Columns};
 use super::painter::{Ink, Painter, TRUNCATED, escape_controls};
 use super::render::{Finisher, Renderer, TextStyle, View};
+use crate::Error;
 use crate::source::origin::Origin;
 use anstyle::Style;
 use lograil_kernel::buffer::Buffer;
@@ -66,11 +68,8 @@ impl Renderer for TableRows {
     }
 
     fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
-        let has_cells = if self.columns.are_extracted {
-            view.parsed.extracted
-        } else {
-            view.parsed.structured && self.columns.names().is_some()
-        };
+        let are_extracted = self.columns.basis == Basis::Patterns;
+        let has_cells = self.columns.has_row(view) && (are_extracted || view.parsed.structured);
         if view.record.text.is_empty() {
             return false;
         }
@@ -83,7 +82,7 @@ impl Renderer for TableRows {
             cell(label.as_bytes(), Kind::Text);
         }
         self.cells.each(&self.columns, view, cell);
-        if view.record.truncated && self.columns.are_extracted {
+        if view.record.truncated && are_extracted {
             piece(out, false, |out| out.extend(&[TRUNCATED, b"\n"].concat()));
         }
         true
@@ -178,7 +177,8 @@ fn write_cut(out: &mut Buffer, text: &[u8], width: usize, room: usize) -> usize 
 }
 
 impl Finisher for TableLayout {
-    fn finish(&mut self, body: &mut Buffer) {
+    fn finish(&mut self, payload: &mut Payload) -> Result<(), Error> {
+        let body = &mut *payload.body;
         self.measure(body);
         let mut widths = Some(self.widths());
         let mut out = std::mem::take(&mut self.spare);
@@ -205,5 +205,6 @@ impl Finisher for TableLayout {
         }
         drop(pieces);
         self.spare = std::mem::replace(body, out);
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! The writer stage: getting each payload to its destination, and only then acknowledging it.
 
-use super::collate::Payload;
+use super::collate::{Payload, Purpose};
 use super::compress::Compressor;
 use super::delivery::{Action, Delivery, Verdict};
 use super::otlp::records_as_json;
@@ -15,6 +15,7 @@ use lograil_kernel::otlp;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -69,6 +70,7 @@ impl Writer {
         let output = self.output.index;
         for mut payload in payloads {
             let result = match &self.output.destination {
+                Destination::Otlp(_) if payload.records == 0 => Ok(()),
                 Destination::Otlp(endpoint) => self.deliver(endpoint, &payload),
                 Destination::Stdout => write_stdout(payload.on_the_wire())
                     .map(|()| self.count_delivered(payload.records))
@@ -78,11 +80,18 @@ impl Writer {
                     Ok(())
                 }
             };
-            let tickets = std::mem::take(&mut payload.tickets);
+            let (tickets, purpose, windows_until) =
+                (std::mem::take(&mut payload.tickets), payload.purpose, payload.windows_until);
             // The room must be free by the time that the watcher hears of it.
             drop(payload);
             match result {
-                Ok(()) => self.mailbox.post(Event::Acknowledged { output, tickets }),
+                Ok(()) => {
+                    self.output.windows_delivered.fetch_max(windows_until.unwrap_or(i64::MIN), Relaxed);
+                    self.mailbox.post(Event::Acknowledged { output, tickets });
+                    if purpose == Purpose::Last {
+                        self.mailbox.interrupt(Event::Finished { output });
+                    }
+                }
                 Err(Halt::Abandoned) => return,
                 Err(Halt::PipeClosed) => return self.mailbox.interrupt(Event::StdoutClosed),
                 Err(Halt::Failed(reason)) => return self.mailbox.interrupt(Event::OutputFailed { output, reason }),

@@ -1,6 +1,7 @@
 //! What outputs say about where a record came from.
 
 use crate::report::Flag;
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -21,6 +22,11 @@ impl Origin {
 
     pub(crate) fn name(&self) -> PathBuf {
         self.path.clone().unwrap_or_else(|| "standard input".into())
+    }
+
+    /// As records give it.
+    pub(crate) fn source_name(&self) -> Cow<'_, str> {
+        self.path.as_ref().map_or("stdin".into(), |path| path.to_string_lossy())
     }
 
     /// The OpenTelemetry resource attributes that the path gives.

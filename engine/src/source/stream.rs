@@ -84,3 +84,7 @@ fn read_some(reader: &mut impl Read, into: &mut [u8]) -> io::Result<usize> {
         }
     }
 }
+
+pub(crate) fn stdin_is_a_file() -> bool {
+    rustix::fs::fstat(io::stdin()).is_ok_and(|stat| rustix::fs::FileType::from_raw_mode(stat.st_mode).is_file())
+}

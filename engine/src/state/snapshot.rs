@@ -21,6 +21,8 @@ pub(crate) struct Snapshot {
     /// The outputs that have used this state. For them, a file with no progress is new.
     pub(crate) outputs: BTreeSet<String>,
     pub(crate) sources: Vec<StoredSource>,
+    /// By output and query, the time up to which windows were delivered.
+    pub(crate) windows: BTreeMap<String, i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

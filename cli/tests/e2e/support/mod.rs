@@ -303,8 +303,8 @@ impl Ended {
                 .unwrap()
         };
         assert_eq!(
-            number("read"),
-            ["filtered", "delivered", "rejected", "undelivered"].map(number).iter().sum::<u64>()
+            number("read") + number("made"),
+            ["filtered", "aggregated", "late", "delivered", "rejected", "undelivered"].map(number).iter().sum::<u64>()
         );
         number(name)
     }

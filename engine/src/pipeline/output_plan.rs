@@ -1,0 +1,193 @@
+//! What a run's threads share about one output.
+
+use super::control::Control;
+use super::plan::Plan;
+use super::pool::Pool;
+use crate::Error;
+use crate::description::{Compression, Input, Layout, Output, Start, Target};
+use crate::format::framer::Framing;
+use crate::format::parser::Depth;
+use crate::query::Pace;
+use crate::report::Counters;
+use crate::sink::columns::{Basis, Columns};
+use crate::sink::otlp_http::OtlpHttp;
+use crate::sink::render::{Spelling, TextStyle};
+use crate::sink::writer::Destination;
+use crate::source::pattern::has_wildcard;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+const LARGEST_CHUNK: usize = 512 << 10;
+const SMALLEST_CHUNK: usize = 4 << 10;
+const NETWORK_LINGER: Duration = Duration::from_millis(2);
+const DEFAULT_LINES: u64 = 10;
+
+pub(crate) struct OutputPlan {
+    pub(crate) index: usize,
+    /// Also its key in checkpoints.
+    pub(crate) name: String,
+    pub(crate) destination: Destination,
+    pub(crate) spelling: Spelling,
+    pub(crate) compression: Compression,
+    pub(crate) linger: Duration,
+    pub(crate) start: Start,
+    pub(crate) framing: Framing,
+    /// How much of a record its renderer needs.
+    pub(crate) depth: Depth,
+    /// The query needs each record's time, for itself or for the rows that it makes.
+    pub(crate) query_needs_time: bool,
+    pub(crate) sorts: bool,
+    /// Its encoder must be told of the end, and then gives a last payload.
+    pub(crate) has_finale: bool,
+    pub(crate) takes_ticks: bool,
+    /// The key of `windows_delivered` in checkpoints, if the query has windows.
+    pub(crate) windows_key: Option<String>,
+    pub(crate) windows_delivered: AtomicI64,
+    pub(crate) pool: Arc<Pool>,
+    /// How much memory a job should take, and how many bytes to read for that.
+    pub(crate) job_memory: usize,
+    pub(crate) chunk_len: AtomicUsize,
+    pub(crate) control: Control,
+    pub(crate) counters: Counters,
+}
+
+impl OutputPlan {
+    pub(super) fn new(plan: &Plan, output: &Output, memory: usize) -> Result<Self, Error> {
+        let (pipeline, pace) = (&plan.pipeline, plan.pace());
+        let is_http = matches!(output.target, Target::Otlp(_));
+        let mut compression = output.compression.unwrap_or(if is_http { Compression::Gzip } else { Compression::None });
+        if !is_http && !output.headers.is_empty() {
+            return Err(Error::invalid("headers", "only an HTTP output has headers"));
+        }
+        if compression != Compression::None && output.target == Target::Stdout && output.terminal.is_some() {
+            return Err(Error::invalid("compression", "compressed output is not for a terminal"));
+        }
+        if pace == Pace::AtTheEnd
+            && plan.follow
+            && output.target != Target::Stdout
+            && !pipeline.inputs.contains(&Input::Stdin)
+        {
+            let reason = "this query has no result until the input ends; GROUP BY date_bin(INTERVAL '1 minute', _time), or don't follow";
+            return Err(Error::invalid("sql", reason));
+        }
+        let (name, destination, spelling) = match &output.target {
+            Target::Null => ("null".to_owned(), Destination::Null, Spelling::Nothing),
+            Target::Stdout => ("stdout".to_owned(), Destination::Stdout, Spelling::Text(text_style(plan, output)?)),
+            Target::Otlp(url) => {
+                let endpoint = OtlpHttp::new(url, &output.headers, compression)?;
+                (endpoint.name(), Destination::Otlp(Box::new(endpoint)), Spelling::Otlp)
+            }
+        };
+        if matches!(output.layout, Some(Layout::Arrow | Layout::Parquet)) {
+            compression = Compression::None;
+        }
+        // A query has dealt with the window before any row of its own is spelled.
+        let is_timed = pipeline.sort || (plan.window.is_some() && plan.query.is_none());
+        let depth = if is_timed { Depth::Meaning } else { spelling.depth() };
+        let aggregates = plan.outline().is_some_and(|outline| outline.aggregates);
+        let query_needs_time = plan.outline().is_some_and(|outline| {
+            outline.needs_time
+                || plan.window.is_some()
+                || (depth == Depth::Meaning && pace > Pace::Selection && !aggregates)
+        });
+        let needs_time = query_needs_time || (depth == Depth::Meaning && !aggregates);
+        let tails = plan.follow && plan.window.is_none() && output.target == Target::Stdout && pace < Pace::ByWindow;
+        // Scanners read into buffers of their own, which come out of the budget first.
+        let job_memory = (memory / (4 * plan.threads + 4)).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        let query_hash = crc32fast::hash(pipeline.sql.as_deref().unwrap_or_default().as_bytes());
+        Ok(Self {
+            index: plan.outputs.len(),
+            compression,
+            linger: if is_http { NETWORK_LINGER } else { Duration::ZERO },
+            start: pipeline.start.unwrap_or(if tails { Start::LastLines(DEFAULT_LINES) } else { Start::Beginning }),
+            framing: Framing {
+                format: pipeline.format,
+                continuation: plan.continuation.clone(),
+                max_record: plan.settings.max_record,
+                list_records: needs_time || plan.reach.is_some(),
+                needs_time,
+            },
+            depth,
+            query_needs_time,
+            sorts: pipeline.sort,
+            has_finale: pipeline.sort || pace >= Pace::InOrder || spelling.finisher().is_some(),
+            takes_ticks: pace == Pace::ByWindow
+                || matches!(&spelling, Spelling::Text(style) if style.redraw_rows.is_some()),
+            windows_key: (pace == Pace::ByWindow).then(|| format!("{name} {query_hash:08x}")),
+            windows_delivered: AtomicI64::new(i64::MIN),
+            pool: Pool::new(memory.saturating_sub(2 * job_memory * plan.threads).max(job_memory)),
+            job_memory,
+            chunk_len: AtomicUsize::new((job_memory / 8).max(SMALLEST_CHUNK)),
+            control: Control::default(),
+            counters: Counters::default(),
+            name,
+            destination,
+            spelling,
+        })
+    }
+
+    pub(crate) fn is_stdout(&self) -> bool {
+        matches!(self.destination, Destination::Stdout)
+    }
+
+    /// Sizes the next chunks from what the last one took: short lines can grow thirtyfold on their way.
+    pub(crate) fn learn_expansion(&self, read: usize, memory: usize) {
+        if read >= SMALLEST_CHUNK {
+            let fitting = self.job_memory as u64 * read as u64 / memory.max(read) as u64;
+            self.chunk_len.store((fitting as usize).clamp(SMALLEST_CHUNK, 4 * read) & !(SMALLEST_CHUNK - 1), Relaxed);
+        }
+    }
+
+    /// Makes the writers drop what they have, in mid-request if need be.
+    pub(crate) fn abandon(&self) {
+        self.control.abandon();
+        if let Destination::Otlp(endpoint) = &self.destination {
+            endpoint.interrupt();
+        }
+    }
+}
+
+fn text_style(plan: &Plan, output: &Output) -> Result<TextStyle, Error> {
+    let reshaping = plan.outline().filter(|outline| outline.reshapes);
+    let columns = match (reshaping, plan.parser.extracted_names()) {
+        (Some(outline), _) => outline.columns.as_deref().map_or_else(Columns::default, Columns::selected),
+        (None, []) => Columns::default(),
+        (None, names) => Columns::extracted(names),
+    };
+    let is_shaped = reshaping.is_some() || columns.basis == Basis::Patterns;
+    let layout = output.layout.unwrap_or(if is_shaped { Layout::Table } else { Layout::Stream });
+    match layout {
+        #[cfg(not(feature = "sql"))]
+        Layout::Arrow | Layout::Parquet => return Err(Error::left_out("layout", "sql")),
+        #[cfg(feature = "sql")]
+        Layout::Arrow | Layout::Parquet if output.terminal.is_some() => {
+            return Err(Error::invalid("layout", "this layout is not for a terminal; redirect it to a file"));
+        }
+        #[cfg(feature = "sql")]
+        Layout::Arrow if output.compression == Some(Compression::Gzip) => {
+            return Err(Error::invalid("compression", "Arrow streams have zstd, but no gzip"));
+        }
+        _ => {}
+    }
+    let many_sources = match &plan.pipeline.inputs[..] {
+        [Input::Path(path)] => path.is_dir() || (!path.exists() && has_wildcard(path.as_os_str())),
+        inputs => inputs.len() > 1,
+    };
+    Ok(TextStyle {
+        layout,
+        color: output.color,
+        terminal_width: output.terminal.map(|terminal| terminal.columns),
+        highlight: plan.filter.include.as_ref().map(|patterns| patterns.regex().clone()),
+        zone: plan.parser.times.zone.clone(),
+        many_sources: many_sources && columns.basis != Basis::SelectList,
+        show_gaps: plan.reach.is_some() && !plan.pipeline.sort,
+        columns: Arc::new(columns),
+        redraw_rows: output
+            .terminal
+            .filter(|_| plan.pace() == Pace::AtTheEnd && plan.is_live())
+            .map(|terminal| terminal.rows),
+        is_live: plan.is_live(),
+        inner_compression: output.compression,
+    })
+}

@@ -1,0 +1,173 @@
+//! A scanner's work on a framed chunk: choosing records, running the query on them, and spelling the result.
+
+use super::job::{Content, OrderedState, Rows, Ticket};
+use super::plan::{OutputPlan, Plan};
+use super::pool::Lease;
+use crate::Error;
+use crate::clock::Now;
+use crate::filter::{Filter, Selection};
+use crate::format::chunk::{Chunk, Record};
+use crate::format::parser::{Depth, Parser};
+use crate::format::walk::Walk;
+use crate::notice::Notifier;
+use crate::query::{Head, Pace, Partial, Scan};
+use crate::sink::columns::RECORDS_FOR_COLUMNS;
+use crate::sink::render::Renderer;
+use crate::sink::spool::Spool;
+use crate::source::origin::Origin;
+use std::sync::Arc;
+
+/// What a scanner keeps for this work from chunk to chunk.
+pub(super) struct Tools {
+    filter: Filter,
+    selection: Selection,
+    head: Option<Head>,
+    /// By output.
+    renderers: Vec<Box<dyn Renderer>>,
+}
+
+impl Tools {
+    pub(super) fn new(plan: &Plan, notifier: &Notifier) -> Self {
+        Self {
+            filter: plan.filter.clone(),
+            selection: Selection::default(),
+            head: plan.query.as_ref().map(|query| Head::new(query, notifier)),
+            renderers: plan.outputs.iter().map(|output| output.spelling.renderer()).collect(),
+        }
+    }
+}
+
+/// The rows that a query made, if it does more than narrow the selection.
+pub(super) type Chosen = Result<Option<Partial>, Error>;
+
+pub(super) struct Rendering<'a> {
+    pub(super) plan: &'a Plan,
+    pub(super) output: &'a OutputPlan,
+    pub(super) notifier: &'a Notifier,
+    pub(super) tools: &'a mut Tools,
+    pub(super) chunk: &'a mut Chunk,
+    pub(super) parser: &'a mut Parser,
+    pub(super) origin: &'a Arc<Origin>,
+    pub(super) now: Now,
+    /// The time of the last record before the chunk.
+    pub(super) time_before: Option<i64>,
+}
+
+impl<'a> Rendering<'a> {
+    fn walk(&self, depth: Depth, needs_time: bool) -> Walk<'a> {
+        Walk {
+            depth: if needs_time { Depth::Meaning } else { depth },
+            // With context, the ordered step has given every record its time.
+            inherited: (needs_time && self.plan.reach.is_none()).then_some((0, self.time_before)),
+            window: self.plan.window.as_ref().filter(|_| needs_time),
+            wall: self.now.wall,
+            origin: self.origin,
+            notifier: self.notifier,
+        }
+    }
+
+    pub(super) fn choose(&mut self) -> Chosen {
+        let mut walk =
+            self.walk(self.plan.outline().map_or(Depth::Text, |outline| outline.depth), self.output.query_needs_time);
+        let Self { tools: Tools { filter, selection, head, .. }, chunk, parser, origin, .. } = self;
+        let is_unfiltered = filter.include.is_none() && filter.exclude.is_none();
+        head.as_mut().filter(|_| is_unfiltered).and_then(Head::prefilter).unwrap_or(filter).select(chunk, selection);
+        parser.forget_text();
+        head.as_mut()
+            .map_or(Ok(None), |head| head.run(Scan { chunk, selection, parser, walk: &mut walk, origin }, self.output))
+    }
+
+    /// Chooses now, if that depends on the chunks before this one or later ones depend on it.
+    pub(super) fn choose_in_order(&mut self, state: &mut OrderedState) -> Option<Chosen> {
+        let undecided = self.output.spelling.undecided_columns().filter(|_| self.plan.pace() <= Pace::RowByRow);
+        let mut chosen = (self.plan.reach.is_some() || undecided.is_some()).then(|| self.choose())?;
+        let Self { tools: Tools { selection, head, .. }, chunk, parser, .. } = self;
+        if let Some(reach) = self.plan.reach {
+            if let Some(window) = &self.plan.window {
+                selection
+                    .indices
+                    .retain(|&index| chunk.records[index as usize].time.is_none_or(|time| window.contains(&time)));
+            }
+            state.context.widen(reach, chunk, selection);
+            parser.forget_text();
+        }
+        match (undecided, head, &mut chosen) {
+            (None, ..) => {}
+            (Some(columns), Some(head), Ok(Some(partial))) => head.decide_columns(partial, columns),
+            (Some(columns), ..) => {
+                let Chunk { text, records, .. } = chunk;
+                let selected = selection.indices.iter().map(|&index| &records[index as usize]);
+                columns.decide(selected.filter(|record| !record.text.is_empty()).take(RECORDS_FOR_COLUMNS).flat_map(
+                    |record| {
+                        parser.parse(text, record, Depth::Fields);
+                        parser.keys(text)
+                    },
+                ));
+            }
+        }
+        Some(chosen)
+    }
+
+    pub(super) fn render(
+        &mut self,
+        partial: Option<Partial>,
+        ticket: Ticket,
+        lease: Lease,
+        bytes_read: usize,
+    ) -> Content {
+        let (output, origin) = (self.output, self.origin);
+        self.count(bytes_read);
+        let records_memory = size_of_val(&self.chunk.records[..]);
+        let partial = match partial {
+            Some(partial) if self.plan.pace() >= Pace::InOrder => {
+                output.learn_expansion(bytes_read, partial.memory().max(records_memory));
+                let _lease = lease.exchange(partial.memory());
+                return Content::Partial {
+                    partial: Box::new(partial),
+                    ticket,
+                    origin: origin.clone(),
+                    now: self.now,
+                    _lease,
+                };
+            }
+            partial => partial,
+        };
+        let mut walk = self.walk(output.depth, output.depth == Depth::Meaning);
+        let Self {
+            tools: Tools { selection, head, renderers, .. }, chunk: Chunk { text, records, .. }, parser, ..
+        } = self;
+        let mut bytes = if selection.indices.is_empty() && partial.is_none() { lease } else { lease.with_buffer() };
+        let mut spool = Spool::new(&mut *renderers[output.index], &mut bytes, output, walk.wall);
+        if let Some((head, partial)) = head.as_mut().zip(partial) {
+            head.render(partial, origin, &mut spool);
+        }
+        let text_len = text.len();
+        for index in selection.indices.iter().map(|&index| index as usize) {
+            text.truncate(text_len);
+            if let Some(parsed) = walk.parse(parser, text, records, index) {
+                spool.write(origin, parser, text, &records[index], parsed);
+            }
+        }
+        let (count, ends) = spool.finish();
+        bytes.settle();
+        output.learn_expansion(bytes_read, bytes.len().max(records_memory));
+        output.counters.passed.add(count as u64);
+        if count == 0 {
+            Content::Nothing { _lease: bytes.exchange(0) }
+        } else {
+            Content::Rows(Rows { bytes, count, ends, ticket })
+        }
+    }
+
+    fn count(&self, bytes_read: usize) {
+        let (selection, counters) = (&self.tools.selection, &self.output.counters);
+        let own_records = self.chunk.records.iter().take(selection.total as usize);
+        let marked =
+            |is_marked: fn(&Record) -> bool| own_records.clone().filter(|record| is_marked(record)).count() as u64;
+        counters.bytes_read.add(bytes_read as u64);
+        counters.read.add(selection.total);
+        counters.repaired.add(selection.repaired);
+        counters.truncated.add(marked(|record| record.truncated));
+        counters.malformed.add(marked(|record| record.malformed));
+    }
+}

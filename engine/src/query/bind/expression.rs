@@ -1,0 +1,244 @@
+//! From sqlparser's expressions to nodes of the graph.
+
+use super::super::functions::interval;
+use super::super::graph::{Comparison, Id, Op};
+use super::super::value::{Type, Value};
+use super::Binder;
+use super::refusal::{Bound, refuse, refuse_at, unsupported};
+use super::scope::Scope;
+use lograil_kernel::number;
+use sqlparser::ast::{self, AccessExpr, BinaryOperator, CeilFloorKind, DataType, DateTimeField, Expr, InTarget, Spanned};
+use sqlparser::ast::{Subscript, TrimWhereField, UnaryOperator};
+use sqlparser::tokenizer::Location;
+
+/// Binding and evaluating both recurse.
+const MAX_DEPTH: usize = 200;
+
+/// The operands of a chain of one operator, in order.
+pub(super) fn chain<'a>(expression: &'a Expr, operator: &BinaryOperator) -> Vec<&'a Expr> {
+    let (mut pending, mut operands) = (vec![expression], Vec::new());
+    while let Some(next) = pending.pop() {
+        match next {
+            Expr::BinaryOp { left, op, right } if op == operator => pending.extend([&**right, &**left]),
+            Expr::Nested(inner) => pending.push(inner),
+            _ => operands.push(next),
+        }
+    }
+    operands
+}
+
+/// Where an expression starts, without a walk over all of a long chain.
+pub(super) fn start(mut expression: &Expr) -> Location {
+    while let Expr::BinaryOp { left, .. } = expression {
+        expression = left;
+    }
+    expression.span().start
+}
+
+impl Binder<'_> {
+    pub(super) fn condition(&mut self, scope: &Scope, expression: &Expr) -> Bound<Id> {
+        let id = self.expression(scope, expression)?;
+        self.convert(id, Type::Bool, start(expression))
+    }
+
+    pub(super) fn expression(&mut self, scope: &Scope, expression: &Expr) -> Bound<Id> {
+        self.depth += 1;
+        let id = (self.depth <= MAX_DEPTH).then(|| self.by_kind(scope, expression)).transpose()?;
+        self.depth -= 1;
+        let too_deep = || refuse_at(start(expression), format!("an expression may be at most {MAX_DEPTH} operations deep"));
+        id.filter(|&id| self.graph[id].depth <= 4 * MAX_DEPTH).map_or_else(too_deep, Ok)
+    }
+
+    fn all<'e>(&mut self, scope: &Scope, expressions: impl IntoIterator<Item = &'e Expr>) -> Bound<Vec<Id>> {
+        expressions.into_iter().map(|expression| self.expression(scope, expression)).collect()
+    }
+
+    fn call_on<'e>(&mut self, scope: &Scope, name: &str, arguments: impl IntoIterator<Item = &'e Expr>, at: Location) -> Bound<Id> {
+        let arguments = self.all(scope, arguments)?;
+        self.call(name, &arguments, at)
+    }
+
+    fn by_kind(&mut self, scope: &Scope, whole: &Expr) -> Bound<Id> {
+        let at = start(whole);
+        match whole {
+            Expr::Identifier(name) => self.name(scope, std::slice::from_ref(name)),
+            Expr::CompoundIdentifier(parts) => self.name(scope, parts),
+            Expr::CompoundFieldAccess { root, access_chain } => self.access(scope, root, access_chain),
+            Expr::Nested(inner) => self.expression(scope, inner),
+            Expr::Value(literal) => self.literal(&literal.value, at),
+            Expr::TypedString(typed) => {
+                let text = self.literal(&typed.value.value, at)?;
+                self.cast(text, &typed.data_type, at)
+            }
+            Expr::Interval(written) => self.interval(written, at),
+            Expr::Function(function) => self.function(scope, function),
+            Expr::Cast { expr, data_type, format: None, .. } => {
+                let id = self.expression(scope, expr)?;
+                self.cast(id, data_type, at)
+            }
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => self.call_on(scope, "- a", [&**expr], at),
+            Expr::UnaryOp { op: UnaryOperator::Plus, expr } => self.call_on(scope, "as number", [&**expr], at),
+            Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+                let operands = chain(whole, op).into_iter().map(|operand| self.condition(scope, operand));
+                let operands = operands.collect::<Bound<Vec<_>>>()?;
+                Ok(self.graph.add(if *op == BinaryOperator::And { Op::And } else { Op::Or }, &operands, Type::Bool))
+            }
+            Expr::BinaryOp { left, op, right } => {
+                let operands = self.all(scope, [&**left, right])?;
+                self.binary(op, operands[0], operands[1], start(right))
+            }
+            Expr::Case { operand, conditions, else_result, .. } => {
+                let (operand, mut parts) = (self.all(scope, operand.as_deref())?, Vec::new());
+                for branch in conditions {
+                    let (tested, at) = (self.expression(scope, &branch.condition)?, start(&branch.condition));
+                    parts.push(match operand.first() {
+                        Some(&operand) => self.compare(Comparison::Equal, operand, tested, at)?,
+                        None => self.convert(tested, Type::Bool, at)?,
+                    });
+                    parts.push(self.expression(scope, &branch.result)?);
+                }
+                parts.extend(self.all(scope, else_result.as_deref())?);
+                Ok(self.case(&parts))
+            }
+            Expr::Extract { field, expr, .. } => {
+                let (part, time) = (self.graph.add_constant(Value::Text(&field.to_string())), self.expression(scope, expr)?);
+                self.function_of("date_part", &[(part, at), (time, at)], at)
+            }
+            Expr::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
+                self.call_on(scope, "ceil", [&**expr], at)
+            }
+            Expr::Floor { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
+                self.call_on(scope, "floor", [&**expr], at)
+            }
+            Expr::Position { expr, r#in } => self.call_on(scope, "strpos", [&**r#in, expr], at),
+            Expr::Substring { expr, substring_from: Some(from), substring_for, .. } => {
+                self.call_on(scope, "substr", [&**expr, from].into_iter().chain(substring_for.as_deref()), at)
+            }
+            Expr::Trim { expr, trim_where, trim_what, trim_characters } if trim_characters.iter().flatten().count() < 2 => {
+                let name = match trim_where {
+                    Some(TrimWhereField::Leading) => "ltrim",
+                    Some(TrimWhereField::Trailing) => "rtrim",
+                    Some(TrimWhereField::Both) | None => "trim",
+                };
+                let set = trim_what.as_deref().or(trim_characters.iter().flatten().next());
+                self.call_on(scope, name, [&**expr].into_iter().chain(set), at)
+            }
+            _ => self.predicate(scope, whole, at).map(|(negated, id)| self.not_if(negated, id)),
+        }
+    }
+
+    /// The forms that come with and without NOT. Tells whether the result is to be negated.
+    fn predicate(&mut self, scope: &Scope, whole: &Expr, at: Location) -> Bound<(bool, Id)> {
+        Ok(match whole {
+            Expr::UnaryOp { op: UnaryOperator::Not, expr } => (true, self.condition(scope, expr)?),
+            Expr::IsNull(inner) | Expr::IsNotNull(inner) => {
+                let id = self.expression(scope, inner)?;
+                (matches!(whole, Expr::IsNotNull(_)), self.graph.add(Op::IsNull, &[id], Type::Bool))
+            }
+            Expr::IsUnknown(inner) | Expr::IsNotUnknown(inner) => {
+                let id = self.condition(scope, inner)?;
+                (matches!(whole, Expr::IsNotUnknown(_)), self.graph.add(Op::IsNull, &[id], Type::Bool))
+            }
+            Expr::IsTrue(inner) | Expr::IsNotTrue(inner) | Expr::IsFalse(inner) | Expr::IsNotFalse(inner) => {
+                let id = self.condition(scope, inner)?;
+                let id = self.not_if(matches!(whole, Expr::IsFalse(_) | Expr::IsNotFalse(_)), id);
+                (matches!(whole, Expr::IsNotTrue(_) | Expr::IsNotFalse(_)), self.graph.add(Op::IsTrue, &[id], Type::Bool))
+            }
+            Expr::IsDistinctFrom(left, right) | Expr::IsNotDistinctFrom(left, right) => {
+                let operands = self.all(scope, [&**left, right])?;
+                (matches!(whole, Expr::IsDistinctFrom(..)), self.is_same(operands[0], operands[1], at)?)
+            }
+            Expr::In { expr, target: InTarget::List(list), negated, .. } if !list.is_empty() => {
+                let (value, list) = (self.expression(scope, expr)?, self.all(scope, list)?);
+                (*negated, self.is_among(value, &list, at)?)
+            }
+            Expr::Between { expr, negated, low, high } => {
+                let ids = self.all(scope, [&**low, expr, high])?;
+                let bounds = [
+                    self.compare(Comparison::AtMost, ids[0], ids[1], start(low))?,
+                    self.compare(Comparison::AtMost, ids[1], ids[2], start(high))?,
+                ];
+                (*negated, self.graph.add(Op::And, &bounds, Type::Bool))
+            }
+            Expr::Like { negated, any: false, expr, pattern, escape_char }
+            | Expr::ILike { negated, any: false, expr, pattern, escape_char } => {
+                if let Some(escape) = escape_char.as_deref().filter(|escape| escape.to_string() != r"'\'") {
+                    return refuse(escape, "the only escape character is the backslash");
+                }
+                let ids = self.all(scope, [&**expr, pattern])?;
+                (*negated, self.like(ids[0], ids[1], matches!(whole, Expr::ILike { .. }), start(pattern))?)
+            }
+            _ => return unsupported(whole),
+        })
+    }
+
+    fn access(&mut self, scope: &Scope, root: &Expr, accesses: &[AccessExpr]) -> Bound<Id> {
+        let key = |access: &AccessExpr| match access {
+            AccessExpr::Dot(Expr::Identifier(key)) => Some(key.clone()),
+            _ => None,
+        };
+        // The first name may be that of a table.
+        let (outer, used) = match super::call::bare_name(root) {
+            Some(first) => {
+                let parts: Vec<_> = [first.clone()].into_iter().chain(accesses.iter().map_while(key)).collect();
+                (self.name(scope, &parts)?, parts.len() - 1)
+            }
+            None => (self.expression(scope, root)?, 0),
+        };
+        accesses[used..].iter().try_fold(outer, |outer, access| {
+            let subscript = match (key(access), access) {
+                (Some(key), _) => self.graph.add_constant(Value::Text(&key.value)),
+                (_, AccessExpr::Subscript(Subscript::Index { index })) => self.expression(scope, index)?,
+                _ => return refuse(access, "expected a key or an index here"),
+            };
+            self.subscript(outer, subscript, access.span().start)
+        })
+    }
+
+    fn literal(&mut self, literal: &ast::Value, at: Location) -> Bound<Id> {
+        Ok(self.graph.add_constant(match literal {
+            ast::Value::Null => Value::Null,
+            ast::Value::Boolean(truth) => Value::Bool(*truth),
+            ast::Value::SingleQuotedString(text) | ast::Value::EscapedStringLiteral(text) => Value::Text(text),
+            ast::Value::Number(digits, _) => match Value::Text(digits).number().map(Value::from_number) {
+                Some(Some(number)) => number,
+                Some(None) if number::kind(digits.as_bytes()).is_some() => Value::Digits(digits),
+                _ => return refuse_at(at, "this number is too large"),
+            },
+            _ => return refuse_at(at, "this kind of value is not supported"),
+        }))
+    }
+
+    fn interval(&mut self, written: &ast::Interval, at: Location) -> Bound<Id> {
+        let unit = written.leading_field.as_ref().map_or(String::new(), |unit| format!(" {unit}"));
+        let spelling = format!("{}{unit}", written.value.to_string().trim_matches('\''));
+        match interval(&spelling).filter(|_| written.last_field.is_none()) {
+            Some(length) => Ok(self.graph.add_constant(Value::Interval(length))),
+            None => refuse_at(at, "expected a fixed length, as in INTERVAL '5 minutes'; the longest unit is the week"),
+        }
+    }
+
+    fn cast(&mut self, id: Id, target: &DataType, at: Location) -> Bound<Id> {
+        let name = target.to_string();
+        let mut narrow = |low: i64, high: i64| {
+            let bounds = [low, high].map(|bound| self.graph.add_constant(Value::Int(bound)));
+            self.call("int within", &[id, bounds[0], bounds[1]], at)
+        };
+        match name.split('(').next().unwrap_or_default() {
+            "TINYINT" => narrow(i8::MIN.into(), i8::MAX.into()),
+            "SMALLINT" | "INT2" => narrow(i16::MIN.into(), i16::MAX.into()),
+            "INT" | "INTEGER" | "INT4" => narrow(i32::MIN.into(), i32::MAX.into()),
+            "BIGINT" | "INT8" | "INT64" => self.function_of("int", &[(id, at)], at),
+            "DOUBLE" | "DOUBLE PRECISION" | "FLOAT" | "FLOAT8" | "FLOAT64" | "REAL" => self.call("float", &[id], at),
+            "TEXT" | "VARCHAR" | "CHAR" | "STRING" => self.convert(id, Type::Text, at),
+            "BOOL" | "BOOLEAN" => self.call("as boolean", &[id], at),
+            "INTERVAL" => self.convert(id, Type::Interval, at),
+            "TIMESTAMP" | "TIMESTAMPTZ" | "TIMESTAMP WITH TIME ZONE" | "DATETIME" => self.call("to_timestamp", &[id], at),
+            "DATE" => {
+                let (day, time) = (self.graph.add_constant(Value::Text("day")), self.call("to_timestamp", &[id], at)?);
+                self.call("date_trunc", &[day, time], at)
+            }
+            _ => refuse_at(at, format!("there is no type {name}; cast to BIGINT, DOUBLE, TEXT, BOOLEAN or TIMESTAMP")),
+        }
+    }
+}

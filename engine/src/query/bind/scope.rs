@@ -1,0 +1,95 @@
+//! What the names in a clause stand for.
+
+use super::super::graph::{BuiltIn, Id, Op};
+use super::super::path::{Access, Path};
+use super::super::plan::Item;
+use super::super::value::{Type, Value};
+use super::Binder;
+use super::refusal::{Bound, refuse_at};
+use sqlparser::ast::Ident;
+
+/// The columns of a table or a subquery.
+#[derive(Clone, Default)]
+pub(super) struct Relation {
+    pub(super) name: String,
+    pub(super) items: Vec<Item>,
+}
+
+impl Relation {
+    pub(super) fn column(&self, wanted: &str) -> Option<Id> {
+        self.items.iter().find_map(|item| match item {
+            Item::Column { name, id, .. } => (name == wanted).then_some(*id),
+            Item::Fields { replace, .. } => replace.iter().find(|(name, _)| name == wanted).map(|(_, id)| *id),
+        })
+    }
+
+    /// Whether the name may be one of a record's own keys.
+    pub(super) fn is_open_to(&self, name: &str) -> bool {
+        let has_key = |item: &Item| matches!(item, Item::Fields { except, .. } if !except.iter().any(|key| key == name));
+        self.column(name).is_none() && self.items.iter().any(has_key)
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Scope {
+    /// The one in FROM, then the joined ones.
+    pub(super) relations: Vec<Relation>,
+    /// Names from the select list, for HAVING and ORDER BY.
+    pub(super) aliases: Relation,
+}
+
+impl Binder<'_> {
+    /// `name`, `table.name` or `name.key.key`
+    pub(super) fn name(&mut self, scope: &Scope, parts: &[Ident]) -> Bound<Id> {
+        let qualifier = scope.relations.iter().position(|relation| parts.len() > 1 && relation.name == parts[0].value);
+        let (relations, parts) = qualifier.map_or((&scope.relations[..], parts), |at| (&scope.relations[at..=at], &parts[1..]));
+        let alias = scope.aliases.column(&parts[0].value).filter(|_| qualifier.is_none() && !self.in_aggregate_call);
+        let outer = alias.map_or_else(|| self.column(relations, &parts[0]), Ok)?;
+        parts[1..].iter().try_fold(outer, |outer, key| {
+            let key_id = self.graph.add_constant(Value::Text(&key.value));
+            self.subscript(outer, key_id, key.span.start)
+        })
+    }
+
+    /// A name that several relations may have takes the first value that is not NULL.
+    fn column(&mut self, relations: &[Relation], ident: &Ident) -> Bound<Id> {
+        let name = ident.value.as_str();
+        let mut found: Vec<Id> = relations.iter().filter_map(|relation| relation.column(name)).collect();
+        if relations.iter().any(|relation| relation.is_open_to(name)) {
+            let own = match BuiltIn::NAMES.iter().find(|(known, ..)| *known == name) {
+                Some(&(_, built_in, ty)) => self.graph.add(Op::BuiltIn(built_in), &[], ty),
+                None => self.graph.add(Op::Field(Path::of(name)), &[], Type::Any),
+            };
+            self.optional_fields.extend(Some(own).filter(|_| !found.is_empty()));
+            found.insert(0, own);
+        }
+        match found[..] {
+            [] => {
+                let items = relations.iter().flat_map(|relation| &relation.items);
+                let known: Vec<&str> = items.filter_map(Item::name).collect();
+                let advice = if known.is_empty() { String::new() } else { format!("; there is {}", known.join(", ")) };
+                refuse_at(ident.span.start, format!("there is no column {name} here{advice}"))
+            }
+            [only] => Ok(only),
+            _ => self.call("coalesce", &found, ident.span.start),
+        }
+    }
+
+    /// `outer[subscript]`. A fixed way into a record is followed on the tape, while the record is scanned.
+    pub(super) fn subscript(&mut self, outer: Id, subscript: Id, at: sqlparser::tokenizer::Location) -> Bound<Id> {
+        let access = match self.graph.constant(subscript) {
+            Some(Value::Text(key)) => Some(Access::Key(key.to_owned())),
+            Some(Value::Int(index)) => Some(Access::Index(index.max(i32::MIN.into()))),
+            _ => None,
+        };
+        match (&self.graph[outer].op, access, self.graph[outer].ty) {
+            (Op::Field(path), Some(access), _) if !self.has_aggregated() => {
+                let mut path = path.clone();
+                path.inward.push(access);
+                Ok(self.graph.add(Op::Field(path), &[], Type::Any))
+            }
+            (.., Type::Any | Type::Null) => self.call("a [b]", &[outer, subscript], at),
+            (.., ty) => refuse_at(at, format!("{} has no parts; json(text, path) reads JSON in text", ty.described())),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! A batch of rows: the vectors that are known so far, and the record that each row came from.
+
+use super::graph::Id;
+use super::vector::Vector;
+use crate::format::chunk::Record;
+use crate::source::origin::Origin;
+use arrow_array::UInt32Array;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// What an output needs to know of a row besides its columns.
+#[derive(Clone, Default)]
+pub(super) struct Envelope {
+    /// With the time and level that were found in it. Its text is no longer there.
+    pub(super) record: Record,
+    /// Its place in the chunk.
+    pub(super) index: u32,
+    /// The latest time in the chunk up to this record.
+    pub(super) latest: i64,
+    /// Set when the row leaves its chunk behind.
+    pub(super) origin: Option<Arc<Origin>>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Frame {
+    /// One for each row.
+    pub(super) envelopes: Vec<Envelope>,
+    pub(super) vectors: BTreeMap<Id, Vector>,
+}
+
+impl Frame {
+    pub(super) fn blank(rows: usize) -> Self {
+        Self { envelopes: vec![Envelope::default(); rows], vectors: BTreeMap::new() }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.envelopes.len()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.envelopes.is_empty()
+    }
+
+    fn among<'a>(&'a self, keep: &'a [Id]) -> impl Iterator<Item = (Id, &'a Vector)> {
+        keep.iter().filter_map(|id| Some((*id, self.vectors.get(id)?)))
+    }
+
+    /// These rows, with only the vectors in `keep`.
+    pub(super) fn take(&self, rows: Vec<u32>, keep: &[Id]) -> Self {
+        let envelopes = rows.iter().map(|&row| self.envelopes[row as usize].clone()).collect();
+        let rows = UInt32Array::from(rows);
+        Self { envelopes, vectors: self.among(keep).map(|(id, vector)| (id, vector.take(&rows, self.len()))).collect() }
+    }
+
+    /// Copies rows of frames that all have the same vectors.
+    pub(super) fn gather(frames: &[Self], rows: impl Iterator<Item = (usize, usize)> + Clone) -> Self {
+        let column = |id: &Id| {
+            let values = rows.clone().map(|(frame, row)| frames[frame].vectors[id].get(row));
+            (*id, values.collect())
+        };
+        Self {
+            vectors: frames.iter().take(1).flat_map(|frame| frame.vectors.keys()).map(column).collect(),
+            envelopes: rows.clone().map(|(frame, row)| frames[frame].envelopes[row].clone()).collect(),
+        }
+    }
+
+    /// Keeps only the vectors in `keep`, and gives them text of their own.
+    pub(super) fn detach(&mut self, keep: &[Id]) {
+        self.vectors.retain(|id, _| keep.contains(id));
+        self.vectors.values_mut().for_each(Vector::detach);
+    }
+
+    /// Of a detached frame.
+    pub(super) fn memory(&self) -> usize {
+        self.envelopes.capacity() * size_of::<Envelope>() + self.vectors.values().map(Vector::memory).sum::<usize>()
+    }
+}

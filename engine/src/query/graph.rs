@@ -1,0 +1,147 @@
+//! A query's expressions. Equal ones are one node, so each is computed once for a batch.
+
+use super::evaluate;
+use super::functions::Routine;
+use super::path::Path;
+use super::value::{Datum, Type, Value};
+use super::vector::Vector;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Index;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Id(pub(super) usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum BuiltIn {
+    Raw,
+    Source,
+    Time,
+    Level,
+    Message,
+    Stream,
+}
+
+impl BuiltIn {
+    pub(super) const NAMES: [(&str, Self, Type); 6] = [
+        ("_raw", Self::Raw, Type::Text),
+        ("_source", Self::Source, Type::Text),
+        ("_time", Self::Time, Type::Time),
+        ("_level", Self::Level, Type::Text),
+        ("_message", Self::Message, Type::Any),
+        ("_stream", Self::Stream, Type::Text),
+    ];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Comparison {
+    Equal,
+    Unequal,
+    Less,
+    AtMost,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Op {
+    Constant(Datum),
+    Now,
+    Field(Path),
+    BuiltIn(BuiltIn),
+    /// Filled in by a step of the plan: a table's column, or an aggregate. The number keeps slots apart.
+    Slot(usize),
+    Call(&'static str),
+    AsText,
+    Rank {
+        only_numbers: bool,
+    },
+    /// Of two texts, or two ranks.
+    Compare(Comparison),
+    Like {
+        ignore_case: bool,
+    },
+    And,
+    Or,
+    Not,
+    IsNull,
+    IsTrue,
+}
+
+pub(super) struct Node {
+    pub(super) op: Op,
+    pub(super) inputs: Vec<Id>,
+    pub(super) ty: Type,
+    pub(super) routine: Option<Box<dyn Routine>>,
+    pub(super) depth: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Graph {
+    pub(super) nodes: Vec<Node>,
+    ids: HashMap<(Op, Vec<Id>), Id>,
+}
+
+impl Graph {
+    pub(super) fn add(&mut self, op: Op, inputs: &[Id], ty: Type) -> Id {
+        self.add_with(op, inputs, ty, None)
+    }
+
+    /// What depends only on constants is computed here and now.
+    pub(super) fn add_with(&mut self, op: Op, inputs: &[Id], ty: Type, mut routine: Option<Box<dyn Routine>>) -> Id {
+        let key = (op, inputs.to_vec());
+        if let Some(&id) = self.ids.get(&key) {
+            return id;
+        }
+        if !inputs.is_empty() && !matches!(key.0, Op::Rank { .. }) && inputs.iter().all(|&input| self.constant(input).is_some()) {
+            let vectors: Vec<Vector> = inputs.iter().map(|&input| self.constant(input).into_iter().collect()).collect();
+            let result = evaluate::apply(&key.0, routine.as_mut(), &vectors);
+            return self.add_constant(result.get(0));
+        }
+        let (id, depth) = (Id(self.nodes.len()), 1 + inputs.iter().map(|&input| self[input].depth).max().unwrap_or(0));
+        self.nodes.push(Node { op: key.0.clone(), inputs: key.1.clone(), ty, routine, depth });
+        self.ids.insert(key, id);
+        id
+    }
+
+    pub(super) fn add_slot(&mut self, ty: Type) -> Id {
+        self.add(Op::Slot(self.nodes.len()), &[], ty)
+    }
+
+    pub(super) fn add_constant(&mut self, value: Value<'_>) -> Id {
+        let ty = match value {
+            Value::Null => Type::Null,
+            Value::Bool(_) => Type::Bool,
+            Value::Int(_) | Value::Float(_) | Value::Digits(_) => Type::Number,
+            Value::Text(_) => Type::Text,
+            Value::Json(_) => Type::Any,
+            Value::Time(_) => Type::Time,
+            Value::Interval(_) => Type::Interval,
+        };
+        self.add(Op::Constant(value.into()), &[], ty)
+    }
+
+    pub(super) fn constant(&self, id: Id) -> Option<Value<'_>> {
+        match &self[id].op {
+            Op::Constant(datum) => Some(datum.value()),
+            _ => None,
+        }
+    }
+
+    /// The vectors that a frame must have for `roots` to be computed, if it has those of `given` in any case.
+    pub(super) fn needs(&self, roots: impl IntoIterator<Item = Id>, given: &[Id]) -> Vec<Id> {
+        let (mut pending, mut visited) = (Vec::from_iter(roots), BTreeSet::new());
+        while let Some(id) = pending.pop() {
+            if visited.insert(id) && !given.contains(&id) {
+                pending.extend(&self[id].inputs);
+            }
+        }
+        let is_needed = |id: &Id| given.contains(id) || matches!(self[*id].op, Op::Field(_) | Op::BuiltIn(_) | Op::Slot(_));
+        visited.into_iter().filter(is_needed).collect()
+    }
+}
+
+impl Index<Id> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: Id) -> &Node {
+        &self.nodes[id.0]
+    }
+}

@@ -1,0 +1,186 @@
+//! A scanner's part of a query: building the columns, the steps that need no state, and partial aggregation.
+
+use super::columns::{ColumnBuilder, Pick};
+use super::frame::{Envelope, Frame};
+use super::graph::{BuiltIn, Id, Op};
+use super::groups::Groups;
+use super::plan::{Action, Grouping, Query};
+use super::results::Results;
+use super::stages::Stages;
+use super::value::Value;
+use super::vector::Vector;
+use super::{Pace, Scan};
+use crate::Error;
+use crate::filter::Filter;
+use crate::format::chunk::{Chunk, Record};
+use crate::notice::Notifier;
+use crate::pipeline::plan::OutputPlan;
+use crate::sink::columns::Columns;
+use crate::sink::spool::Spool;
+use crate::source::origin::Origin;
+use arrow_buffer::Buffer as ArrowBuffer;
+use lograil_kernel::buffer::Buffer;
+use lograil_kernel::time::DAY;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// What is left of a batch after a scanner's steps. It keeps no chunk alive.
+#[derive(Default)]
+pub(crate) struct Partial {
+    pub(super) frame: Frame,
+    /// By window, or at 0 if there are none.
+    pub(super) groups: BTreeMap<i64, Groups>,
+    /// Rows that came after their source had left their window behind.
+    pub(super) late: u64,
+    /// The latest time among the records, if there were any.
+    pub(super) latest: Option<i64>,
+}
+
+impl Partial {
+    pub(crate) fn memory(&self) -> usize {
+        self.frame.memory() + self.groups.values().map(Groups::memory).sum::<usize>()
+    }
+}
+
+pub(crate) struct Head {
+    query: Arc<Query>,
+    builder: ColumnBuilder,
+    /// By column of the builder.
+    picked: Vec<Id>,
+    stages: Stages,
+    results: Results,
+    candidates: Option<Filter>,
+}
+
+impl Head {
+    pub(crate) fn new(query: &Arc<Query>, notifier: &Notifier) -> Self {
+        let pick = |&id: &Id| match &query.graph[id].op {
+            Op::Field(path) => Some((id, Pick::Field(path.clone()))),
+            Op::BuiltIn(BuiltIn::Message) => Some((id, Pick::Message)),
+            Op::BuiltIn(BuiltIn::Raw) => Some((id, Pick::Raw)),
+            _ => None,
+        };
+        let (picked, picks): (Vec<_>, Vec<_>) = query.scanned.iter().filter_map(pick).unzip();
+        Self {
+            query: query.clone(),
+            builder: ColumnBuilder::new(picks.into_iter()),
+            picked,
+            stages: Stages::new(query, notifier),
+            results: Results::new(query),
+            candidates: query.candidates.clone().map(|patterns| Filter { include: Some(patterns), exclude: None }),
+        }
+    }
+
+    /// A filter that drops only records that the query would. A skipped line could be the only one with some
+    /// name, so there is none until each name has been seen.
+    pub(crate) fn prefilter(&mut self) -> Option<&mut Filter> {
+        self.candidates.as_mut().filter(|_| self.query.hints.all_are_seen())
+    }
+
+    /// Narrows the selection if that is all that the query does. Otherwise gives what takes the records' place.
+    pub(crate) fn run(&mut self, mut scan: Scan<'_, '_>, output: &OutputPlan) -> Result<Option<Partial>, Error> {
+        let frame = self.scan(&mut scan);
+        if self.query.surroundings.follows {
+            self.stages.evaluator.now = scan.walk.wall;
+        }
+        let (storage, len) = std::mem::take(&mut scan.chunk.text).into_parts();
+        let text = ArrowBuffer::from_vec(storage);
+        let partial = self.evaluate(frame, &text, scan.origin, scan.walk.wall, output);
+        scan.chunk.text = Buffer::from_parts(text.into_vec().unwrap_or_else(|shared| shared.to_vec()), len);
+        scan.selection.indices.clear();
+        if self.query.outline.pace != Pace::Selection {
+            return partial.map(Some);
+        }
+        scan.selection.indices.extend(partial?.frame.envelopes.iter().map(|envelope| envelope.index));
+        Ok(None)
+    }
+
+    fn scan(&mut self, scan: &mut Scan<'_, '_>) -> Frame {
+        let (Chunk { text, records, .. }, hints) = (&mut *scan.chunk, &self.query.hints);
+        let (mut envelopes, mut latest) = (Vec::with_capacity(scan.selection.indices.len()), i64::MIN);
+        // One absurd time must not make all later records late.
+        let plausible = ..scan.walk.wall.saturating_add(DAY);
+        self.builder.clear();
+        for &index in scan.selection.indices.iter().filter(|&&index| !records[index as usize].text.is_empty()) {
+            let Some(parsed) = scan.walk.parse(scan.parser, text, records, index as usize) else { continue };
+            let record = Record { time: parsed.time, level: parsed.level, ..records[index as usize] };
+            latest = parsed.time.filter(|time| plausible.contains(time)).map_or(latest, |time| time.max(latest));
+            self.builder.push(text, record.text, &scan.parser.tape);
+            envelopes.push(Envelope { record, index, latest, origin: None });
+            if envelopes.len() == 1 {
+                hints.example_keys.get_or_init(|| scan.parser.keys(text));
+            }
+        }
+        hints.note_seen(|id| self.picked.iter().position(|picked| *picked == id).is_some_and(|column| self.builder.has_seen(column)));
+        Frame { envelopes, ..Frame::default() }
+    }
+
+    fn evaluate(&mut self, mut frame: Frame, text: &ArrowBuffer, origin: &Origin, wall: i64, output: &OutputPlan) -> Result<Partial, Error> {
+        let mut partial = Partial { latest: frame.envelopes.last().map(|last| last.latest), ..Partial::default() };
+        let query = self.query.clone();
+        for &id in &query.scanned {
+            let vector = match self.picked.iter().position(|picked| *picked == id) {
+                Some(column) => self.builder.vector(column, text),
+                None => from_envelopes(&query.graph[id].op, &frame.envelopes, origin, wall),
+            };
+            frame.vectors.insert(id, vector);
+        }
+        let Some(mut frame) = self.stages.pass(frame, 0..query.first_stateful)? else { return Ok(partial) };
+        number_repeats(&mut frame.envelopes, output);
+        match query.steps.get(query.first_stateful).map(|step| &step.action) {
+            Some(Action::Aggregate(grouping)) => self.aggregate(grouping, frame, &mut partial),
+            _ => {
+                frame.detach(query.needs_before(query.first_stateful));
+                partial.frame = frame;
+            }
+        }
+        Ok(partial)
+    }
+
+    fn aggregate(&mut self, grouping: &Arc<Grouping>, mut frame: Frame, partial: &mut Partial) {
+        let inputs = self.stages.evaluator.evaluate_all(grouping.inputs(), &mut frame);
+        let Some(windowing) = self.query.windowing else {
+            return partial.groups.entry(0).or_insert(Groups::new(grouping)).add(&inputs, 0..frame.len());
+        };
+        let (starts, mut rows) = (self.stages.evaluator.evaluate(windowing.key, &mut frame), BTreeMap::<i64, Vec<usize>>::new());
+        for (row, envelope) in frame.envelopes.iter().enumerate() {
+            match starts.get(row).nanoseconds().filter(|&start| !windowing.is_past(start, envelope.latest)) {
+                Some(start) => rows.entry(start).or_default().push(row),
+                None => partial.late += 1,
+            }
+        }
+        for (start, rows) in rows {
+            partial.groups.entry(start).or_insert(Groups::new(grouping)).add(&inputs, rows.into_iter());
+        }
+    }
+
+    /// Lets an output take its columns from these rows.
+    pub(crate) fn decide_columns(&mut self, partial: &mut Partial, columns: &Columns) {
+        self.results.decide_columns(&mut partial.frame, &mut self.stages.evaluator, columns);
+    }
+
+    pub(crate) fn render(&mut self, mut partial: Partial, origin: &Arc<Origin>, spool: &mut Spool<'_>) {
+        self.results.render(&mut partial.frame, &mut self.stages.evaluator, origin, spool);
+    }
+}
+
+/// A join can make several rows of one record. Each gets its ordinal.
+fn number_repeats(envelopes: &mut [Envelope], output: &OutputPlan) {
+    let mut repeats = 0;
+    for same in envelopes.chunk_by_mut(|one, other| one.index == other.index).filter(|same| same.len() > 1) {
+        same.iter_mut().zip(0..).for_each(|(envelope, ordinal)| envelope.record.place.ordinal = ordinal);
+        repeats += same.len() as u64 - 1;
+    }
+    output.counters.made.add(repeats);
+}
+
+fn from_envelopes(column: &Op, envelopes: &[Envelope], origin: &Origin, wall: i64) -> Vector {
+    let records = envelopes.iter().map(|envelope| &envelope.record);
+    let text = |text: Option<&'static str>| text.map_or(Value::Null, Value::Text);
+    match column {
+        Op::BuiltIn(BuiltIn::Time) => records.map(|record| Value::Time(record.time.unwrap_or(wall))).collect(),
+        Op::BuiltIn(BuiltIn::Level) => records.map(|record| text(record.level.map(|level| level.name()))).collect(),
+        Op::BuiltIn(BuiltIn::Stream) => records.map(|record| text(record.stream.map(|stream| stream.name()))).collect(),
+        _ => [Value::Text(&origin.source_name())].into_iter().collect(),
+    }
+}

@@ -1,0 +1,33 @@
+//! Names that a query uses and no record has had.
+
+use super::graph::{Graph, Id, Op};
+use crate::notice::Notice;
+use crate::report::Flag;
+use std::sync::OnceLock;
+
+pub(super) struct Hints {
+    fields: Vec<(Id, String, Flag)>,
+    /// Those of the first record that was scanned.
+    pub(super) example_keys: OnceLock<Vec<String>>,
+}
+
+impl Hints {
+    pub(super) fn new(graph: &Graph, scanned: &[Id], optional: &[Id]) -> Self {
+        let field = |&id: &Id| if let Op::Field(path) = &graph[id].op { Some((id, path.to_string(), Flag::default())) } else { None };
+        Self { fields: scanned.iter().filter(|id| !optional.contains(id)).filter_map(field).collect(), example_keys: OnceLock::new() }
+    }
+
+    pub(super) fn note_seen(&self, is_seen: impl Fn(Id) -> bool) {
+        let news = self.fields.iter().filter(|(id, _, seen)| !seen.is_raised() && is_seen(*id));
+        news.for_each(|(.., seen)| _ = seen.raise());
+    }
+
+    pub(super) fn all_are_seen(&self) -> bool {
+        self.fields.iter().all(|(.., seen)| seen.is_raised())
+    }
+
+    pub(super) fn notices(&self) -> impl Iterator<Item = Notice> {
+        let unseen = self.fields.iter().filter(|(.., seen)| !seen.is_raised());
+        unseen.filter_map(|(_, name, _)| Some(Notice::UnknownName { name: name.clone(), keys: self.example_keys.get()?.clone() }))
+    }
+}

@@ -1,0 +1,206 @@
+//! A query, planned once: its steps, which of them scanners can do, and what each needs.
+
+use super::accumulator::Aggregate;
+use super::bind::{Binding, bind};
+use super::functions::{Resources, open_geo};
+use super::graph::{BuiltIn, Graph, Id, Op};
+use super::hints::Hints;
+use super::join::Join;
+use super::value::Type;
+use super::windows::Windowing;
+use super::{Outline, Pace, Surroundings, pushdown};
+use crate::Error;
+use crate::filter::Patterns;
+use crate::format::parser::Depth;
+use crate::notice::Notice;
+use std::sync::Arc;
+
+/// A part of a select list.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Item {
+    /// A column that `yields` is left out of a record that has a field of its name. Others take that field's place.
+    Column { name: String, id: Id, yields: bool },
+    /// The record's own fields.
+    Fields { except: Vec<String>, replace: Vec<(String, Id)> },
+}
+
+impl Item {
+    pub(super) fn name(&self) -> Option<&str> {
+        if let Self::Column { name, .. } = self { Some(name) } else { None }
+    }
+
+    pub(super) fn id(&self) -> Option<Id> {
+        if let Self::Column { id, .. } = self { Some(*id) } else { None }
+    }
+
+    /// The expressions that it is made from. A record's fields travel as its text, `raw`.
+    pub(super) fn ids(&self, raw: Id) -> Vec<Id> {
+        match self {
+            Self::Column { id, .. } => vec![*id],
+            Self::Fields { replace, .. } => replace.iter().map(|(_, id)| *id).chain([raw]).collect(),
+        }
+    }
+}
+
+pub(super) struct AggregateCall {
+    pub(super) aggregate: Aggregate,
+    pub(super) input: Id,
+    pub(super) is_distinct: bool,
+    pub(super) is_text: bool,
+    pub(super) slot: Id,
+}
+
+pub(super) struct Grouping {
+    pub(super) keys: Vec<Id>,
+    pub(super) calls: Vec<AggregateCall>,
+}
+
+impl Grouping {
+    pub(super) fn inputs(&self) -> impl Iterator<Item = Id> {
+        self.keys.iter().copied().chain(self.calls.iter().map(|call| call.input))
+    }
+
+    pub(super) fn results(&self) -> Vec<Id> {
+        self.keys.iter().copied().chain(self.calls.iter().map(|call| call.slot)).collect()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct SortKey {
+    pub(super) id: Id,
+    pub(super) descending: bool,
+    pub(super) nulls_first: bool,
+    pub(super) is_text: bool,
+}
+
+pub(super) enum Action {
+    Filter(Id),
+    Join(Arc<Join>),
+    Aggregate(Arc<Grouping>),
+    Distinct(Vec<Id>),
+    /// Only the `top` first rows will be used.
+    Sort { keys: Vec<SortKey>, top: Option<usize> },
+    Limit { skip: usize, take: usize },
+}
+
+pub(super) struct Step {
+    pub(super) action: Action,
+    /// The vectors that later steps need.
+    pub(super) keep: Vec<Id>,
+}
+
+/// What the last aggregation among `actions` makes available.
+pub(super) fn given_after(actions: &[Action]) -> Vec<Id> {
+    let results = |action: &Action| if let Action::Aggregate(grouping) = action { Some(grouping.results()) } else { None };
+    actions.iter().rev().find_map(results).unwrap_or_default()
+}
+
+pub(crate) struct Query {
+    pub(crate) outline: Outline,
+    pub(super) graph: Arc<Graph>,
+    /// The fields and built-in columns that are built from records.
+    pub(super) scanned: Vec<Id>,
+    pub(super) steps: Vec<Step>,
+    /// Steps before this one need no state, and scanners do them.
+    pub(super) first_stateful: usize,
+    pub(super) items: Vec<Item>,
+    pub(super) raw: Id,
+    pub(super) windowing: Option<Windowing>,
+    pub(super) candidates: Option<Patterns>,
+    pub(super) hints: Hints,
+    pub(super) surroundings: Surroundings,
+}
+
+impl Query {
+    /// `None` if the query changes nothing.
+    pub(crate) fn new(pipeline: &crate::Pipeline, surroundings: Surroundings) -> Result<Option<Arc<Self>>, Error> {
+        let geo = pipeline.geo.iter().map(|path| open_geo(path)).collect::<Result<_, _>>();
+        let geo = geo.map_err(|reason| Error::invalid("geo", reason))?;
+        let mut times = surroundings.parser.times.clone();
+        times.set_written(surroundings.started);
+        let resources = Resources { times, backend: surroundings.parser.backend, geo };
+        let Binding { graph, actions, items, raw, optional_fields } = bind(pipeline, &resources)?;
+        let is_unchanged = items == [Item::Fields { except: Vec::new(), replace: Vec::new() }];
+        if is_unchanged && actions.is_empty() {
+            return Ok(None);
+        }
+        let only_selects = is_unchanged && actions.iter().all(|action| matches!(action, Action::Filter(_)));
+        let results = items.iter().flat_map(|item| item.ids(raw)).filter(|_| !only_selects).collect();
+        let (steps, scanned) = with_needs(&graph, actions, results);
+        let graph = Arc::new(graph);
+        for step in &steps {
+            if let Action::Join(join) = &step.action {
+                join.prepare(&graph, &step.keep, &surroundings)?;
+            }
+        }
+        let is_stateless = |step: &&Step| matches!(step.action, Action::Filter(_) | Action::Join(_));
+        let first_stateful = steps.iter().take_while(is_stateless).count();
+        let windowing = Windowing::of(&graph, &steps[first_stateful..], &surroundings);
+        let uses = |built_in| scanned.iter().any(|&id| graph[id].op == Op::BuiltIn(built_in));
+        let has = |is_kind: fn(&Action) -> bool| steps.iter().any(|step| is_kind(&step.action));
+        let listed = items.iter().map(|item| Some((item.name()?.to_owned(), graph[item.id()?].ty == Type::Time)));
+        let outline = Outline {
+            pace: match () {
+                () if windowing.is_some() => Pace::ByWindow,
+                () if has(|action| matches!(action, Action::Aggregate(_) | Action::Sort { .. })) => Pace::AtTheEnd,
+                () if first_stateful < steps.len() => Pace::InOrder,
+                () if only_selects => Pace::Selection,
+                () => Pace::RowByRow,
+            },
+            reshapes: !is_unchanged,
+            aggregates: has(|action| matches!(action, Action::Aggregate(_))),
+            columns: listed.collect(),
+            depth: match () {
+                () if [BuiltIn::Time, BuiltIn::Level, BuiltIn::Message].into_iter().any(uses) => Depth::Meaning,
+                () if scanned.iter().any(|&id| matches!(graph[id].op, Op::Field(_))) => Depth::Fields,
+                () => Depth::Text,
+            },
+            needs_time: uses(BuiltIn::Time),
+        };
+        Ok(Some(Arc::new(Self {
+            outline,
+            // Every record moves a window's clock, so then none may be skipped.
+            candidates: pushdown::candidates(&graph, &steps, surroundings.parser.extracted_names()).filter(|_| windowing.is_none()),
+            hints: Hints::new(&graph, &scanned, &optional_fields),
+            graph,
+            scanned,
+            steps,
+            first_stateful,
+            items,
+            raw,
+            windowing,
+            surroundings,
+        })))
+    }
+
+    /// For the end of a run.
+    pub(crate) fn hints(&self) -> Vec<Notice> {
+        self.hints.notices().collect()
+    }
+
+    /// The vectors of a frame that comes to this step.
+    pub(super) fn needs_before(&self, step: usize) -> &[Id] {
+        step.checked_sub(1).map_or(&self.scanned, |before| &self.steps[before].keep)
+    }
+}
+
+/// Works backwards from the results. Also gives what the first step needs.
+fn with_needs(graph: &Graph, mut actions: Vec<Action>, results: Vec<Id>) -> (Vec<Step>, Vec<Id>) {
+    let (mut steps, mut needs) = (Vec::new(), graph.needs(results, &given_after(&actions)));
+    while let Some(action) = actions.pop() {
+        let later = needs.iter().copied();
+        let used: Vec<Id> = match &action {
+            Action::Filter(condition) => later.chain([*condition]).collect(),
+            Action::Join(join) => later.chain(join.inputs()).collect(),
+            Action::Aggregate(grouping) => grouping.inputs().collect(),
+            Action::Distinct(keys) => later.chain(keys.iter().copied()).collect(),
+            Action::Sort { keys, .. } => later.chain(keys.iter().map(|key| key.id)).collect(),
+            Action::Limit { .. } => later.collect(),
+        };
+        let mut before = graph.needs(used, &given_after(&actions));
+        before.retain(|id| !matches!(&action, Action::Join(join) if join.fills(*id)));
+        steps.push(Step { action, keep: std::mem::replace(&mut needs, before) });
+    }
+    steps.reverse();
+    (steps, needs)
+}

@@ -1,0 +1,284 @@
+//! Arrow IPC streams and Parquet files.
+//!
+//! Scanners pass on each cell with its kind. The columns' types depend on the first records, so the arrays are built in order.
+
+use super::collate::{Payload, Purpose};
+use super::columns::{Cells, Columns, EXTRA};
+use super::render::{Finisher, Renderer, TextStyle, View};
+use crate::Error;
+use crate::description::{Compression, Layout};
+use crate::pipeline::job::Ticket;
+use arrow_array::builder::{
+    ArrayBuilder, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder, TimestampNanosecondBuilder,
+};
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_ipc::CompressionType;
+use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
+use arrow_schema::{ArrowError, Schema};
+use lograil_kernel::buffer::Buffer;
+use lograil_kernel::tape::Kind;
+use lograil_kernel::time::{self, Stamp};
+use lograil_kernel::{json, number};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression as Codec;
+use parquet::file::properties::WriterProperties;
+use std::sync::Arc;
+
+const RECORDS_FOR_TYPES: usize = 1000;
+/// The most that is kept back, for choosing types or for a row group.
+const HELD_BYTES: usize = 16 << 20;
+const KINDS: [Kind; 8] =
+    [Kind::Null, Kind::False, Kind::True, Kind::Integer, Kind::Decimal, Kind::Text, Kind::Object, Kind::Array];
+
+pub(super) struct TypedCells {
+    columns: Arc<Columns>,
+    cells: Cells,
+}
+
+impl TypedCells {
+    pub(super) fn new(style: &TextStyle) -> Self {
+        Self { columns: style.columns.clone(), cells: Cells::default() }
+    }
+}
+
+impl Renderer for TypedCells {
+    fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
+        if !self.columns.has_row(view) {
+            return false;
+        }
+        let mut cell = |text: &[u8], kind| {
+            out.push(KINDS.iter().position(|known| *known == kind).unwrap_or(0) as u8);
+            out.extend(&(text.len() as u32).to_le_bytes());
+            out.extend(text);
+        };
+        self.cells.each(&self.columns, view, &mut cell);
+        if !self.columns.has_extra() {
+            cell(b"", Kind::Null);
+        }
+        true
+    }
+}
+
+fn cells(mut body: &[u8]) -> impl Iterator<Item = (&[u8], Kind)> + Clone {
+    std::iter::from_fn(move || {
+        let [kind, len @ ..] = *body.split_off(..5)?.first_chunk::<5>()?;
+        Some((body.split_off(..u32::from_le_bytes(len) as usize)?, KINDS[usize::from(kind)]))
+    })
+}
+
+enum Column {
+    Truths(BooleanBuilder),
+    Integers(Int64Builder),
+    Floats(Float64Builder),
+    Times(TimestampNanosecondBuilder),
+    Texts(StringBuilder),
+}
+
+impl Column {
+    fn for_cells<'a>(cells: impl Iterator<Item = (&'a [u8], Kind)> + Clone) -> Self {
+        let values = cells.filter(|(_, kind)| *kind != Kind::Null);
+        let all = |fits: fn(&[u8], Kind) -> bool| values.clone().all(|(text, kind)| fits(text, kind));
+        match () {
+            () if values.clone().next().is_none() => Self::Texts(StringBuilder::new()),
+            () if all(|_, kind| truth(kind).is_some()) => Self::Truths(BooleanBuilder::new()),
+            () if all(|text, kind| integer(text, kind).is_some()) => Self::Integers(Int64Builder::new()),
+            () if all(|text, kind| float(text, kind).is_some()) => Self::Floats(Float64Builder::new()),
+            () => Self::Texts(StringBuilder::new()),
+        }
+    }
+
+    /// Adds the value, or a null if it doesn't fit. Tells whether it added the value.
+    fn push(&mut self, text: &[u8], kind: Kind) -> bool {
+        fn push<T>(builder: &mut impl Extend<Option<T>>, value: Option<T>) -> bool {
+            let fits = value.is_some();
+            builder.extend([value]);
+            fits
+        }
+        match self {
+            Self::Truths(builder) => push(builder, truth(kind)),
+            Self::Integers(builder) => push(builder, integer(text, kind)),
+            Self::Floats(builder) => push(builder, float(text, kind)),
+            Self::Times(builder) => {
+                push(builder, if let Some(Stamp::Instant(time)) = time::whole(text) { Some(time) } else { None })
+            }
+            Self::Texts(builder) => push(builder, (kind != Kind::Null).then(|| String::from_utf8_lossy(text))),
+        }
+    }
+
+    fn finish(&mut self) -> ArrayRef {
+        let builder: &mut dyn ArrayBuilder = match self {
+            Self::Truths(builder) => builder,
+            Self::Integers(builder) => builder,
+            Self::Floats(builder) => builder,
+            Self::Times(builder) => builder,
+            Self::Texts(builder) => builder,
+        };
+        builder.finish()
+    }
+}
+
+fn truth(kind: Kind) -> Option<bool> {
+    matches!(kind, Kind::False | Kind::True).then_some(kind == Kind::True)
+}
+
+fn integer(text: &[u8], kind: Kind) -> Option<i64> {
+    str::from_utf8(text).ok().filter(|_| kind == Kind::Integer)?.parse().ok()
+}
+
+/// An integer fits only if it stays the same.
+fn float(text: &[u8], kind: Kind) -> Option<f64> {
+    let is_exact = kind == Kind::Decimal || integer(text, kind)?.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS;
+    number::decimal(text).filter(|float| is_exact && float.is_finite())
+}
+
+enum File {
+    Arrow(StreamWriter<Vec<u8>>),
+    Parquet(ArrowWriter<Vec<u8>>),
+}
+
+impl File {
+    fn new(style: &TextStyle, schema: Arc<Schema>) -> Result<Self, ArrowError> {
+        if style.layout == Layout::Arrow {
+            let codec = (style.inner_compression == Some(Compression::Zstd)).then_some(CompressionType::ZSTD);
+            let options = IpcWriteOptions::default().try_with_compression(codec)?;
+            return StreamWriter::try_new_with_options(Vec::new(), &schema, options).map(Self::Arrow);
+        }
+        let codec = match style.inner_compression {
+            None => Codec::SNAPPY,
+            Some(Compression::None) => Codec::UNCOMPRESSED,
+            Some(Compression::Gzip) => Codec::GZIP(Default::default()),
+            Some(Compression::Zstd) => Codec::ZSTD(Default::default()),
+        };
+        let properties = WriterProperties::builder().set_compression(codec).build();
+        Ok(Self::Parquet(ArrowWriter::try_new(Vec::new(), schema, Some(properties))?))
+    }
+
+    /// Gives the bytes that are ready.
+    fn write(&mut self, batch: &RecordBatch, is_last: bool) -> Result<Vec<u8>, ArrowError> {
+        let ready = match self {
+            Self::Arrow(writer) => {
+                if batch.num_rows() > 0 {
+                    writer.write(batch)?;
+                }
+                if is_last {
+                    writer.finish()?;
+                }
+                writer.get_mut()
+            }
+            Self::Parquet(writer) => {
+                writer.write(batch)?;
+                if is_last {
+                    writer.finish()?;
+                } else if writer.memory_size() > HELD_BYTES {
+                    writer.flush()?;
+                }
+                writer.inner_mut()
+            }
+        };
+        Ok(std::mem::take(ready))
+    }
+}
+
+pub(super) struct Columnar {
+    style: TextStyle,
+    /// All but `_extra`. Empty until the file is begun.
+    columns: Vec<(String, Column)>,
+    file: Option<File>,
+    /// Cells that wait for the types to be chosen.
+    first_cells: Buffer,
+    /// The records that no reader could get at yet.
+    held: (usize, Vec<Ticket>),
+}
+
+impl Columnar {
+    pub(super) fn new(style: &TextStyle) -> Self {
+        Self {
+            style: style.clone(),
+            columns: Vec::new(),
+            file: None,
+            first_cells: Buffer::default(),
+            held: (0, Vec::new()),
+        }
+    }
+
+    fn choose_types(&mut self) {
+        let names = self.style.columns.names().unwrap_or_default();
+        let names = &names[..names.len().saturating_sub(usize::from(self.style.columns.has_extra()))];
+        for (index, name) in names.iter().enumerate() {
+            let column = if self.style.columns.times.contains(&index) {
+                Column::Times(TimestampNanosecondBuilder::new().with_timezone("UTC"))
+            } else {
+                Column::for_cells(cells(&self.first_cells).skip(index).step_by(names.len() + 1).take(RECORDS_FOR_TYPES))
+            };
+            self.columns.push((name.clone(), column));
+        }
+    }
+
+    fn batch(&mut self, body: &[u8]) -> Result<RecordBatch, ArrowError> {
+        let (mut cells, mut extras, mut extra) = (cells(body).peekable(), StringBuilder::new(), Buffer::default());
+        while cells.peek().is_some() {
+            extra.clear();
+            for ((name, column), (text, kind)) in self.columns.iter_mut().zip(&mut cells) {
+                if !column.push(text, kind) && kind != Kind::Null {
+                    extra.push(b',');
+                    json::write::string(&mut extra, name.as_bytes());
+                    extra.push(b':');
+                    if kind == Kind::Text { json::write::string(&mut extra, text) } else { extra.extend(text) }
+                }
+            }
+            if let Some(([b'{', homeless @ .., b'}'], _)) = cells.next() {
+                extra.push(b',');
+                extra.extend(homeless);
+            }
+            extras.append_option(extra.get(1..).map(|members| format!("{{{}}}", String::from_utf8_lossy(members))));
+        }
+        // A select list may have a column of this name.
+        let mut extra_name = EXTRA.to_owned();
+        while self.columns.iter().any(|(name, _)| *name == extra_name) {
+            extra_name.push('_');
+        }
+        let arrays = self.columns.iter_mut().map(|(name, column)| (name.as_str(), column.finish(), true));
+        RecordBatch::try_from_iter_with_nullable(arrays.chain([(
+            extra_name.as_str(),
+            Arc::new(extras.finish()) as ArrayRef,
+            true,
+        )]))
+    }
+
+    fn write(&mut self, body: &[u8], is_last: bool) -> Result<Vec<u8>, ArrowError> {
+        let batch = self.batch(body)?;
+        let file = self.file.take().map_or_else(|| File::new(&self.style, batch.schema()), Ok)?;
+        self.file.insert(file).write(&batch, is_last)
+    }
+}
+
+impl Finisher for Columnar {
+    fn finish(&mut self, payload: &mut Payload) -> Result<(), Error> {
+        let (is_last, is_stream) = (payload.purpose == Purpose::Last, self.style.layout == Layout::Arrow);
+        self.held.0 += std::mem::take(&mut payload.records);
+        self.held.1.append(&mut payload.tickets);
+        let windows_until = payload.windows_until.take();
+        if self.file.is_none() {
+            self.first_cells.extend(&payload.body);
+            payload.body.clear();
+            let enough = if is_stream && self.style.is_live { 1 } else { RECORDS_FOR_TYPES };
+            if !is_last && self.held.0 < enough && self.first_cells.len() < HELD_BYTES {
+                return Ok(());
+            }
+            self.choose_types();
+            *payload.body = std::mem::take(&mut self.first_cells);
+        }
+        let ready = self
+            .write(&payload.body, is_last)
+            .map_err(std::io::Error::other)
+            .map_err(Error::system("encode the columns"))?;
+        payload.body.clear();
+        payload.body.extend(&ready);
+        // A Parquet file can't be read without its end.
+        if is_stream || is_last {
+            ((payload.records, payload.tickets), payload.windows_until) =
+                (std::mem::take(&mut self.held), windows_until);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! Feeding records to a renderer.
+
+use super::render::{Renderer, View};
+use crate::format::chunk::Record;
+use crate::format::parser::{Depth, Parsed, Parser};
+use crate::pipeline::plan::OutputPlan;
+use crate::source::origin::Origin;
+use lograil_kernel::buffer::Buffer;
+use lograil_kernel::tape::Row;
+use std::sync::Arc;
+
+pub(crate) struct Spool<'a> {
+    renderer: &'a mut dyn Renderer,
+    pub(crate) out: &'a mut Buffer,
+    /// How much of a record the renderer needs.
+    pub(crate) depth: Depth,
+    sorts: bool,
+    wall: i64,
+    /// That of the records since the renderer's last `begin`.
+    origin: Option<Arc<Origin>>,
+    count: usize,
+    ends: Vec<(i64, usize)>,
+}
+
+impl<'a> Spool<'a> {
+    pub(crate) fn new(renderer: &'a mut dyn Renderer, out: &'a mut Buffer, output: &OutputPlan, wall: i64) -> Self {
+        Self { renderer, out, depth: output.depth, sorts: output.sorts, wall, origin: None, count: 0, ends: Vec::new() }
+    }
+
+    /// `record` is the last that `parser` has parsed.
+    #[inline(always)]
+    pub(crate) fn write(
+        &mut self,
+        origin: &Arc<Origin>,
+        parser: &Parser,
+        text: &Buffer,
+        record: &Record,
+        parsed: Parsed,
+    ) {
+        let start = self.out.len();
+        if !self.origin.as_ref().is_some_and(|current| Arc::ptr_eq(current, origin)) {
+            self.end();
+            self.renderer.begin(self.out, self.origin.insert(origin.clone()), self.wall);
+        }
+        let row = Row { text, fields: &parser.tape, time: parsed.time, level: parsed.level, stream: record.stream };
+        let is_written = self.renderer.record(self.out, &View { row, record, parsed, cells: parser.cells() });
+        self.count += usize::from(is_written);
+        if self.sorts {
+            // A sorted row must be able to stand alone.
+            self.end();
+            if is_written {
+                self.ends.push((parsed.time.unwrap_or(self.wall), self.out.len()))
+            } else {
+                self.out.truncate(start)
+            }
+        }
+    }
+
+    fn end(&mut self) {
+        if self.origin.take().is_some() {
+            self.renderer.end(self.out);
+        }
+    }
+
+    /// How many records were written and, for sorting, each one's time and end.
+    pub(crate) fn finish(mut self) -> (usize, Vec<(i64, usize)>) {
+        self.end();
+        (self.count, self.ends)
+    }
+}
