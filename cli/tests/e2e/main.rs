@@ -12,5 +12,7 @@ mod layouts;
 mod otlp;
 mod reassembly;
 mod rotation;
+mod sql;
+mod sql_streams;
 mod support;
 mod times;

@@ -27,6 +27,7 @@ pub(crate) struct Framing {
     /// A later step needs every record listed, in order.
     pub(crate) list_records: bool,
     pub(crate) needs_time: bool,
+    pub(crate) needs_place: bool,
 }
 
 /// What to send on without waiting for the rest of it.
@@ -34,6 +35,8 @@ pub(crate) struct Framing {
 pub(crate) enum Flush {
     /// The generation's last line, which has no newline.
     Line,
+    /// The same, when the rest of that line was written and is lost.
+    TornLine,
     /// The joined records whose time is up.
     Overdue,
     /// Multi-line records, but not container parts.
@@ -77,7 +80,7 @@ impl Framer {
     ) {
         let carry = self.carries.iter().position(|carry| carry.start.generation == start.generation);
         let mut carry = carry.map_or(Carry { start, bytes: Vec::new() }, |index| self.carries.swap_remove(index));
-        if flush == Some(Flush::Line) && !carry.bytes.is_empty() {
+        if matches!(flush, Some(Flush::Line | Flush::TornLine)) && !carry.bytes.is_empty() {
             chunk.text.push(b'\n');
         }
         let read = &chunk.text[chunk.read_start..];
@@ -105,7 +108,8 @@ impl Framer {
             self.joiner.look_for_wrappers();
         }
 
-        if self.joiner.is_active(framing) || chunk.lines.len() > framing.max_record {
+        let is_torn = flush == Some(Flush::TornLine);
+        if self.joiner.is_active(framing) || framing.needs_place || is_torn || chunk.lines.len() > framing.max_record {
             let lines = chunk.lines;
             let mut rest = lines;
             parser.forget_text();
@@ -117,8 +121,9 @@ impl Framer {
                 } else {
                     start.offset + u64::from(line.start) - read_start as u64
                 };
-                let record = Record::of_line(&chunk.text, line);
-                self.joiner.push(framing, parser, chunk, record, Hold { offset, ..start }, now);
+                let mut record = Record { truncated: is_torn, ..Record::of_line(&chunk.text, line) };
+                record.place.start = Hold { offset, ..start };
+                self.joiner.push(framing, parser, chunk, record, now);
             }
             self.joiner.flush(framing, chunk, flush, now);
             chunk.listed = true;

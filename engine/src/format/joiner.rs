@@ -94,7 +94,6 @@ impl Joiner {
         parser: &mut Parser,
         chunk: &mut Chunk,
         mut line: Record,
-        start: Hold,
         now: Tick,
     ) {
         if self.unwraps(framing) {
@@ -105,28 +104,20 @@ impl Joiner {
             if let Some(part) = part {
                 self.wrapped = true;
                 let time = framing.needs_time.then(|| parser.container_time(&chunk.text, part.stamp)).flatten();
-                return self.push_part(framing, chunk, part, time, start, now);
+                return self.push_part(framing, chunk, part, Record { time, ..line }, now);
             }
             line.malformed = match framing.format {
                 Format::Auto => self.wrapped && container::is_torn(chunk.text.at(line.text)),
                 _ => !line.text.is_empty(),
             };
         }
-        self.push_line(framing, chunk, line, &[start], now);
+        self.push_line(framing, chunk, line, &[line.place.start], now);
     }
 
     #[inline]
-    fn push_part(
-        &mut self,
-        framing: &Framing,
-        chunk: &mut Chunk,
-        part: Part,
-        time: Option<i64>,
-        start: Hold,
-        now: Tick,
-    ) {
+    fn push_part(&mut self, framing: &Framing, chunk: &mut Chunk, part: Part, line: Record, now: Tick) {
         let pending = &mut self.parts[part.stream as usize];
-        let mut record = Record { text: part.content, time, stream: Some(part.stream), ..Record::default() };
+        let (mut record, start) = (Record { text: part.content, stream: Some(part.stream), ..line }, line.place.start);
         record.text.end -= u32::from(!part.partial && chunk.text.at(part.content).ends_with(b"\r"));
         if !part.partial && !pending.is_open() {
             return self.push_line(framing, chunk, record, &[start], now);
@@ -171,7 +162,7 @@ impl Joiner {
 
     pub(super) fn flush(&mut self, framing: &Framing, chunk: &mut Chunk, flush: Option<Flush>, now: Tick) {
         let (parts_until, multiline_until) = match flush {
-            None | Some(Flush::Line) => return,
+            None | Some(Flush::Line | Flush::TornLine) => return,
             Some(Flush::Overdue) => (now, now),
             Some(Flush::Multiline) => (Tick::MIN, Tick::MAX),
             Some(Flush::Joins) => (Tick::MAX, Tick::MAX),
@@ -213,5 +204,6 @@ fn emit(framing: &Framing, chunk: &mut Chunk, mut record: Record) {
         let len = (0..=framing.max_record).rev().take(4).find(is_boundary).unwrap_or(framing.max_record);
         (record.text, record.truncated) = (record.text.part(0..len), true);
     }
+    record.place.len = record.text.len() as u32;
     chunk.records.push(record);
 }

@@ -292,7 +292,9 @@ impl Lane {
             };
             if whole_at <= now {
                 let start = Hold { generation: generation.id, offset: cursor.next };
-                return Some(self.issue(Task::Flush(Flush::Line), start, cursor.origin.clone(), generation.modified));
+                let flush =
+                    if cursor.next < generation.observed.min(cursor.end) { Flush::TornLine } else { Flush::Line };
+                return Some(self.issue(Task::Flush(flush), start, cursor.origin.clone(), generation.modified));
             }
             if is_waited_for && read_until.is_none_or(|until| until > now) {
                 return Some(Step::Wait(earliest(Some(whole_at), read_until)));

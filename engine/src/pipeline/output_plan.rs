@@ -107,6 +107,7 @@ impl OutputPlan {
                 max_record: plan.settings.max_record,
                 list_records: needs_time || plan.reach.is_some(),
                 needs_time,
+                needs_place: false,
             },
             depth,
             query_needs_time,

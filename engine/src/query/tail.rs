@@ -91,8 +91,8 @@ impl Tail {
             match self.windows.as_mut() {
                 None => self.stages.merge(groups),
                 Some(windows) => match windows.add(ticket.source, start, groups) {
-                    Ok(end) => needed_until = Some(end),
-                    Err(_) => {
+                    Some(end) => needed_until = Some(end),
+                    None => {
                         is_newly_late |= start >= self.sent_earlier;
                         counters.late.add(rows);
                         continue;

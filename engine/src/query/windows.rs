@@ -66,11 +66,11 @@ impl Windows {
         Self { windowing, open: BTreeMap::new(), sources: BTreeMap::new(), closed_until, memory: 0 }
     }
 
-    /// Takes one batch's rows of one window. Gives the window's end, or the rows back if they are late.
-    pub(super) fn add(&mut self, source: SourceId, start: i64, partial: Groups) -> Result<i64, Groups> {
+    /// Takes one batch's rows of one window. Gives the window's end, unless the rows are late.
+    pub(super) fn add(&mut self, source: SourceId, start: i64, partial: Groups) -> Option<i64> {
         let (end, latest) = (start.saturating_add(self.windowing.width), self.sources.get(&source));
         if end <= self.closed_until || latest.is_some_and(|&(latest, _)| self.windowing.is_past(start, latest)) {
-            return Err(partial);
+            return None;
         }
         let merged = match self.open.remove(&start) {
             Some(mut groups) => {
@@ -82,7 +82,7 @@ impl Windows {
         };
         self.memory += merged.memory();
         self.open.insert(start, merged);
-        Ok(end)
+        Some(end)
     }
 
     /// Follows the rows of a batch.

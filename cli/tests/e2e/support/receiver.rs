@@ -102,11 +102,12 @@ impl Receiver {
         self.received.lock().unwrap().clone()
     }
 
-    /// The numbers of the `line N` records, sorted.
+    /// The numbers of the whole `line N` records, sorted.
     pub(crate) fn numbers(&self) -> Vec<usize> {
         let number =
             |received: &Received| received.body().as_str().unwrap().split(' ').nth(1).unwrap().parse().unwrap();
-        let mut numbers: Vec<usize> = self.received.lock().unwrap().iter().map(number).collect();
+        let is_whole = |received: &&Received| received.record.attributes.iter().all(|pair| pair.key != "_truncated");
+        let mut numbers: Vec<usize> = self.received.lock().unwrap().iter().filter(is_whole).map(number).collect();
         numbers.sort_unstable();
         numbers
     }
