@@ -14,6 +14,7 @@ from typing import Any
 
 import datafusion
 import pyarrow as pa
+
 from sql_queries import Generator, Query, rows, teams
 
 Answer = list[tuple[str, ...]]
