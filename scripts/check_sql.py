@@ -51,8 +51,12 @@ def main() -> int:
     arguments = parser.parse_args()
     random = Random(arguments.seed)
     records, generator = rows(random, 400), Generator(random)
-    oracle = datafusion.SessionContext()
-    oracle.from_arrow(pa.Table.from_struct_array(pa.array(records)), "logs")
+    # That check fails inside DataFusion on some valid queries.
+    config = datafusion.SessionConfig({"datafusion.execution.skip_physical_aggregate_schema_check": "true"})
+    oracle = datafusion.SessionContext(config)
+    # DataFusion reads the fields of a NULL struct as whatever Arrow stores under it.
+    with_structs = [row | {"person": row.get("person") or {}} for row in records]
+    oracle.from_arrow(pa.Table.from_struct_array(pa.array(with_structs)), "logs")
     oracle.from_pylist(teams(), "teams")
     failures = 0
     with tempfile.TemporaryDirectory() as directory:

@@ -15,6 +15,8 @@ pub(crate) enum Goal {
     Ship { compression: &'static str },
     /// Every contender prints the same bytes, after any header lines.
     SameBytes { headers: &'static [usize] },
+    /// Every contender prints the same CSV, apart from the last digits of fractions.
+    SameTable,
     /// Every contender prints every line's `seq`.
     EveryLine,
 }
@@ -71,6 +73,12 @@ pipelines:
 
 const THREE_GROUPS: &str = r#""(?P<method>\w+) (?P<path>\S+) [^"]*" (?P<status>\d+)"#;
 
+macro_rules! by_service {
+    ($table:literal) => {
+        concat!("SELECT service, count(*) AS n, avg(duration_ms) AS mean FROM ", $table, " GROUP BY 1 ORDER BY 1")
+    };
+}
+
 pub(crate) const RACES: &[Race] = &[
     Race { name: "otlp", workload: Workload::App, goal: Goal::Ship { compression: "none" }, contenders: SHIPPERS },
     Race { name: "otlp-zstd", workload: Workload::App, goal: Goal::Ship { compression: "zstd" }, contenders: SHIPPERS },
@@ -106,6 +114,33 @@ pub(crate) const RACES: &[Race] = &[
         contenders: &[
             command("lograil", &["lograil", "--no-follow", "{log}", "-o", "pretty", "--color", "always"]),
             command("hl", &["hl", "--paging", "never", "--color", "always", "{log}"]),
+        ],
+    },
+    Race {
+        name: "where",
+        workload: Workload::App,
+        goal: Goal::SameBytes { headers: &[] },
+        contenders: &[
+            command("lograil", &["lograil", "--no-follow", "{log}", "--where", "status >= 500", "-o", "raw"]),
+            command("hl", &["hl", "--paging", "never", "--raw", "-q", "status >= 500", "{log}"]),
+        ],
+    },
+    Race {
+        name: "aggregate",
+        workload: Workload::App,
+        goal: Goal::SameTable,
+        contenders: &[
+            command("lograil", &["lograil", "--no-follow", "{log}", "-o", "csv", "--sql", by_service!("logs")]),
+            command("DuckDB", &["duckdb", "-csv", "-c", by_service!("read_ndjson('{log}')")]),
+        ],
+    },
+    Race {
+        name: "select-all",
+        workload: Workload::App,
+        goal: Goal::SameBytes { headers: &[] },
+        contenders: &[
+            command("lograil, no query", &["lograil", "--no-follow", "{log}", "-o", "json"]),
+            command("lograil", &["lograil", "--no-follow", "{log}", "-o", "json", "--sql", "SELECT * FROM logs"]),
         ],
     },
 ];

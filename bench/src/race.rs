@@ -138,16 +138,22 @@ fn verify_printing(race: &Race, contenders: &[&Contender], log: &Path, lines: u6
         print(contender, log, output.reopen()?.into())?;
         let printed = BufReader::new(&output).lines().map_while(Result::ok);
         let (mut hasher, mut ids) = (DefaultHasher::new(), IdSet::default());
-        let count = if let Goal::SameBytes { headers } = race.goal {
-            printed.skip(headers.get(index).copied().unwrap_or(0)).inspect(|line| hasher.write(line.as_bytes())).count()
-                as u64
-        } else {
-            let count =
-                printed.filter_map(|line| printed_seq(&line)).filter(|&seq| seq < lines && ids.insert(seq)).count()
-                    as u64;
-            ensure!(count == lines, "{} printed {count} of {lines} records in {}", contender.name, race.name);
-            count
-        };
+        let hash = |line: &String| hasher.write(line.as_bytes());
+        let count = match race.goal {
+            Goal::SameBytes { headers } => printed.skip(headers.get(index).copied().unwrap_or(0)).inspect(hash).count(),
+            Goal::SameTable => printed.map(|row| with_rounded_fractions(&row)).inspect(hash).skip(1).count(),
+            _ => {
+                let count =
+                    printed.filter_map(|line| printed_seq(&line)).filter(|&seq| seq < lines && ids.insert(seq)).count();
+                ensure!(
+                    count as u64 == lines,
+                    "{} printed {count} of {lines} records in {}",
+                    contender.name,
+                    race.name
+                );
+                count
+            }
+        } as u64;
         answers.push((count, hasher.finish()));
         ensure!(
             answers[index] == answers[0],
@@ -158,6 +164,12 @@ fn verify_printing(race: &Race, contenders: &[&Contender], log: &Path, lines: u6
         );
     }
     Ok(answers.first().map_or(lines, |(count, _)| *count))
+}
+
+/// A sum of floats depends on the order of its terms.
+fn with_rounded_fractions(row: &str) -> String {
+    let round = |cell: &str| cell.parse().map_or_else(|_| cell.to_owned(), |number: f64| format!("{number:.6}"));
+    row.split(',').map(round).collect::<Vec<_>>().join(",")
 }
 
 /// The number in `seq=12`, whatever colours are around its parts.

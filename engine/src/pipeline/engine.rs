@@ -259,6 +259,7 @@ impl Stages {
         batches: Receiver<Batch>,
         rejected: Option<Arc<Mutex<RejectedStore>>>,
     ) -> Result<(), Error> {
+        output.pool.watcher.get_or_init(|| self.mailbox.clone());
         // Requests may overtake each other. Writes to a stream may not.
         let (encoders, writers) = match output.destination {
             _ if output.has_finale => (1, 1),
@@ -270,7 +271,7 @@ impl Stages {
         let stateful = self.plan.query.as_ref().filter(|query| query.outline.pace >= Pace::InOrder);
         let tail =
             stateful.map(|query| Box::new(Tail::new(query, output, &self.mailbox, &self.notifier)) as Box<dyn Holder>);
-        let collator = Arc::new(Mutex::new(Collator::new(output.clone(), batches, self.mailbox.clone(), tail)));
+        let collator = Arc::new(Mutex::new(Collator::new(output.clone(), batches, tail)));
         for number in 0..encoders {
             let (output, collator, payloads, mailbox) =
                 (output.clone(), collator.clone(), payloads.clone(), self.mailbox.clone());

@@ -1,9 +1,10 @@
 //! An output's buffers and its share of the memory budget.
 
+use super::mailbox::{Event, Mailbox};
 use lograil_kernel::buffer::Buffer;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// No lease is charged less than this share, which bounds how many batches can be on their way.
 pub(crate) const MAX_LEASES: usize = 512;
@@ -13,11 +14,13 @@ pub(crate) struct Pool {
     charged: AtomicUsize,
     /// The most recently used comes out first, while it is still in a cache. With their total size.
     free: Mutex<(Vec<Buffer>, usize)>,
+    /// Told when a full pool has room again.
+    pub(super) watcher: OnceLock<Mailbox>,
 }
 
 impl Pool {
     pub(crate) fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, charged: AtomicUsize::new(0), free: Mutex::default() })
+        Arc::new(Self { limit, charged: AtomicUsize::new(0), free: Mutex::default(), watcher: OnceLock::new() })
     }
 
     /// Only the watcher waits for room, before it starts a job. No later stage can deadlock on the pool.
@@ -34,6 +37,16 @@ impl Pool {
 
     pub(crate) fn lease(self: &Arc<Self>) -> Lease {
         self.reserve(0).with_buffer()
+    }
+
+    /// Changes one lease's charge, and gives the new total.
+    fn recharge(&self, old: usize, new: usize) -> usize {
+        let before = self.charged.fetch_add(new.wrapping_sub(old), Relaxed);
+        let after = before - old + new;
+        if let Some(watcher) = self.watcher.get().filter(|_| before >= self.limit && after < self.limit) {
+            watcher.post(Event::RoomFreed);
+        }
+        after
     }
 }
 
@@ -65,14 +78,14 @@ impl Lease {
 
     fn charge(&mut self, bytes: usize) {
         let bytes = bytes.max(self.pool.limit.div_ceil(MAX_LEASES));
-        self.pool.charged.fetch_add(bytes.wrapping_sub(self.charged), Relaxed);
+        self.pool.recharge(self.charged, bytes);
         self.charged = bytes;
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let charged = self.pool.charged.fetch_sub(self.charged, Relaxed) - self.charged;
+        let charged = self.pool.recharge(self.charged, 0);
         if self.buffer.capacity() > 0
             && let Ok(mut free) = self.pool.free.lock()
             && free.1 + self.buffer.capacity() <= self.pool.limit.saturating_sub(charged).max(self.pool.limit / 8)

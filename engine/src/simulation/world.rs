@@ -151,7 +151,7 @@ impl World {
         if line == BANNER || whole(line).is_some() {
             return whole(line);
         }
-        let readable = self.readable_records();
+        let (line, readable) = (line.strip_suffix("[truncated]").unwrap_or(line), self.readable_records());
         let mut destroyed = (0..self.records).filter(|number| !readable.contains(number)).map(record);
         let is_remnant = destroyed.any(|text| self.is_container || text.starts_with(line));
         assert!(is_remnant || (self.has_banner && BANNER.starts_with(line)), "{line:?} is no record");

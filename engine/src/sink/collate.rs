@@ -5,7 +5,6 @@ use super::render::Finisher;
 use super::sort::Sorter;
 use crate::Error;
 use crate::pipeline::job::{Batch, Content, Mark, Ticket};
-use crate::pipeline::mailbox::{Event, Mailbox};
 use crate::pipeline::plan::OutputPlan;
 use crate::pipeline::pool::Lease;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -56,7 +55,6 @@ pub(crate) trait Holder: Send {
 /// An output's batches, in order.
 struct Inbox {
     output: Arc<OutputPlan>,
-    mailbox: Mailbox,
     batches: Receiver<Batch>,
     /// Batches that came before their turn.
     early: BTreeMap<u64, Content>,
@@ -64,11 +62,7 @@ struct Inbox {
 }
 
 impl Inbox {
-    fn take<T>(
-        &mut self,
-        deadline: Option<Instant>,
-        consume: impl FnOnce(Content) -> T,
-    ) -> Result<T, RecvTimeoutError> {
+    fn take(&mut self, deadline: Option<Instant>) -> Result<Content, RecvTimeoutError> {
         let mut next = self.early.remove(&self.next_sequence);
         let content = loop {
             if let Some(content) = next {
@@ -81,33 +75,28 @@ impl Inbox {
             next = if sequence == self.next_sequence { Some(content) } else { self.early.insert(sequence, content) };
         };
         self.next_sequence += 1;
-        // Consuming a batch may free room, with no acknowledgement to tell the watcher of it.
-        let was_full = !self.output.pool.has_room();
-        let result = consume(content);
-        if was_full {
-            self.mailbox.post(Event::RoomFreed);
-        }
-        Ok(result)
+        Ok(content)
     }
 
     /// Whatever is ready, or comes within the output's linger. `None` at the end.
     fn pack(&mut self) -> Option<Payload> {
         let (mut packed, mut deadline, linger) = (None::<Payload>, None, self.output.linger);
-        let add = |packed: &mut Option<Payload>, content| match content {
-            Content::Rows(rows) => {
-                packed.iter_mut().for_each(|payload| payload.body.extend(&rows.bytes));
-                let payload = packed.get_or_insert_with(|| Payload::new(rows.bytes));
-                payload.records += rows.count;
-                payload.tickets.push(rows.ticket);
-            }
-            Content::Mark(Mark::End { .. }, lease) => packed.get_or_insert(Payload::new(lease)).purpose = Purpose::Last,
-            _ => {}
-        };
-        while packed
-            .as_ref()
-            .is_none_or(|payload| payload.body.len() < FULL_PAYLOAD && payload.purpose == Purpose::Part)
-            && self.take(deadline, |content| add(&mut packed, content)).is_ok()
+        let is_open = |payload: &Payload| payload.body.len() < FULL_PAYLOAD && payload.purpose == Purpose::Part;
+        while packed.as_ref().is_none_or(is_open)
+            && let Ok(content) = self.take(deadline)
         {
+            match content {
+                Content::Rows(rows) => {
+                    packed.iter_mut().for_each(|payload| payload.body.extend(&rows.bytes));
+                    let payload = packed.get_or_insert_with(|| Payload::new(rows.bytes));
+                    payload.records += rows.count;
+                    payload.tickets.push(rows.ticket);
+                }
+                Content::Mark(Mark::End { .. }, lease) => {
+                    packed.get_or_insert(Payload::new(lease)).purpose = Purpose::Last
+                }
+                _ => {}
+            }
             deadline = deadline.or_else(|| packed.as_ref().map(|_| Instant::now() + linger));
         }
         packed
@@ -118,8 +107,8 @@ impl Inbox {
             if let Some(payload) = holder.next_payload()? {
                 return Ok(Some(payload));
             }
-            match self.take(holder.deadline(), |content| holder.add(content)) {
-                Ok(added) => added?,
+            match self.take(holder.deadline()) {
+                Ok(content) => holder.add(content)?,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Ok(None),
             }
@@ -136,16 +125,11 @@ pub(crate) struct Collator {
 
 impl Collator {
     /// `tail` is a query's, if that has state.
-    pub(crate) fn new(
-        output: Arc<OutputPlan>,
-        batches: Receiver<Batch>,
-        mailbox: Mailbox,
-        tail: Option<Box<dyn Holder>>,
-    ) -> Self {
+    pub(crate) fn new(output: Arc<OutputPlan>, batches: Receiver<Batch>, tail: Option<Box<dyn Holder>>) -> Self {
         Self {
             holder: if output.sorts { Some(Box::new(Sorter::new(&output.pool))) } else { tail },
             finisher: output.spelling.finisher(),
-            inbox: Inbox { output, mailbox, batches, early: BTreeMap::new(), next_sequence: 0 },
+            inbox: Inbox { output, batches, early: BTreeMap::new(), next_sequence: 0 },
             is_over: false,
         }
     }

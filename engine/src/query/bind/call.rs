@@ -26,6 +26,15 @@ fn bare_word(function: &ast::Function) -> Option<&Ident> {
     (!name.value.eq_ignore_ascii_case("current_timestamp")).then_some(name)
 }
 
+fn no_such_function(name: &str) -> String {
+    let aggregates = AGGREGATES.iter().flat_map(|(names, _)| *names);
+    let known = Function::all().flat_map(|function| function.names).chain(aggregates);
+    match known.map(|known| (strsim::damerau_levenshtein(name, known), known)).min() {
+        Some((distance, near)) if distance <= name.len() / 3 => format!("there is no function {name}; did you mean {near}?"),
+        _ => format!("there is no function {name}"),
+    }
+}
+
 impl Binder<'_> {
     pub(super) fn function(&mut self, scope: &Scope, call: &ast::Function) -> Bound<Id> {
         if let Some(name) = bare_word(call) {
@@ -83,7 +92,7 @@ impl Binder<'_> {
                 return self.apply(function, arguments);
             }
             (.., Some(function)) => (function.fewest, function.most),
-            (.., None) => return refuse_at(at, format!("there is no function {name}")),
+            (.., None) => return refuse_at(at, no_such_function(name)),
         };
         let count = match most {
             usize::MAX => format!("at least {fewest}"),
