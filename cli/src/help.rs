@@ -16,6 +16,10 @@ const EXAMPLES: &[(&str, &str)] = &[
         "Make a table of an access log",
         "lograil access.log -e '\"%{WORD:method} %{NOTSPACE:path} [^\"]*\" %{INT:status}'",
     ),
+    (
+        "Count the failures of each service",
+        "lograil --no-follow app.log --sql 'SELECT service, count(*) FROM logs WHERE status >= 500 GROUP BY 1'",
+    ),
     ("Ship, and resume after a restart", "lograil app.log --to otlp=http://127.0.0.1:4318 --state-dir state"),
 ];
 
@@ -28,7 +32,7 @@ const ENVIRONMENT: &[(&str, &str)] = &[
 const STATUSES: &[(&str, &str)] = &[
     ("0", "A clean end, SIGINT, SIGTERM, or a closed stdout pipe."),
     ("2", "A named source could not be read."),
-    ("64", "A bad flag or regex."),
+    ("64", "A bad flag, regex or query."),
     ("74", "An output or the state could not be written, or records were rejected or left undelivered."),
 ];
 

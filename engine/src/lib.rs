@@ -14,6 +14,9 @@
 //! # Ok::<(), lograil_engine::Error>(())
 //! ```
 
+// The stages keep their hooks for queries in a build that has none.
+#![cfg_attr(not(feature = "sql"), allow(dead_code))]
+
 mod clock;
 mod description;
 mod error;

@@ -9,7 +9,7 @@ use crate::clock::{Now, Tick};
 use crate::description::{Input, Layout, Output, Pipeline, Settings, Start, Target};
 use crate::notice::{Notice, Notifier};
 use crate::pipeline::coordinator::Coordinator;
-use crate::pipeline::job::{Content, Job, Rows};
+use crate::pipeline::job::{Content, Job, Rows, Task};
 use crate::pipeline::mailbox::{Event, Mailbox};
 use crate::pipeline::plan::Plan;
 use crate::pipeline::scanner::Scanner;
@@ -28,6 +28,8 @@ struct Request {
     rows: Rows,
     records: Vec<Option<usize>>,
     delivery: Delivery,
+    /// For a flush, the records that were read after it. No checkpoint counts them before it is answered.
+    followers: Option<Vec<usize>>,
 }
 
 pub(super) struct Agent {
@@ -164,16 +166,17 @@ impl Agent {
             self.jobs.push_back(job);
         }
         if let Some(snapshot) = self.coordinator.next_snapshot(now) {
-            receiver.note_snapshot(&snapshot);
+            receiver
+                .note_snapshot(&snapshot, self.requests.iter().flat_map(|request| request.followers.iter().flatten()));
             self.saving = Some(snapshot);
         }
         self.notices.try_iter().for_each(|notice| trace(format_args!("notice: {notice}")));
     }
 
     fn scan(&mut self) {
-        let Some(Content::Rows(rows)) = self.jobs.pop_front().map(|job| self.scanner.run(job).1.content) else {
-            return;
-        };
+        let Some(job) = self.jobs.pop_front() else { return };
+        let is_flush = matches!(&job, Job::Scan(job) if matches!(job.work.task, Task::Flush(_)));
+        let Content::Rows(rows) = self.scanner.run(job).1.content else { return };
         let records: Vec<_> =
             str::from_utf8(&rows.bytes).unwrap().lines().map(|line| self.world.lock().number_of(line)).collect();
         trace(format_args!("read {records:?}"));
@@ -181,7 +184,15 @@ impl Agent {
         for &number in records.iter().flatten().filter(|_| self.world.lock().race_odds.is_none()) {
             assert!(self.last_scanned.replace(number) < Some(number), "record {number} is out of order");
         }
-        self.requests.push(Request { delivery: Delivery::new(rows.count), rows, records });
+        for followers in self.requests.iter_mut().filter_map(|request| request.followers.as_mut()) {
+            followers.extend(records.iter().flatten());
+        }
+        self.requests.push(Request {
+            delivery: Delivery::new(rows.count),
+            rows,
+            records,
+            followers: is_flush.then(Vec::new),
+        });
     }
 
     /// Gets the reply to any one request.

@@ -54,8 +54,8 @@ impl Receiver {
         self.acknowledged.extend(records.iter().flatten());
     }
 
-    pub(super) fn note_snapshot(&mut self, snapshot: &Snapshot) {
-        self.snapshots.push((snapshot.encode(), self.acknowledged.clone()));
+    pub(super) fn note_snapshot<'a>(&mut self, snapshot: &Snapshot, uncounted: impl Iterator<Item = &'a usize>) {
+        self.snapshots.push((snapshot.encode(), &self.acknowledged - &uncounted.copied().collect()));
     }
 
     /// A restart may repeat exactly what was acknowledged after its checkpoint was taken.
