@@ -2,10 +2,11 @@
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use lograil_bench::workload::Workload;
-use lograil_engine::internals::ColumnBuilder;
+use lograil_engine::internals::{ColumnBuilder, encoder};
+use lograil_engine::{Output, Target};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::{Backend, Index};
-use lograil_kernel::json::{self, Scanner};
+use lograil_kernel::json::Scanner;
 use lograil_kernel::otlp;
 use lograil_kernel::shape::Shapes;
 use lograil_kernel::tape::{Field, Row};
@@ -84,15 +85,15 @@ fn stages(criterion: &mut Criterion) {
                 });
             });
         }
-        for (name, encode) in
-            [("encode/otlp", encode_otlp as fn(&mut Buffer, &Buffer, &[Field])), ("encode/json", json::write::object)]
-        {
-            group.bench_function(name, |bench| {
-                bench.iter(|| {
-                    out.clear();
-                    tapes.iter().for_each(|fields| encode(&mut out, &chunk.text, fields));
-                });
-            });
+        let url = || "http://127.0.0.1/logs".to_owned();
+        for (name, target) in [
+            ("otlp", Target::Otlp(url())),
+            ("loki", Target::Loki(url())),
+            ("elasticsearch", Target::Elasticsearch(url())),
+            ("json", Target::Http(url())),
+        ] {
+            let mut encode = encoder(Output::new(target), &chunk.text[..chunk.len]).unwrap();
+            group.bench_function(format!("encode/{name}"), |bench| bench.iter(|| encode().unwrap()));
         }
 
         // Encoding each record as it is scanned, against handing a chunk's tape on to a later stage.

@@ -1,6 +1,6 @@
 //! The races, and how each program is asked to run them.
 //!
-//! In arguments and configurations, `{log}`, `{format}`, `{port}`, `{compression}`, `{state}` and `{config}` are filled in.
+//! In arguments and configurations, the names in braces are filled in.
 
 use lograil_bench::workload::Workload;
 
@@ -13,6 +13,8 @@ pub(crate) struct Contender {
 pub(crate) enum Goal {
     /// Every line reaches the receiver once, from one core. The contender follows the file until it is stopped.
     Ship { compression: &'static str },
+    /// The same, uncompressed, from a contender that ends by itself.
+    ShipAndEnd,
     /// Every contender prints the same bytes, after any header lines.
     SameBytes { headers: &'static [usize] },
     /// Every contender prints the same CSV, apart from the last digits of fractions.
@@ -71,6 +73,25 @@ pipelines:
     },
 ];
 
+macro_rules! output {
+    ($kind:literal, $target:literal) => {
+        command(
+            $kind,
+            &[
+                "lograil",
+                "--no-follow",
+                "{log}",
+                "--state-dir",
+                "{state}",
+                "--compress",
+                "none",
+                "--to",
+                concat!($kind, "=", $target),
+            ],
+        )
+    };
+}
+
 const THREE_GROUPS: &str = r#""(?P<method>\w+) (?P<path>\S+) [^"]*" (?P<status>\d+)"#;
 
 macro_rules! by_service {
@@ -88,6 +109,20 @@ pub(crate) const RACES: &[Race] = &[
         workload: Workload::Wide,
         goal: Goal::Ship { compression: "none" },
         contenders: SHIPPERS,
+    },
+    Race {
+        name: "outputs",
+        workload: Workload::App,
+        goal: Goal::ShipAndEnd,
+        contenders: &[
+            output!("otlp", "http://127.0.0.1:{port}"),
+            output!("otlp-grpc", "http://127.0.0.1:{grpc_port}"),
+            output!("loki", "http://127.0.0.1:{port}"),
+            output!("elasticsearch", "http://127.0.0.1:{port}/logs"),
+            output!("http", "http://127.0.0.1:{port}"),
+            output!("tcp", "127.0.0.1:{tcp_port}"),
+            output!("file", "{file}"),
+        ],
     },
     Race {
         name: "search",

@@ -1,10 +1,8 @@
 //! A small HTTP/1.1 server on loopback, for receivers.
 
+pub use crate::server::Server;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::JoinHandle;
+use std::net::TcpStream;
 
 pub struct Request<'a> {
     /// Counts the server's connections from 0.
@@ -37,45 +35,26 @@ impl From<u16> for Reply {
     }
 }
 
-/// Stops listening when it is dropped, and answers nothing more on open connections.
-pub struct Server {
-    pub address: SocketAddr,
-    stopped: Arc<AtomicBool>,
-    accepting: Option<JoinHandle<()>>,
-}
-
 impl Server {
-    /// Port 0 takes any free one.
-    pub fn start(port: u16, handler: impl Fn(&Request<'_>) -> Reply + Send + Sync + 'static) -> io::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-        let (address, stopped, handler) = (listener.local_addr()?, Arc::new(AtomicBool::new(false)), Arc::new(handler));
-        let is_stopped = stopped.clone();
-        let accepting = std::thread::spawn(move || {
-            for (connection, stream) in
-                listener.incoming().flatten().take_while(|_| !is_stopped.load(Relaxed)).enumerate()
-            {
-                let (handler, is_stopped) = (handler.clone(), is_stopped.clone());
-                let answer = move |request: &Request<'_>| {
-                    if is_stopped.load(Relaxed) { Reply::default() } else { handler(request) }
-                };
-                std::thread::spawn(move || serve(&stream, connection, answer));
-            }
-        });
-        Ok(Self { address, stopped, accepting: Some(accepting) })
+    pub fn start(port: u16, handler: impl Handler) -> io::Result<Self> {
+        Self::listen(port, move |stream, connection| serve(stream, connection, &handler))
     }
 }
 
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.stopped.store(true, Relaxed);
-        if TcpStream::connect(self.address).is_ok() {
-            self.accepting.take().map(JoinHandle::join);
-        }
+pub trait Handler: Fn(&Request<'_>) -> Reply + Send + Sync + 'static {}
+
+impl<F: Fn(&Request<'_>) -> Reply + Send + Sync + 'static> Handler for F {}
+
+pub(crate) fn decompress<'a>(encoding: Option<&str>, wire: &'a [u8], plain: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+    plain.clear();
+    match encoding {
+        Some("gzip") => flate2::read::GzDecoder::new(wire).read_to_end(plain).map(|_| &plain[..]),
+        Some("zstd") => zstd::stream::copy_decode(wire, &mut *plain).map(|()| &plain[..]),
+        _ => Ok(wire),
     }
 }
 
 fn serve(mut stream: &TcpStream, connection: usize, answer: impl Fn(&Request<'_>) -> Reply) -> io::Result<()> {
-    stream.set_nodelay(true)?;
     let (mut reader, mut wire, mut plain) = (BufReader::new(stream), Vec::new(), Vec::new());
     loop {
         let mut head = Vec::new();
@@ -101,12 +80,7 @@ fn serve(mut stream: &TcpStream, connection: usize, answer: impl Fn(&Request<'_>
         request.wire_len = request.header("content-length").and_then(|len| len.parse().ok()).unwrap_or(0);
         wire.resize(request.wire_len, 0);
         reader.read_exact(&mut wire)?;
-        plain.clear();
-        request.body = match request.header("content-encoding") {
-            Some("gzip") => flate2::read::GzDecoder::new(&wire[..]).read_to_end(&mut plain).map(|_| &plain)?,
-            Some("zstd") => zstd::stream::copy_decode(&wire[..], &mut plain).map(|()| &plain)?,
-            _ => &wire,
-        };
+        request.body = decompress(request.header("content-encoding"), &wire, &mut plain)?;
         let Reply { status: status @ 1.., headers, body } = answer(&request) else { return Ok(()) };
         let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let head = format!("HTTP/1.1 {status} -\r\ncontent-length: {}\r\n{headers}\r\n", body.len());

@@ -51,6 +51,7 @@ pub(crate) fn run(names: &[String], lines: u64, rounds: usize) -> Result<()> {
             for (contender, results) in present.iter().zip(&mut results) {
                 let measurement = match race.goal {
                     Goal::Ship { compression } => ship(race, contender, &log, compression, lines),
+                    Goal::ShipAndEnd => ship(race, contender, &log, "none", lines),
                     _ => print(contender, &log, Stdio::null())
                         .map(|measurement| Measurement { records: printed, ..measurement }),
                 };
@@ -91,12 +92,17 @@ fn command(contender: &Contender, fill: impl Fn(&str) -> String) -> Result<Comma
 
 fn ship(race: &Race, contender: &Contender, log: &Path, compression: &str, lines: u64) -> Result<Measurement> {
     let (counter, scratch) = (Counter::default(), tempfile::tempdir()?);
-    let server = on_cores(false, || counter.listen(0))??;
+    let [server, grpc, tcp] =
+        on_cores(false, || anyhow::Ok([counter.listen(0)?, counter.listen_for_grpc()?, counter.listen_for_lines()?]))??;
+    let file = scratch.path().join("out.jsonl");
     let (config, messages) = (scratch.path().join("config.yaml"), scratch.path().join("messages"));
     let values = [
         ("{log}", log.display().to_string()),
         ("{format}", if race.workload == Workload::Cri { "cri" } else { "json" }.to_owned()),
         ("{port}", server.address.port().to_string()),
+        ("{grpc_port}", grpc.address.port().to_string()),
+        ("{tcp_port}", tcp.address.port().to_string()),
+        ("{file}", file.display().to_string()),
         ("{compression}", compression.to_owned()),
         ("{state}", scratch.path().join("state").display().to_string()),
         ("{config}", config.display().to_string()),
@@ -108,10 +114,16 @@ fn ship(race: &Race, contender: &Contender, log: &Path, compression: &str, lines
 
     let started = Instant::now();
     let agent = on_cores(true, || Running::start(&mut command))??;
-    let is_complete = counter.wait_for(lines, PATIENCE);
-    let (wall, peak_kib) = (started.elapsed().as_secs_f64(), agent.peak_kib());
-    agent.signal(if is_complete { Signal::TERM } else { Signal::KILL })?;
+    let (mut wall, mut peak_kib) = (None, None);
+    if matches!(race.goal, Goal::Ship { .. }) {
+        let is_complete = counter.wait_for(lines, PATIENCE);
+        (wall, peak_kib) = (Some(started.elapsed()), agent.peak_kib());
+        agent.signal(if is_complete { Signal::TERM } else { Signal::KILL })?;
+    }
     let cpu = agent.finish()?.1.as_secs_f64();
+    let wall = wall.unwrap_or_else(|| started.elapsed()).as_secs_f64();
+    File::open(file).map_or(Ok(()), |file| counter.count_lines(file))?;
+    let is_complete = counter.wait_for(lines, PATIENCE);
     let tally = counter.tally();
     let (records, distinct) = (tally.records, tally.distinct);
     ensure!(
@@ -133,7 +145,9 @@ fn print(contender: &Contender, log: &Path, stdout: Stdio) -> Result<Measurement
 /// Runs each contender once, untimed, and checks what it prints. Gives the number of records.
 fn verify_printing(race: &Race, contenders: &[&Contender], log: &Path, lines: u64) -> Result<u64> {
     let mut answers = Vec::new();
-    for (index, contender) in contenders.iter().enumerate().filter(|_| !matches!(race.goal, Goal::Ship { .. })) {
+    for (index, contender) in
+        contenders.iter().enumerate().filter(|_| !matches!(race.goal, Goal::Ship { .. } | Goal::ShipAndEnd))
+    {
         let output = tempfile::NamedTempFile::new()?;
         print(contender, log, output.reopen()?.into())?;
         let printed = BufReader::new(&output).lines().map_while(Result::ok);

@@ -1,9 +1,9 @@
-//! An OTLP receiver that counts records, and notes the `seq` attribute of each.
+//! Receivers that count records, and note the `seq` of each.
 
 use lograil_bench::http::{Reply, Request, Server};
 use lograil_kernel::otlp;
-use lograil_kernel::otlp::wire::{Value, fields, repeated};
-use std::io;
+use lograil_kernel::protobuf::{Value, fields, repeated};
+use std::io::{self, BufRead, BufReader, Read};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -42,6 +42,25 @@ impl Counter {
         Server::start(port, move |request| counter.count(request))
     }
 
+    pub(crate) fn listen_for_grpc(&self) -> io::Result<Server> {
+        let counter = self.clone();
+        Server::start_grpc(0, move |request| counter.count(request))
+    }
+
+    pub(crate) fn listen_for_lines(&self) -> io::Result<Server> {
+        let counter = self.clone();
+        Server::listen(0, move |stream, _| counter.count_lines(stream))
+    }
+
+    pub(crate) fn count_lines(&self, lines: impl Read) -> io::Result<()> {
+        let (mut reader, mut text) = (BufReader::new(lines), Vec::new());
+        while reader.by_ref().take(1 << 20).read_to_end(&mut text)? + reader.read_until(b'\n', &mut text)? > 0 {
+            self.note(text.len(), seqs_in_json(&text));
+            text.clear();
+        }
+        Ok(())
+    }
+
     pub(crate) fn tally(&self) -> MutexGuard<'_, Tally> {
         self.0.0.lock().expect("counting does not panic")
     }
@@ -60,18 +79,39 @@ impl Counter {
     }
 
     fn count(&self, request: &Request<'_>) -> Reply {
+        if request.target.is_empty() || request.target.starts_with("/v1/logs") {
+            self.note(request.wire_len, otlp::records(request.body).map(|(_, record)| seq(record)));
+            return Reply {
+                status: 200,
+                headers: vec![("content-type", "application/x-protobuf".to_owned())],
+                body: Vec::new(),
+            };
+        }
+        // Loki's lines can be searched too, when they are not compressed.
+        self.note(request.wire_len, seqs_in_json(request.body));
+        Reply { status: 200, headers: Vec::new(), body: br#"{"errors":false}"#.into() }
+    }
+
+    fn note(&self, wire_len: usize, ids: impl Iterator<Item = Option<u64>>) {
         let mut tally = self.tally();
-        tally.wire_bytes += request.wire_len as u64;
-        for (_, record) in otlp::records(request.body) {
+        tally.wire_bytes += wire_len as u64;
+        for id in ids {
             tally.records += 1;
-            match seq(record) {
+            match id {
                 Some(id) => tally.distinct += u64::from(tally.ids.insert(id)),
                 None => tally.without_id += 1,
             }
         }
         self.0.1.notify_all();
-        Reply { status: 200, headers: vec![("content-type", "application/x-protobuf".to_owned())], body: Vec::new() }
     }
+}
+
+fn seqs_in_json(text: &[u8]) -> impl Iterator<Item = Option<u64>> {
+    const KEY: &[u8] = br#""seq":"#;
+    memchr::memmem::find_iter(text, KEY).map(|at| {
+        let digits = text[at + KEY.len()..].split(|byte| !byte.is_ascii_digit()).next()?;
+        str::from_utf8(digits).ok()?.parse::<u32>().ok().map(u64::from)
+    })
 }
 
 fn seq(record: &[u8]) -> Option<u64> {

@@ -11,6 +11,8 @@ type Outcome = Result<(), String>;
 #[derive(Clone, Copy)]
 pub(crate) enum Takes {
     Nothing(fn(&mut Options)),
+    /// Nothing, and turns on a setting of an output.
+    Switch(fn(&mut Output, bool)),
     Text(&'static str, fn(&mut Options, &str) -> Outcome),
     Directory(fn(&mut Options, PathBuf)),
     /// The function gets the place of the word among the choices.
@@ -48,7 +50,7 @@ impl Flag {
 
     pub(crate) fn value_name(&self) -> Option<&'static str> {
         match self.takes {
-            Takes::Nothing(_) => None,
+            Takes::Nothing(_) | Takes::Switch(_) => None,
             Takes::Directory(_) => Some("DIR"),
             Takes::Text(name, _) | Takes::OneOf(name, ..) => Some(name),
         }
@@ -64,7 +66,7 @@ fn add<T: From<String>>(list: &mut Vec<T>, text: &str) -> Outcome {
     Ok(())
 }
 
-use Takes::{Directory, Nothing, OneOf, Text};
+use Takes::{Directory, Nothing, OneOf, Switch, Text};
 
 #[rustfmt::skip]
 pub(crate) const FLAGS: &[Flag] = &[
@@ -149,29 +151,73 @@ pub(crate) const FLAGS: &[Flag] = &[
 
     flag("output", OneOf("LAYOUT", &["stream", "table", "pretty", "raw", "json", "csv", "arrow", "parquet"], |o, choice| {
         use Layout::*;
-        o.layout = Some([Stream, Table, Pretty, Raw, Json, Csv, Arrow, Parquet][choice]);
-    }), "How stdout shows records. Default: stream, which is 'label | text'; with -e or a select list, table.")
+        o.outputs.layout = Some([Stream, Table, Pretty, Raw, Json, Csv, Arrow, Parquet][choice]);
+    }), "How stdout and files get records. Stdout's default is stream, which is 'label | text'; with -e or a select \
+         list, table. A file's is json.")
         .short('o').sets("layout").opens("Showing"),
-    flag("color", OneOf("WHEN", &["auto", "always", "never"], |o, choice| o.color = [None, Some(true), Some(false)][choice]),
+    flag("color", OneOf("WHEN", &["auto", "always", "never"], |o, choice| o.outputs.color = [None, Some(true), Some(false)][choice]),
         "The default, auto, uses colour on a terminal unless NO_COLOR is set."),
+    flag("meta", OneOf("on|off", &["on", "off"], |o, choice| o.outputs.meta = Some(choice == 0)),
+        "Add _log to JSON records: time, source, stream and Kubernetes names. Default: on, except on stdout.")
+        .sets("meta"),
 
-    flag("to", Text("KIND[=TARGET]", |o, text| values::target(text).map(|target| o.pipeline.outputs.push(Output::new(target)))),
-        "Where records go: otlp=URL for OTLP over HTTP, stdout (the default), or null. Repeatable; each output \
-         keeps its own position.")
+    flag("to", Text("KIND[=TARGET]", |o, text| o.outputs.add(text)),
+        "Where records go: otlp=URL, otlp-grpc=URL, loki=URL, elasticsearch=URL/INDEX, JSON lines to http=URL, \
+         tcp=[tls://]HOST:PORT or file=PATH, stdout (the default), or null. Repeatable; each output keeps its own \
+         position.")
         .sets("target").opens("Shipping"),
-    flag("compress", OneOf("HOW", &["gzip", "zstd", "none"], |o, choice| {
-        o.last_output().compression = Some([Compression::Gzip, Compression::Zstd, Compression::None][choice]);
-    }), "Applies to the --to before it, or to all if it comes first. Default: gzip for otlp, otherwise none.")
-        .sets("compression"),
-    flag("header", Text("NAME=VALUE", |o, text| values::header(text).map(|header| o.last_output().headers.push(header))),
-        "Send this HTTP header to the --to before it. NAME=@FILE reads the value from a file. Repeatable.")
-        .sets("headers"),
     flag("state-dir", Directory(|o, path| o.pipeline.state_dir = Some(path)),
         "Keep checkpoints and rejected records here, so that a restart resumes where delivery stopped."),
     flag("drain-timeout", Text("DURATION", |o, text| set(&mut o.settings.drain_timeout, values::duration(text))),
         "How long SIGINT or SIGTERM waits for the outputs. Default: 5s."),
     flag("retry-for", Text("DURATION", |o, text| set(&mut o.settings.retry_for, values::duration(text))),
         "How long a run that ends by itself retries a request. Following retries without end. Default: 30s."),
+
+    flag("compress", OneOf("HOW", &["gzip", "zstd", "none"], |o, choice| {
+        let compression = [Compression::Gzip, Compression::Zstd, Compression::None][choice];
+        _ = o.outputs.set(Ok(compression), |output, compression| output.compression = Some(compression));
+    }), "Default: snappy for loki, gzip for other URLs, otherwise none.")
+        .sets("compression").opens("For the --to before them, or for all if they come first"),
+    flag("header", Text("NAME=VALUE", |o, text| o.outputs.set(values::pair(text), |output, header| output.headers.push(header))),
+        "Send this header. Here and below, a value of @FILE or @env:NAME is read from there. Repeatable.")
+        .sets("headers"),
+    flag("auth", Text("KIND=SECRET", |o, text| o.outputs.set(values::authorization(text), |output, header| output.headers.push(header))),
+        "Log in with basic=USER:PASSWORD, api-key=KEY or bearer=TOKEN.")
+        .sets("headers"),
+    flag("timeout", Text("DURATION", |o, text| o.outputs.set(values::duration(text), |output, timeout| output.timeout = Some(timeout))),
+        "How long a connect, a write or a reply may take. Default: 30s.")
+        .sets("timeout"),
+    flag("ca-file", Text("FILE", |o, text| o.outputs.set(Ok(text.into()), |output, path| output.ca_file = Some(path))),
+        "Trust these PEM certificates instead of the system's.")
+        .sets("ca_file"),
+    flag("client-cert", Text("FILE", |o, text| o.outputs.set(Ok(text.into()), |output, path| output.client_cert = Some(path))),
+        "Present this PEM certificate chain.")
+        .sets("client_cert"),
+    flag("client-key", Text("FILE", |o, text| o.outputs.set(Ok(text.into()), |output, path| output.client_key = Some(path))),
+        "Its PEM key, unless that is in the same file.")
+        .sets("client_key"),
+    flag("resource", Text("NAME=VALUE", |o, text| o.outputs.set(values::pair(text), |output, pair| output.resource.push(pair))),
+        "Add an attribute to OTLP's resource. Repeatable.")
+        .sets("resource"),
+    flag("label", Text("NAME[=VALUE]", |o, text| o.outputs.set(values::field_or_pair(text), |output, label| output.labels.push(label))),
+        "Give Loki a label from a field, or a constant one. Repeatable. Default: service_name, host, filename and \
+         the Kubernetes names.")
+        .sets("labels"),
+    flag("loki-metadata", Text("NAME[=VALUE]", |o, text| o.outputs.set(values::field_or_pair(text), |output, item| output.metadata.push(item))),
+        "Give Loki structured metadata, in the same way.")
+        .sets("metadata"),
+    flag("max-label-values", Text("N", |o, text| o.outputs.set(values::number(text), |output, most| output.max_label_values = Some(most))),
+        "How many values a field may give a label. Further ones go as metadata. Default: 100.")
+        .sets("max_label_values"),
+    flag("max-line", Text("SIZE", |o, text| o.outputs.set(values::size(text), |output, most| output.max_line = Some(most))),
+        "Cut and mark longer lines for Loki. Default: 256KiB.")
+        .sets("max_line"),
+    flag("tenant", Text("NAME", |o, text| o.outputs.set(values::tenant(text), |output, header| output.headers.push(header))),
+        "Send this tenant to Loki, as X-Scope-OrgID.")
+        .sets("labels"),
+    flag("dedot", Switch(|output, on| output.dedot = on),
+        "Replace the dots in keys with underscores for Elasticsearch, which takes them for nesting.")
+        .sets("dedot"),
 
     flag("threads", Text("N", |o, text| set(&mut o.settings.threads, values::number::<usize>(text))),
         "Scanner threads. Default: LOGRAIL_THREADS, or one for each core.")

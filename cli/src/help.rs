@@ -26,6 +26,8 @@ const EXAMPLES: &[(&str, &str)] = &[
 const ENVIRONMENT: &[(&str, &str)] = &[
     ("LOGRAIL_THREADS", "The default for --threads."),
     ("LOGRAIL_SIMD", "Forces a classifier: scalar, portable, avx2 or avx512."),
+    ("OTEL_EXPORTER_OTLP_*", "Defaults for OTLP outputs, and the URL of a bare --to otlp."),
+    ("OTEL_RESOURCE_ATTRIBUTES", "Attributes for OTLP's resource, as is OTEL_SERVICE_NAME."),
     ("NO_COLOR", "Turns off --color auto."),
 ];
 
@@ -113,7 +115,7 @@ pub(crate) fn man_page() -> String {
 pub(crate) fn bash() -> String {
     let cases = FLAGS.iter().filter_map(|flag| {
         let reply = match flag.takes {
-            Takes::Nothing(_) => return None,
+            Takes::Nothing(_) | Takes::Switch(_) => return None,
             Takes::Text(..) => "COMPREPLY=()".to_owned(),
             Takes::Directory(_) => r#"mapfile -t COMPREPLY < <(compgen -d -- "$2")"#.to_owned(),
             Takes::OneOf(_, choices, _) => {
@@ -138,7 +140,7 @@ complete -o default -F _lograil lograil
 pub(crate) fn zsh() -> String {
     let specifications = FLAGS.iter().flat_map(|flag| {
         let value = match flag.takes {
-            Takes::Nothing(_) => String::new(),
+            Takes::Nothing(_) | Takes::Switch(_) => String::new(),
             Takes::Text(..) => ":value: ".to_owned(),
             Takes::Directory(_) => ":directory:_files -/".to_owned(),
             Takes::OneOf(_, choices, _) => format!(":choice:({})", choices.join(" ")),
@@ -152,7 +154,7 @@ pub(crate) fn fish() -> String {
     let line = |flag: &Flag| {
         let short = flag.short.map_or(String::new(), |short| format!(" -s {short}"));
         let value = match flag.takes {
-            Takes::Nothing(_) => String::new(),
+            Takes::Nothing(_) | Takes::Switch(_) => String::new(),
             Takes::Text(..) => " -x".to_owned(),
             Takes::Directory(_) => " -x -a '(__fish_complete_directories)'".to_owned(),
             Takes::OneOf(_, choices, _) => format!(" -x -a '{}'", choices.join(" ")),

@@ -4,13 +4,15 @@ mod flags;
 mod help;
 mod messages;
 mod options;
+mod otel;
+mod outputs;
 mod progress;
 mod values;
 
-use lograil_engine::{Engine, Error, Handle, Report};
+use lograil_engine::{Engine, Error, Handle, Report, Target};
 use options::{Command, Run};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -49,12 +51,15 @@ fn run_pipeline(run: &Run) -> Result<u8, Error> {
     let descriptors = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors });
 
-    let signals = Signals::new([SIGINT, SIGTERM]).map_err(system("handle signals"))?;
+    // With no file to reopen, a hang-up must end the run, as it does any program in a terminal.
+    let writes_a_file = run.pipeline.outputs.iter().any(|output| matches!(output.target, Target::File(_)));
+    let signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(writes_a_file.then_some(SIGHUP)))
+        .map_err(system("handle signals"))?;
     let started = Instant::now();
     let engine = Engine::start(&run.pipeline, &run.settings)?;
     let handle = engine.handle();
     let thread = std::thread::Builder::new().name("signals".to_owned());
-    thread.spawn(move || stop_on_signal(signals, &handle)).map_err(system("start a thread"))?;
+    thread.spawn(move || obey(signals, &handle)).map_err(system("start a thread"))?;
     let progress = progress::Progress::start(engine.handle(), run.pipeline.follow);
     let report = engine.wait(|notice| progress.set_aside(|| messages::notice(&notice)));
     drop(progress);
@@ -65,13 +70,14 @@ fn run_pipeline(run: &Run) -> Result<u8, Error> {
     Ok(status(&report))
 }
 
-fn stop_on_signal(mut signals: Signals, handle: &Handle) {
-    let mut signals = signals.forever();
-    if signals.next().is_some() {
-        handle.stop();
-    }
-    if let Some(signal) = signals.next() {
-        signal_hook::low_level::exit(128 + signal);
+fn obey(mut signals: Signals, handle: &Handle) {
+    let mut is_stopping = false;
+    for signal in &mut signals {
+        match signal {
+            SIGHUP => handle.reopen_files(),
+            _ if std::mem::replace(&mut is_stopping, true) => signal_hook::low_level::exit(128 + signal),
+            _ => handle.stop(),
+        }
     }
 }
 

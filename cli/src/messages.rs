@@ -25,6 +25,7 @@ pub(crate) fn notice(notice: &Notice) {
         Notice::NoCheckpoints => "; add --state-dir DIR to resume instead",
         Notice::NoTimes { .. } => " (--time-format can describe their times)",
         Notice::RejectedOverflow { .. } => " (--max-rejected raises the cap)",
+        Notice::ManyLabelValues { .. } => " (use --loki-metadata for it, or raise --max-label-values)",
         Notice::Late { .. } => " (--lateness waits longer, and --no-follow takes them all)",
         Notice::UnknownName { name, keys, .. } => &match values::nearest(name, keys.iter().map(String::as_str)) {
             Some(near) => format!("; did you mean {near}?"),

@@ -1,11 +1,11 @@
 //! From a command line and its environment to the engine's description of a run.
 
 use crate::flags::{FLAGS, Flag, Takes};
-use crate::values;
+use crate::outputs::Outputs;
+use crate::values::{self, variable};
 use jiff::tz::TimeZone;
 use lexopt::{Arg, ValueExt};
-use lograil_engine::{Input, Layout, Output, Pipeline, Settings, Target, Terminal};
-use std::env;
+use lograil_engine::{Input, Pipeline, Settings};
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 
@@ -32,10 +32,7 @@ pub(crate) struct Options {
     pub(crate) before: Option<usize>,
     pub(crate) after: Option<usize>,
     pub(crate) context: usize,
-    pub(crate) layout: Option<Layout>,
-    pub(crate) color: Option<bool>,
-    /// Holds the output options that come before any `--to`.
-    every_output: Option<Output>,
+    pub(crate) outputs: Outputs,
 }
 
 pub(crate) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, String> {
@@ -74,8 +71,10 @@ fn unknown(flag: &str) -> String {
 fn apply(flag: &Flag, parser: &mut lexopt::Parser, options: &mut Options) -> Result<(), String> {
     let mut value = || parser.value().map_err(|_| format!("needs a value, {}", flag.value_name().unwrap_or_default()));
     let text = |value: OsString| value.string().map_err(|_| "its value is not UTF-8".to_owned());
+    options.outputs.current = (flag.long, flag.setting);
     match flag.takes {
         Takes::Nothing(apply) => apply(options),
+        Takes::Switch(apply) => options.outputs.set(Ok(true), apply)?,
         Takes::Directory(apply) => apply(options, value()?.into()),
         Takes::Text(_, apply) => apply(options, &text(value()?)?)?,
         Takes::OneOf(_, choices, apply) => {
@@ -88,35 +87,23 @@ fn apply(flag: &Flag, parser: &mut lexopt::Parser, options: &mut Options) -> Res
 }
 
 impl Options {
-    /// The output that `--compress` and `--header` apply to.
-    pub(crate) fn last_output(&mut self) -> &mut Output {
-        self.pipeline
-            .outputs
-            .last_mut()
-            .unwrap_or_else(|| self.every_output.get_or_insert_with(|| Output::new(Target::Null)))
-    }
-
     fn finish(mut self) -> Result<Run, String> {
         self.read_environment()?;
         self.resolve_window()?;
-        self.complete_outputs()?;
+        let shows_color =
+            io::stdout().is_terminal() && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some("dumb");
+        self.pipeline.outputs = self.outputs.finish(shows_color)?;
         self.pipeline.context_before = self.before.unwrap_or(self.context);
         self.pipeline.context_after = self.after.unwrap_or(self.context);
         Ok(Run { pipeline: self.pipeline, settings: self.settings, stats: self.stats })
     }
 
     fn read_environment(&mut self) -> Result<(), String> {
-        let variable = |name| {
-            env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
-        };
         if let (None, Some(threads)) = (self.settings.threads, variable("LOGRAIL_THREADS")) {
             self.settings.threads =
                 Some(values::number(&threads).map_err(|reason| format!("LOGRAIL_THREADS: {reason}"))?);
         }
         self.settings.simd = variable("LOGRAIL_SIMD");
-        let shows_color =
-            io::stdout().is_terminal() && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some("dumb");
-        self.color.get_or_insert(shows_color);
         Ok(())
     }
 
@@ -132,36 +119,6 @@ impl Options {
         };
         (self.pipeline.since, self.pipeline.until) =
             (resolve("--since", &self.since)?, resolve("--until", &self.until)?);
-        Ok(())
-    }
-
-    fn complete_outputs(&mut self) -> Result<(), String> {
-        let outputs = &mut self.pipeline.outputs;
-        if outputs.is_empty() {
-            outputs.push(Output::new(Target::Stdout));
-        }
-        if let Some(mut shared) = self.every_output.take() {
-            outputs.iter_mut().for_each(|output| output.compression = output.compression.or(shared.compression));
-            let mut over_http = outputs.iter_mut().filter(|output| matches!(output.target, Target::Otlp(_)));
-            match (over_http.next(), over_http.next()) {
-                _ if shared.headers.is_empty() => {}
-                (Some(only), None) => only.headers.append(&mut shared.headers),
-                (Some(_), Some(_)) => {
-                    return Err("--header: with several outputs, put it after the --to that it is for".to_owned());
-                }
-                (None, _) => return Err("--header: only an HTTP output has headers".to_owned()),
-            }
-        }
-        match outputs.iter_mut().find(|output| output.target == Target::Stdout) {
-            Some(stdout) => {
-                (stdout.layout, stdout.color) = (self.layout, self.color.unwrap_or(false));
-                let known = |cells: u16, usual| if cells == 0 { usual } else { cells.into() };
-                let size = rustix::termios::tcgetwinsize(io::stdout()).ok();
-                stdout.terminal = size.map(|size| Terminal::new(known(size.ws_col, 80), known(size.ws_row, 24)));
-            }
-            None if self.layout.is_some() => return Err("--output: it shapes stdout, so add --to stdout".to_owned()),
-            None => {}
-        }
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Flag values as people write them.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
@@ -66,13 +67,19 @@ pub(crate) fn pinning(text: &str) -> Result<Pinning, String> {
 
 /// The errors quote only the kind, because a URL may hold a password.
 pub(crate) fn target(text: &str) -> Result<Target, String> {
-    const KINDS: &str = "write otlp=URL, stdout or null";
+    const KINDS: &str = "write otlp=URL, otlp-grpc=URL, loki=URL, elasticsearch=URL/INDEX, http=URL, tcp=ADDRESS, file=PATH, stdout or null";
     match text.split_once('=').unwrap_or((text, "")) {
         ("stdout", "") => Ok(Target::Stdout),
         ("null", "") => Ok(Target::Null),
-        ("otlp", "") => Err("otlp needs a URL, as in otlp=http://127.0.0.1:4318".to_owned()),
-        ("otlp", url) => Ok(Target::Otlp(url.to_owned())),
         (kind @ ("stdout" | "null"), _) => Err(format!("{kind} takes no target")),
+        (kind, "") if KINDS.contains(&format!(" {kind}=")) => Err(format!("{kind} needs a target; {KINDS}")),
+        ("otlp", url) => Ok(Target::Otlp(url.to_owned())),
+        ("otlp-grpc", url) => Ok(Target::OtlpGrpc(url.to_owned())),
+        ("loki", url) => Ok(Target::Loki(url.to_owned())),
+        ("elasticsearch", url) => Ok(Target::Elasticsearch(url.to_owned())),
+        ("http", url) => Ok(Target::Http(url.to_owned())),
+        ("tcp", address) => Ok(Target::Tcp(address.to_owned())),
+        ("file", path) => Ok(Target::File(path.into())),
         (kind, _) if kind.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') => {
             Err(format!("there is no output kind {kind:?}; {KINDS}"))
         }
@@ -87,12 +94,56 @@ pub(crate) fn table(text: &str) -> Result<(String, PathBuf), String> {
         .ok_or_else(|| "write NAME=FILE, as in teams=teams.csv".to_owned())
 }
 
-/// `NAME=VALUE` or `NAME=@FILE`. The errors never quote the value.
-pub(crate) fn header(text: &str) -> Result<(String, String), String> {
-    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE, or NAME=@FILE to read the value from a file")?;
-    let Some(path) = value.strip_prefix('@') else { return Ok((name.to_owned(), value.to_owned())) };
-    let contents = std::fs::read_to_string(path).map_err(|error| format!("cannot read {path}: {error}"))?;
-    Ok((name.to_owned(), contents.trim_start_matches('\u{FEFF}').trim().to_owned()))
+/// An empty variable counts as unset.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
+}
+
+/// The text itself, or what `@FILE` or `@env:NAME` holds. The errors never quote that.
+pub(crate) fn secret(text: &str) -> Result<String, String> {
+    let Some(place) = text.strip_prefix('@') else { return Ok(text.to_owned()) };
+    let contents = match place.strip_prefix("env:") {
+        Some(name) => variable(name).ok_or_else(|| format!("the variable {name} is not set"))?,
+        None => std::fs::read_to_string(place).map_err(|error| format!("cannot read {place}: {error}"))?,
+    };
+    Ok(contents.trim_start_matches('\u{FEFF}').trim().to_owned())
+}
+
+pub(crate) fn pair(text: &str) -> Result<(String, String), String> {
+    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    let (name, value) = parts.ok_or("write NAME=VALUE, NAME=@FILE or NAME=@env:VARIABLE")?;
+    Ok((name.to_owned(), secret(value)?))
+}
+
+pub(crate) fn field_or_pair(text: &str) -> Result<(String, Option<String>), String> {
+    if text.contains('=') { pair(text).map(|(name, value)| (name, Some(value))) } else { Ok((text.to_owned(), None)) }
+}
+
+/// Gives the header.
+pub(crate) fn authorization(text: &str) -> Result<(String, String), String> {
+    const FORMS: &str = "write basic=USER:PASSWORD, api-key=KEY or bearer=TOKEN";
+    let (kind, value) = text.split_once('=').ok_or(FORMS)?;
+    let value = match (kind, secret(value)?) {
+        (_, value) if value.is_empty() => return Err("the credentials are empty".to_owned()),
+        ("basic", login) if login.contains(':') => format!("Basic {}", BASE64_STANDARD.encode(login)),
+        ("api-key", key) if key.contains(':') => format!("ApiKey {}", BASE64_STANDARD.encode(key)),
+        ("api-key", encoded) => format!("ApiKey {encoded}"),
+        ("bearer", token) => format!("Bearer {token}"),
+        _ => return Err(FORMS.to_owned()),
+    };
+    Ok(("authorization".to_owned(), value))
+}
+
+/// Gives the header.
+pub(crate) fn tenant(text: &str) -> Result<(String, String), String> {
+    let tenant = secret(text)?;
+    let is_valid = (1..=150).contains(&tenant.len())
+        && tenant.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!-_.*'()".contains(&byte));
+    if is_valid {
+        Ok(("x-scope-orgid".to_owned(), tenant))
+    } else {
+        Err("a tenant has up to 150 letters, digits and !-_.*'()".to_owned())
+    }
 }
 
 /// The nearest of `candidates` to a word that is none of them, if one is near.

@@ -17,6 +17,9 @@ pub enum Error {
     State { path: PathBuf, source: io::Error },
     #[error("cannot {action}: {source}")]
     System { action: &'static str, source: io::Error },
+    #[error("cannot open {output}: {source}")]
+    #[non_exhaustive]
+    Output { output: String, source: io::Error },
     #[error("the query needs more than its {limit} bytes of memory")]
     QueryMemory { limit: usize },
     #[error("the thread {0} panicked")]

@@ -40,9 +40,5 @@ pub use notice::Notice;
 pub use pipeline::{Engine, Handle};
 pub use report::{OutputReport, Report};
 
-/// For lograil's own benchmarks. Not part of the API: anything here may change.
 #[doc(hidden)]
-#[cfg(feature = "sql")]
-pub mod internals {
-    pub use crate::query::columns::ColumnBuilder;
-}
+pub mod internals;

@@ -44,6 +44,12 @@ pub enum Notice {
     #[error("{output} is working again")]
     #[non_exhaustive]
     OutputRecovered { output: String },
+    #[error("{output} warns: {reason}")]
+    #[non_exhaustive]
+    OutputWarning { output: String, reason: String },
+    #[error("the label {label} of {output} has more than {limit} values; the further ones go as metadata")]
+    #[non_exhaustive]
+    ManyLabelValues { output: String, label: String, limit: usize },
     #[error("gave up on {output}: {reason}")]
     #[non_exhaustive]
     OutputAbandoned { output: String, reason: String },

@@ -29,7 +29,7 @@ fn a_bad_flag_or_value_is_status_64_and_names_the_cause() {
         ("--to otlp=localhost:4318", "must look like http://"),
         ("--to otlp=http://127.0.0.1:99999", "port"),
         ("--to null --to null", "given twice"),
-        ("--to null -o json", "add --to stdout"),
+        ("--to null -o json", "for stdout and files"),
         ("--header a=b", "only an HTTP output"),
         ("--header a=b --to otlp=http://127.0.0.1:1 --to otlp=http://127.0.0.1:2", "after the --to"),
         ("--to otlp=http://127.0.0.1:1 --header a=@absent", "cannot read absent"),

@@ -3,12 +3,16 @@
 mod checkpoints;
 mod command_line;
 mod discovery;
+mod elasticsearch;
 mod extraction;
 mod failing_outputs;
 mod filtering;
 mod following;
 mod formats;
+mod grpc;
+mod json_lines;
 mod layouts;
+mod loki;
 mod otlp;
 mod reassembly;
 mod rotation;

@@ -13,6 +13,7 @@ pub mod level;
 pub mod number;
 pub mod otlp;
 pub mod parse;
+pub mod protobuf;
 pub mod ranges;
 pub mod shape;
 pub mod tape;

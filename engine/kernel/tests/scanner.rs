@@ -64,6 +64,7 @@ fn scan(backend: Backend, lines: &[String], shift: usize) -> Vec<Option<String>>
             shapes.resolve(&text, &mut tape, scanner.key_list());
             let mut out = Buffer::default();
             json::write::object(&mut out, &text, &tape);
+            assert!(!json::write::is_canonical(&text, record, &tape) || out[..] == *text.at(record));
             String::from_utf8(out.to_vec()).unwrap()
         })
     };
@@ -72,7 +73,7 @@ fn scan(backend: Backend, lines: &[String], shift: usize) -> Vec<Option<String>>
 
 fn string() -> impl Strategy<Value = String> {
     let piece = prop_oneof![
-        4 => "[a-z ,:{}\\[\\]é漢😀]{0,24}",
+        4 => "[a-z ,:{}\\[\\]é漢😀\x7F\u{9B}]{0,24}",
         1 => "[a-z]{50,70}",
         3 => prop::sample::select(&[r#"\""#, r"\\", r"\/", r"\n", r"\t", r"\b", r"\f", r"\r", r"\u0000", r"\u00e9", r"\u009B", r"\ud83d\ude00"][..]).prop_map(String::from),
         1 => (1..70usize).prop_map(|count| r"\\".repeat(count)),

@@ -31,6 +31,8 @@ pub(crate) struct Parsed {
     pub(crate) level: Option<Level>,
     /// The text had fields of its own.
     pub(crate) structured: bool,
+    /// The text is JSON, and the tape has its fields and no others.
+    pub(crate) is_as_scanned: bool,
     /// An extraction pattern matched.
     pub(crate) extracted: bool,
 }
@@ -139,7 +141,7 @@ impl Parser {
         let is_as_scanned = is_json && !(parsed.extracted || record.truncated || record.malformed);
         let syntax =
             if is_as_scanned { Format::Json } else { self.gather_fields(text, record, is_json, parsed.extracted) };
-        parsed.structured = syntax != Format::Raw;
+        (parsed.structured, parsed.is_as_scanned) = (syntax != Format::Raw, is_as_scanned);
         let candidates = self.shapes.resolve(text, &mut self.tape, self.scanner.key_list().filter(|_| is_as_scanned));
         if depth < Depth::Meaning {
             return;

@@ -10,22 +10,27 @@ use super::threads::Spawner;
 use super::watcher::{Conclusion, WAKER, Watcher};
 use crate::Error;
 use crate::clock::Now;
-use crate::description::{Compression, Input, Pipeline, Settings};
+use crate::description::{Input, Pipeline, Settings};
 use crate::notice::{Notice, Notifier};
 use crate::query::{Pace, Tail};
 use crate::report::{Flag, Report};
-use crate::sink::collate::{self, Collator, Holder};
-use crate::sink::otlp_http::CONNECTIONS;
-use crate::sink::writer::{Destination, Writer};
+use crate::sink::collate::{Collator, Encoding, Holder};
+use crate::sink::compress::Codec;
+use crate::sink::destination::Endpoint;
+use crate::sink::writer::{Health, Writer};
 use crate::source::SourceId;
-use crate::source::fs::OsFileSystem;
+use crate::source::fs::{FileId, FileKind, LogFile, OsFileSystem};
 use crate::source::origin::Origin;
+use crate::source::own::OwnFile;
 use crate::source::pattern::{Pattern, has_wildcard};
 use crate::source::stream::{StreamReader, stdin_is_a_file};
 use crate::source::tracker::{Tracker, Tracking};
 use crate::state::rejected::RejectedStore;
 use crate::state::store::{StateDirectory, Store};
 use crossbeam_channel::{Receiver, Sender, bounded, select};
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -63,6 +68,11 @@ impl Handle {
         self.mailbox.interrupt(Event::Stop);
     }
 
+    /// Makes each file output open its path again, as is needed after a rotation.
+    pub fn reopen_files(&self) {
+        self.plan.outputs.iter().filter_map(|output| output.endpoint()).for_each(Endpoint::reopen);
+    }
+
     /// The bytes that the slowest output has read, and how many the files held at the start, if that is known.
     pub fn progress(&self) -> (u64, Option<u64>) {
         let read = self.plan.outputs.iter().map(|output| output.counters.bytes_read.get()).min();
@@ -87,10 +97,7 @@ impl Engine {
             pipeline.state_dir.as_deref().map(|path| Store::open(StateDirectory::lock(path)?, notifier.clone()));
         let (store, recovered) = state.transpose()?.unzip();
         let follows_files = plan.follow && !patterns.is_empty();
-        if follows_files
-            && store.is_none()
-            && plan.outputs.iter().any(|output| matches!(output.destination, Destination::Otlp(_)))
-        {
+        if follows_files && store.is_none() && plan.outputs.iter().any(|output| output.endpoint().is_some()) {
             notifier.tell(Notice::NoCheckpoints);
         }
         let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
@@ -100,6 +107,7 @@ impl Engine {
             rotation: plan.follow || store.is_some(),
             max_open: (descriptors.saturating_sub(RESERVED_DESCRIPTORS) / 2).clamp(4, 16_384) as usize,
             max_deleted: settings.max_deleted,
+            own_files: open_outputs(&plan)?,
             excluded_directory: pipeline.state_dir.as_ref().and_then(|path| std::path::absolute(path).ok()),
         };
         let tracker =
@@ -192,6 +200,28 @@ impl Drop for Engine {
     }
 }
 
+/// Gives the files that the outputs write.
+fn open_outputs(plan: &Plan) -> Result<Vec<Arc<OwnFile>>, Error> {
+    let mut own_files = Vec::new();
+    for output in &plan.outputs {
+        let opened = output.endpoint().map_or(Ok(None), Endpoint::open);
+        own_files.extend(opened.map_err(|source| Error::Output { output: output.name.clone(), source })?);
+        if let Some(id) = output.is_stdout().then(|| regular_file(io::stdout())).flatten() {
+            own_files.push_mut(Arc::default()).set(id, None);
+        }
+    }
+    let stdin = regular_file(io::stdin()).filter(|_| plan.pipeline.inputs.contains(&Input::Stdin));
+    if stdin.is_some_and(|id| own_files.iter().any(|own| own.has_id(id))) {
+        return Err(Error::invalid("inputs", "standard input is a file that this run writes to"));
+    }
+    Ok(own_files)
+}
+
+fn regular_file(stream: impl AsFd) -> Option<FileId> {
+    let meta = File::from(stream.as_fd().try_clone_to_owned().ok()?).meta().ok()?;
+    (meta.kind == FileKind::Regular).then_some(meta.id)
+}
+
 /// The pipes among the inputs. Standard input has no path.
 type Streams = Vec<(SourceId, Option<PathBuf>)>;
 
@@ -260,30 +290,26 @@ impl Stages {
         rejected: Option<Arc<Mutex<RejectedStore>>>,
     ) -> Result<(), Error> {
         output.pool.watcher.get_or_init(|| self.mailbox.clone());
-        // Requests may overtake each other. Writes to a stream may not.
-        let (encoders, writers) = match output.destination {
-            _ if output.has_finale => (1, 1),
-            Destination::Otlp(_) if output.compression == Compression::None => (1, CONNECTIONS),
-            Destination::Otlp(_) => (self.plan.threads, CONNECTIONS),
-            Destination::Stdout | Destination::Null => (1, 1),
-        };
+        let encoders = if matches!(output.codec, Codec::Plain | Codec::StoredSnappy) { 1 } else { self.plan.threads };
+        // Nothing may overtake a last payload.
+        let writers = output.endpoint().filter(|_| !output.has_finale).map_or(1, Endpoint::connections);
         let (payloads, payload_queue) = bounded(writers);
         let stateful = self.plan.query.as_ref().filter(|query| query.outline.pace >= Pace::InOrder);
         let tail =
             stateful.map(|query| Box::new(Tail::new(query, output, &self.mailbox, &self.notifier)) as Box<dyn Holder>);
-        let collator = Arc::new(Mutex::new(Collator::new(output.clone(), batches, tail)));
+        let encoding = Arc::new(Encoding::new(Collator::new(output.clone(), batches, tail)));
         for number in 0..encoders {
-            let (output, collator, payloads, mailbox) =
-                (output.clone(), collator.clone(), payloads.clone(), self.mailbox.clone());
+            let (output, encoding, payloads, mailbox) =
+                (output.clone(), encoding.clone(), payloads.clone(), self.mailbox.clone());
             self.spawn(format!("encoder-{}.{number}", output.index), Some(output.index), move || {
-                if let Err(error) = collate::encode(&output, &collator, &payloads) {
+                if let Err(error) = encoding.run(&output, &payloads) {
                     mailbox.interrupt(Event::Fatal(error));
                 }
             })?;
         }
         let writer = Writer {
             output: output.clone(),
-            health: Arc::default(),
+            health: Arc::new(Mutex::new(Health::new(output.endpoint()))),
             rejected,
             mailbox: self.mailbox.clone(),
             notifier: self.notifier.clone(),

@@ -14,7 +14,7 @@ pub(crate) mod pool;
 mod rendering;
 pub(crate) mod scanner;
 mod threads;
-mod turnstile;
+pub(crate) mod turnstile;
 mod watcher;
 
 pub use engine::{Engine, Handle};

@@ -9,10 +9,11 @@ use crate::format::framer::Framing;
 use crate::format::parser::Depth;
 use crate::query::Pace;
 use crate::report::Counters;
+use crate::sink::collate::FULL_PAYLOAD;
 use crate::sink::columns::{Basis, Columns};
-use crate::sink::otlp_http::OtlpHttp;
+use crate::sink::compress::Codec;
+use crate::sink::destination::{Destination, Endpoint, Route};
 use crate::sink::render::{Spelling, TextStyle};
-use crate::sink::writer::Destination;
 use crate::source::pattern::has_wildcard;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
@@ -21,6 +22,8 @@ use std::time::Duration;
 const LARGEST_CHUNK: usize = 512 << 10;
 const SMALLEST_CHUNK: usize = 4 << 10;
 const NETWORK_LINGER: Duration = Duration::from_millis(2);
+/// Each write to a file waits for the disk, so it takes as much as is ready.
+const FULL_FILE_WRITE: usize = 2 << 20;
 const DEFAULT_LINES: u64 = 10;
 
 pub(crate) struct OutputPlan {
@@ -29,8 +32,10 @@ pub(crate) struct OutputPlan {
     pub(crate) name: String,
     pub(crate) destination: Destination,
     pub(crate) spelling: Spelling,
-    pub(crate) compression: Compression,
+    pub(crate) codec: Codec,
+    /// How long a payload waits to be filled, and up to what size.
     pub(crate) linger: Duration,
+    pub(crate) full_payload: usize,
     pub(crate) start: Start,
     pub(crate) framing: Framing,
     /// How much of a record its renderer needs.
@@ -55,14 +60,6 @@ pub(crate) struct OutputPlan {
 impl OutputPlan {
     pub(super) fn new(plan: &Plan, output: &Output, memory: usize) -> Result<Self, Error> {
         let (pipeline, pace) = (&plan.pipeline, plan.pace());
-        let is_http = matches!(output.target, Target::Otlp(_));
-        let mut compression = output.compression.unwrap_or(if is_http { Compression::Gzip } else { Compression::None });
-        if !is_http && !output.headers.is_empty() {
-            return Err(Error::invalid("headers", "only an HTTP output has headers"));
-        }
-        if compression != Compression::None && output.target == Target::Stdout && output.terminal.is_some() {
-            return Err(Error::invalid("compression", "compressed output is not for a terminal"));
-        }
         if pace == Pace::AtTheEnd
             && plan.follow
             && output.target != Target::Stdout
@@ -71,17 +68,8 @@ impl OutputPlan {
             let reason = "this query has no result until the input ends; GROUP BY date_bin(INTERVAL '1 minute', _time), or don't follow";
             return Err(Error::invalid("sql", reason));
         }
-        let (name, destination, spelling) = match &output.target {
-            Target::Null => ("null".to_owned(), Destination::Null, Spelling::Nothing),
-            Target::Stdout => ("stdout".to_owned(), Destination::Stdout, Spelling::Text(text_style(plan, output)?)),
-            Target::Otlp(url) => {
-                let endpoint = OtlpHttp::new(url, &output.headers, compression)?;
-                (endpoint.name(), Destination::Otlp(Box::new(endpoint)), Spelling::Otlp)
-            }
-        };
-        if matches!(output.layout, Some(Layout::Arrow | Layout::Parquet)) {
-            compression = Compression::None;
-        }
+        let Route { name, destination, spelling, codec } = Route::new(output, || text_style(plan, output))?;
+        let is_file = matches!(output.target, Target::File(_));
         // A query has dealt with the window before any row of its own is spelled.
         let is_timed = pipeline.sort || (plan.window.is_some() && plan.query.is_none());
         let depth = if is_timed { Depth::Meaning } else { spelling.depth() };
@@ -98,8 +86,13 @@ impl OutputPlan {
         let query_hash = crc32fast::hash(pipeline.sql.as_deref().unwrap_or_default().as_bytes());
         Ok(Self {
             index: plan.outputs.len(),
-            compression,
-            linger: if is_http { NETWORK_LINGER } else { Duration::ZERO },
+            codec,
+            linger: if matches!(destination, Destination::Endpoint(_)) && !is_file {
+                NETWORK_LINGER
+            } else {
+                Duration::ZERO
+            },
+            full_payload: if is_file && codec == Codec::Plain { FULL_FILE_WRITE.min(memory / 8) } else { FULL_PAYLOAD },
             start: pipeline.start.unwrap_or(if tails { Start::LastLines(DEFAULT_LINES) } else { Start::Beginning }),
             framing: Framing {
                 format: pipeline.format,
@@ -107,7 +100,7 @@ impl OutputPlan {
                 max_record: plan.settings.max_record,
                 list_records: needs_time || plan.reach.is_some(),
                 needs_time,
-                needs_place: false,
+                needs_place: matches!(spelling, Spelling::Bulk(_)),
             },
             depth,
             query_needs_time,
@@ -132,6 +125,10 @@ impl OutputPlan {
         matches!(self.destination, Destination::Stdout)
     }
 
+    pub(crate) fn endpoint(&self) -> Option<&dyn Endpoint> {
+        if let Destination::Endpoint(endpoint) = &self.destination { Some(&**endpoint) } else { None }
+    }
+
     /// Sizes the next chunks from what the last one took: short lines can grow thirtyfold on their way.
     pub(crate) fn learn_expansion(&self, read: usize, memory: usize) {
         if read >= SMALLEST_CHUNK {
@@ -143,9 +140,7 @@ impl OutputPlan {
     /// Makes the writers drop what they have, in mid-request if need be.
     pub(crate) fn abandon(&self) {
         self.control.abandon();
-        if let Destination::Otlp(endpoint) = &self.destination {
-            endpoint.interrupt();
-        }
+        self.endpoint().into_iter().for_each(Endpoint::interrupt);
     }
 }
 
@@ -157,7 +152,9 @@ fn text_style(plan: &Plan, output: &Output) -> Result<TextStyle, Error> {
         (None, names) => Columns::extracted(names),
     };
     let is_shaped = reshaping.is_some() || columns.basis == Basis::Patterns;
-    let layout = output.layout.unwrap_or(if is_shaped { Layout::Table } else { Layout::Stream });
+    let is_for_file = output.target != Target::Stdout;
+    let on_stdout = if is_shaped { Layout::Table } else { Layout::Stream };
+    let layout = output.layout.unwrap_or(if is_for_file { Layout::Json } else { on_stdout });
     match layout {
         #[cfg(not(feature = "sql"))]
         Layout::Arrow | Layout::Parquet => return Err(Error::left_out("layout", "sql")),
@@ -178,6 +175,8 @@ fn text_style(plan: &Plan, output: &Output) -> Result<TextStyle, Error> {
     Ok(TextStyle {
         layout,
         color: output.color,
+        has_meta: output.meta.unwrap_or(is_for_file),
+        is_for_file,
         terminal_width: output.terminal.map(|terminal| terminal.columns),
         highlight: plan.filter.include.as_ref().map(|patterns| patterns.regex().clone()),
         zone: plan.parser.times.zone.clone(),

@@ -32,7 +32,7 @@ impl Tools {
             filter: plan.filter.clone(),
             selection: Selection::default(),
             head: plan.query.as_ref().map(|query| Head::new(query, notifier)),
-            renderers: plan.outputs.iter().map(|output| output.spelling.renderer()).collect(),
+            renderers: plan.outputs.iter().map(|output| output.spelling.renderer(output, notifier)).collect(),
         }
     }
 }

@@ -75,6 +75,7 @@ impl Agent {
             max_open,
             max_deleted: 1 << 20,
             excluded_directory: None,
+            own_files: Vec::new(),
         };
         let ((notifier, notices), (mailbox, events)) = (Notifier::new(32), Mailbox::new(None));
         let (store, recovered) = Store::open(disk.clone(), notifier.clone()).unwrap();
@@ -199,9 +200,10 @@ impl Agent {
     fn send(&mut self, receiver: &mut Receiver, may_fail: bool) {
         let Some(index) = self.random.choice(0..self.requests.len()) else { return };
         let Request { records, delivery, .. } = &mut self.requests[index];
-        let verdict = receiver.answer(&records[delivery.part().unwrap()], may_fail);
-        if let Action::Reject { records: rejected, .. } = delivery.on_verdict(verdict, self.random.f64()) {
-            receiver.keep(&records[rejected]);
+        let part: Vec<_> = delivery.part().unwrap().iter().map(|&index| records[index]).collect();
+        let verdict = delivery.take_known_verdict().unwrap_or_else(|| receiver.answer(&part, may_fail));
+        if let Action::Reject { .. } = delivery.on_verdict(verdict, self.random.f64()) {
+            receiver.keep(&part);
             delivery.settle();
         }
         if delivery.part().is_none() {

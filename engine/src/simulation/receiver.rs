@@ -1,7 +1,7 @@
 //! A receiver that fails in every way, and the judge of what it gets.
 
 use super::trace;
-use crate::sink::delivery::Verdict;
+use crate::sink::delivery::{Item, Verdict};
 use crate::state::snapshot::Snapshot;
 use fastrand::Rng;
 use std::collections::BTreeSet;
@@ -32,7 +32,8 @@ impl Receiver {
             // It keeps the records, and the reply is lost.
             3 => (Verdict::Retry { reason, after: None }, true),
             4 => (Verdict::TooLarge { reason }, false),
-            5 if records.len() == 1 => (Verdict::Rejected { reason }, false),
+            5 if records.len() == 1 => (Verdict::rejected(reason), false),
+            6 => (Verdict::Itemised(records.iter().map(|&record| self.answer_item(record)).collect()), false),
             _ => (Verdict::Delivered, true),
         };
         trace(format_args!("request {records:?}: {verdict:?}"));
@@ -40,6 +41,17 @@ impl Receiver {
             self.keep(records);
         }
         verdict
+    }
+
+    fn answer_item(&mut self, record: Option<usize>) -> Item {
+        match self.random.u8(..4) {
+            0 => Item::Retry(String::new()),
+            1 => Item::Rejected(String::new()),
+            _ => {
+                self.keep(&[record]);
+                Item::Delivered
+            }
+        }
     }
 
     pub(super) fn keep(&mut self, records: &[Option<usize>]) {

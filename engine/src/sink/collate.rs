@@ -1,12 +1,13 @@
 //! The encoder stage: putting an output's batches back in order, and packing them into payloads.
 
-use super::compress::Compressor;
+use super::compress::{Codec, Compressor};
 use super::render::Finisher;
 use super::sort::Sorter;
 use crate::Error;
 use crate::pipeline::job::{Batch, Content, Mark, Ticket};
 use crate::pipeline::plan::OutputPlan;
 use crate::pipeline::pool::Lease;
+use crate::pipeline::turnstile::Turnstile;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -80,8 +81,9 @@ impl Inbox {
 
     /// Whatever is ready, or comes within the output's linger. `None` at the end.
     fn pack(&mut self) -> Option<Payload> {
-        let (mut packed, mut deadline, linger) = (None::<Payload>, None, self.output.linger);
-        let is_open = |payload: &Payload| payload.body.len() < FULL_PAYLOAD && payload.purpose == Purpose::Part;
+        let (mut packed, mut deadline, linger, full) =
+            (None::<Payload>, None, self.output.linger, self.output.full_payload);
+        let is_open = |payload: &Payload| payload.body.len() < full && payload.purpose == Purpose::Part;
         while packed.as_ref().is_none_or(is_open)
             && let Ok(content) = self.take(deadline)
         {
@@ -121,6 +123,7 @@ pub(crate) struct Collator {
     holder: Option<Box<dyn Holder>>,
     finisher: Option<Box<dyn Finisher>>,
     is_over: bool,
+    payloads_given: u64,
 }
 
 impl Collator {
@@ -131,10 +134,12 @@ impl Collator {
             finisher: output.spelling.finisher(),
             inbox: Inbox { output, batches, early: BTreeMap::new(), next_sequence: 0 },
             is_over: false,
+            payloads_given: 0,
         }
     }
 
-    fn next_payload(&mut self) -> Result<Option<Payload>, Error> {
+    /// With its number.
+    fn next_payload(&mut self) -> Result<Option<(u64, Payload)>, Error> {
         let mut next = match &mut self.holder {
             _ if self.is_over => {
                 // Scanners may still be at work on what came after a LIMIT.
@@ -148,24 +153,38 @@ impl Collator {
             self.is_over = payload.purpose == Purpose::Last;
             self.finisher.as_mut().map_or(Ok(()), |finisher| finisher.finish(payload))?;
         }
-        Ok(next)
+        self.payloads_given += 1;
+        Ok(next.map(|payload| (self.payloads_given - 1, payload)))
     }
 }
 
-/// An encoder thread. An output's encoders take turns at the collator, and compress side by side.
-pub(crate) fn encode(output: &OutputPlan, collator: &Mutex<Collator>, payloads: &Sender<Payload>) -> Result<(), Error> {
-    let mut compressor = Compressor::new(output.compression).map_err(Error::system("compress"))?;
-    loop {
-        let next = collator.lock().expect("no encoder panicked").next_payload()?;
-        let Some(mut payload) = next else { return Ok(()) };
-        if let Some(compressor) = compressor.as_mut().filter(|_| !payload.body.is_empty()) {
-            let compressed = payload.compressed.insert(output.pool.lease());
-            compressor.compress(&payload.body, compressed).map_err(Error::system("compress"))?;
-            compressed.settle();
-        }
-        payload.body.settle();
-        if payloads.send(payload).is_err() {
-            return Ok(());
+/// What an output's encoders share. They take turns at the collator, compress side by side, and pass the payloads on in order.
+pub(crate) struct Encoding {
+    collator: Mutex<Collator>,
+    exit: Turnstile<()>,
+}
+
+impl Encoding {
+    pub(crate) fn new(collator: Collator) -> Self {
+        Self { collator: Mutex::new(collator), exit: Turnstile::default() }
+    }
+
+    /// An encoder thread.
+    pub(crate) fn run(&self, output: &OutputPlan, payloads: &Sender<Payload>) -> Result<(), Error> {
+        let mut compressor = Compressor::new(output.codec).map_err(Error::system("compress"))?;
+        loop {
+            let next = self.collator.lock().expect("no encoder panicked").next_payload()?;
+            let Some((number, mut payload)) = next else { return Ok(()) };
+            let mut result = Ok(());
+            if output.codec != Codec::Plain && !payload.body.is_empty() {
+                let compressed = payload.compressed.insert(output.pool.lease());
+                result = compressor.encode(&payload.body, compressed).map(drop).map_err(Error::system("compress"));
+                compressed.settle();
+            }
+            payload.body.settle();
+            if !self.exit.take_turn(number, |()| result.map(|()| payloads.send(payload).is_ok()))? {
+                return Ok(());
+            }
         }
     }
 }

@@ -3,45 +3,108 @@
 use crate::description::Compression;
 use flate2::{Compress, FlushCompress, Status};
 use lograil_kernel::buffer::Buffer;
+use lograil_kernel::protobuf;
 use std::io;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Codec {
+    Plain,
+    Gzip,
+    Zstd,
+    Snappy,
+    /// Loki takes nothing but a snappy block. This one holds the bytes as they are.
+    StoredSnappy,
+    GzipOfStoredSnappy,
+}
+
+impl Codec {
+    /// Its name in HTTP and gRPC.
+    pub(super) fn encoding(self) -> Option<&'static str> {
+        match self {
+            Self::Gzip | Self::GzipOfStoredSnappy => Some("gzip"),
+            Self::Zstd => Some("zstd"),
+            Self::Plain | Self::Snappy | Self::StoredSnappy => None,
+        }
+    }
+}
+
+impl From<Compression> for Codec {
+    fn from(compression: Compression) -> Self {
+        match compression {
+            Compression::None => Self::Plain,
+            Compression::Gzip => Self::Gzip,
+            Compression::Zstd => Self::Zstd,
+        }
+    }
+}
+
 pub(crate) enum Compressor {
+    Plain,
     Gzip(Box<Compress>),
     Zstd(zstd::bulk::Compressor<'static>),
+    Snappy(Box<snap::raw::Encoder>),
+    StoredSnappy,
+    GzipOfStoredSnappy(Box<Compress>, Buffer),
 }
 
 impl Compressor {
-    pub(crate) fn new(compression: Compression) -> io::Result<Option<Self>> {
-        Ok(match compression {
-            Compression::None => None,
-            Compression::Gzip => Some(Self::Gzip(Box::new(Compress::new_gzip(flate2::Compression::fast(), 15)))),
-            Compression::Zstd => Some(Self::Zstd(zstd::bulk::Compressor::new(1)?)),
+    pub(crate) fn new(codec: Codec) -> io::Result<Self> {
+        let gzip = || Box::new(Compress::new_gzip(flate2::Compression::fast(), 15));
+        Ok(match codec {
+            Codec::Plain => Self::Plain,
+            Codec::Gzip => Self::Gzip(gzip()),
+            Codec::Zstd => Self::Zstd(zstd::bulk::Compressor::new(1)?),
+            Codec::Snappy => Self::Snappy(Box::new(snap::raw::Encoder::new())),
+            Codec::StoredSnappy => Self::StoredSnappy,
+            Codec::GzipOfStoredSnappy => Self::GzipOfStoredSnappy(gzip(), Buffer::default()),
         })
     }
 
-    /// Replaces the contents of `out`.
-    pub(crate) fn compress(&mut self, body: &[u8], out: &mut Buffer) -> io::Result<()> {
+    /// Gives the bytes to send, which replace the contents of `out` unless they are `body` itself.
+    pub(crate) fn encode<'a>(&mut self, body: &'a [u8], out: &'a mut Buffer) -> io::Result<&'a [u8]> {
         out.clear();
         match self {
+            Self::Plain => return Ok(body),
+            Self::Gzip(context) => gzip(context, body, out)?,
             Self::Zstd(context) => {
                 let written =
                     context.compress_to_buffer(body, out.spare(zstd::zstd_safe::compress_bound(body.len())))?;
                 out.advance(written);
             }
-            Self::Gzip(context) => {
-                context.reset();
-                let mut status = Status::Ok;
-                while status != Status::StreamEnd {
-                    let room = body.len() / 4 + 1024;
-                    status = context.compress(
-                        &body[context.total_in() as usize..],
-                        &mut out.spare(room)[..room],
-                        FlushCompress::Finish,
-                    )?;
-                    out.advance(context.total_out() as usize - out.len());
-                }
+            Self::Snappy(context) => {
+                let written = context.compress(body, out.spare(snap::raw::max_compress_len(body.len())))?;
+                out.advance(written);
+            }
+            Self::StoredSnappy => store(body, out),
+            Self::GzipOfStoredSnappy(context, block) => {
+                block.clear();
+                store(body, block);
+                gzip(context, block, out)?;
             }
         }
-        Ok(())
+        Ok(out)
     }
+}
+
+fn gzip(context: &mut Compress, body: &[u8], out: &mut Buffer) -> io::Result<()> {
+    context.reset();
+    let (mut status, room) = (Status::Ok, body.len() / 4 + 1024);
+    while status != Status::StreamEnd {
+        status = context.compress(
+            &body[context.total_in() as usize..],
+            &mut out.spare(room)[..room],
+            FlushCompress::Finish,
+        )?;
+        out.advance(context.total_out() as usize - out.len());
+    }
+    Ok(())
+}
+
+/// A snappy block with one literal. `body` is not empty.
+fn store(body: &[u8], out: &mut Buffer) {
+    const LITERAL_WITH_LONG_LENGTH: u8 = 63 << 2;
+    protobuf::varint(out, body.len() as u64);
+    out.push(LITERAL_WITH_LONG_LENGTH);
+    out.extend(&(body.len() as u32 - 1).to_le_bytes());
+    out.extend(body);
 }

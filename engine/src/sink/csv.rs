@@ -89,17 +89,20 @@ impl CsvHeader {
 
 impl Finisher for CsvHeader {
     fn finish(&mut self, payload: &mut Payload) -> Result<(), Error> {
-        if let Some(columns) = self.columns.take_if(|columns| columns.names().is_some()) {
-            let mut with_header = Buffer::default();
-            columns
-                .names()
-                .into_iter()
-                .flatten()
-                .for_each(|name| cell(&mut with_header, name.as_bytes(), Kind::Text, self.harmless));
-            end_row(&mut with_header, 0);
+        if let Some(names) =
+            self.columns.take_if(|columns| columns.names().is_some()).as_ref().and_then(|columns| columns.names())
+        {
+            let mut with_header = header(names, self.harmless);
             with_header.extend(&payload.body);
             *payload.body = with_header;
         }
         Ok(())
     }
+}
+
+pub(super) fn header(names: &[String], harmless: bool) -> Buffer {
+    let mut out = Buffer::default();
+    names.iter().for_each(|name| cell(&mut out, name.as_bytes(), Kind::Text, harmless));
+    end_row(&mut out, 0);
+    out
 }

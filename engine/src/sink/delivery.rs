@@ -1,6 +1,6 @@
 //! What to do about each reply to a payload: a state machine with no I/O and no clock of its own.
 
-use std::ops::Range;
+use std::io;
 use std::time::Duration;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
@@ -24,9 +24,36 @@ pub(crate) enum Verdict {
     TooLarge {
         reason: String,
     },
+    /// With one reason for all, or one for each record.
     Rejected {
-        reason: String,
+        reasons: Vec<String>,
     },
+    /// One for each record.
+    Itemised(Vec<Item>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Item {
+    Delivered,
+    Retry(String),
+    Rejected(String),
+}
+
+impl Verdict {
+    pub(crate) fn retry(reason: String) -> Self {
+        Self::Retry { reason, after: None }
+    }
+
+    pub(crate) fn rejected(reason: String) -> Self {
+        Self::Rejected { reasons: vec![reason] }
+    }
+}
+
+/// For a destination that gives no replies.
+impl From<io::Result<()>> for Verdict {
+    fn from(written: io::Result<()>) -> Self {
+        written.map_or_else(|error| Self::retry(error.to_string()), |()| Self::Delivered)
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -36,40 +63,44 @@ pub(crate) enum Action {
         rejected: usize,
         reason: Option<String>,
     },
-    /// Store these records as rejected, then `settle` them.
+    /// Store the next part as rejected, then `settle` it.
     Reject {
-        records: Range<usize>,
-        reason: String,
+        reasons: Vec<String>,
     },
     Wait {
         delay: Duration,
         reason: String,
     },
-    /// Send the next part at once.
+    /// Go on to the next part at once.
     Continue,
 }
 
 pub(crate) struct Delivery {
-    /// The records still to be sent, in parts. The last goes first.
-    parts: Vec<Range<usize>>,
+    /// The records still to be dealt with, in parts, each with its verdict if that is known. The last goes first.
+    parts: Vec<(Vec<usize>, Option<Verdict>)>,
     failures: u32,
 }
 
 impl Delivery {
     pub(crate) fn new(records: usize) -> Self {
-        Self { parts: std::iter::once(0..records).collect(), failures: 0 }
+        Self { parts: vec![((0..records).collect(), None)], failures: 0 }
     }
 
-    /// The records to send next. `None` once every one is delivered or stored as rejected.
-    pub(crate) fn part(&self) -> Option<Range<usize>> {
-        self.parts.last().cloned()
+    /// The records to send next, in order. `None` once every one is delivered or stored as rejected.
+    pub(crate) fn part(&self) -> Option<&[usize]> {
+        self.parts.last().map(|(records, _)| &records[..])
+    }
+
+    /// What an itemised reply has already said of the next part, which is then not to be sent.
+    pub(crate) fn take_known_verdict(&mut self) -> Option<Verdict> {
+        self.parts.last_mut()?.1.take()
     }
 
     /// Halves the next part, unless it is a single record.
     pub(crate) fn split(&mut self) -> bool {
-        let Some(part) = self.parts.pop_if(|part| part.len() > 1) else { return false };
-        let middle = part.start + part.len() / 2;
-        self.parts.extend([middle..part.end, part.start..middle]);
+        let Some((mut first, _)) = self.parts.pop_if(|(records, _)| records.len() > 1) else { return false };
+        let second = first.split_off(first.len() / 2);
+        self.parts.extend([(second, None), (first, None)]);
         true
     }
 
@@ -81,19 +112,24 @@ impl Delivery {
 
     /// `jitter` is a random number from 0 to 1.
     pub(crate) fn on_verdict(&mut self, verdict: Verdict, jitter: f64) -> Action {
-        let records = self.part().unwrap_or_default();
+        let records = self.part().map_or(0, <[usize]>::len);
         match verdict {
             Verdict::Delivered => {
                 self.settle();
-                Action::Count { delivered: records.len(), rejected: 0, reason: None }
+                Action::Count { delivered: records, rejected: 0, reason: None }
             }
             Verdict::PartlyRejected { records: rejected, reason } => {
                 self.settle();
-                let rejected = rejected.min(records.len());
-                Action::Count { delivered: records.len() - rejected, rejected, reason: Some(reason) }
+                let rejected = rejected.min(records);
+                Action::Count { delivered: records - rejected, rejected, reason: Some(reason) }
+            }
+            Verdict::Itemised(items) => {
+                self.sort_out(items);
+                Action::Continue
             }
             Verdict::TooLarge { .. } if self.split() => Action::Continue,
-            Verdict::TooLarge { reason } | Verdict::Rejected { reason } => Action::Reject { records, reason },
+            Verdict::TooLarge { reason } => Action::Reject { reasons: vec![reason] },
+            Verdict::Rejected { reasons } => Action::Reject { reasons },
             Verdict::Retry { reason, after } => {
                 let backoff = FIRST_DELAY.saturating_mul(1 << self.failures.min(16)).min(LONGEST_DELAY);
                 self.failures = self.failures.saturating_add(1);
@@ -101,5 +137,30 @@ impl Delivery {
                 Action::Wait { delay, reason }
             }
         }
+    }
+
+    /// Replaces the next part with one for each outcome.
+    fn sort_out(&mut self, items: Vec<Item>) {
+        let (mut delivered, mut again, mut rejected) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut first_failure, mut reasons) = (None, Vec::new());
+        for (record, item) in self.parts.pop().unwrap_or_default().0.into_iter().zip(items) {
+            match item {
+                Item::Delivered => delivered.push(record),
+                Item::Retry(reason) => {
+                    again.push(record);
+                    first_failure.get_or_insert(reason);
+                }
+                Item::Rejected(reason) => {
+                    rejected.push(record);
+                    reasons.push(reason);
+                }
+            }
+        }
+        let parts = [
+            (again, first_failure.map(Verdict::retry)),
+            (rejected, Some(Verdict::Rejected { reasons })),
+            (delivered, Some(Verdict::Delivered)),
+        ];
+        self.parts.extend(parts.into_iter().filter(|(records, _)| !records.is_empty()));
     }
 }

@@ -2,17 +2,23 @@
 
 use super::collate::Payload;
 use super::columns::{Basis, Columns};
+use super::elasticsearch::documents::{BulkStyle, Documents};
+use super::json::{self, JsonLines};
+use super::loki::{self, entries::Entries, labels::LokiStyle};
+use super::otlp::records::{self as otlp_records, OtlpRenderer};
 use super::painter::Painter;
 use super::redraw::Redraw;
-use super::{csv, otlp, pretty, table};
+use super::{csv, pretty, table};
 use crate::Error;
 use crate::description::{Compression, Layout};
 use crate::format::chunk::Record;
 use crate::format::parser::{Depth, Parsed};
+use crate::notice::Notifier;
+use crate::pipeline::plan::OutputPlan;
 use crate::source::origin::Origin;
 use jiff::tz::TimeZone;
 use lograil_kernel::buffer::{Buffer, Span};
-use lograil_kernel::json;
+use lograil_kernel::otlp;
 use lograil_kernel::tape::{Kind, Row};
 use regex_automata::meta::Regex;
 use std::sync::Arc;
@@ -42,6 +48,10 @@ pub(crate) trait Finisher: Send {
 pub(crate) struct TextStyle {
     pub(crate) layout: Layout,
     pub(crate) color: bool,
+    /// JSON records get `_log`.
+    pub(crate) has_meta: bool,
+    /// A file gets its CSV header when it is opened.
+    pub(crate) is_for_file: bool,
     pub(crate) terminal_width: Option<usize>,
     pub(crate) highlight: Option<Regex>,
     pub(crate) zone: TimeZone,
@@ -61,7 +71,7 @@ pub(crate) struct TextStyle {
 impl TextStyle {
     pub(super) fn finisher(&self) -> Option<Box<dyn Finisher>> {
         match self.layout {
-            Layout::Csv => Some(Box::new(csv::CsvHeader::new(self))),
+            Layout::Csv if !self.is_for_file => Some(Box::new(csv::CsvHeader::new(self))),
             Layout::Table => Some(Box::new(table::TableLayout::new(self))),
             #[cfg(feature = "sql")]
             Layout::Arrow | Layout::Parquet => Some(Box::new(super::columnar::Columnar::new(self))),
@@ -78,7 +88,10 @@ impl TextStyle {
 #[derive(Clone)]
 pub(crate) enum Spelling {
     Nothing,
-    Otlp,
+    Otlp { resource: Arc<[(String, String)]> },
+    Loki(Arc<LokiStyle>),
+    Bulk(BulkStyle),
+    Json { has_meta: bool },
     Text(TextStyle),
 }
 
@@ -86,10 +99,12 @@ impl Spelling {
     pub(crate) fn depth(&self) -> Depth {
         match self {
             Self::Nothing => Depth::Text,
-            Self::Otlp => Depth::Meaning,
+            Self::Otlp { .. } | Self::Loki(_) | Self::Bulk(_) | Self::Json { has_meta: true } => Depth::Meaning,
+            Self::Json { has_meta: false } => Depth::Fields,
             Self::Text(style) => match style.layout {
                 Layout::Stream | Layout::Raw => Depth::Text,
                 Layout::Pretty => Depth::Meaning,
+                Layout::Json if style.has_meta => Depth::Meaning,
                 _ if style.has_columns() && style.columns.basis == Basis::Patterns => Depth::Extracted,
                 _ => Depth::Fields,
             },
@@ -104,14 +119,17 @@ impl Spelling {
         }
     }
 
-    pub(crate) fn renderer(&self) -> Box<dyn Renderer> {
+    pub(crate) fn renderer(&self, output: &Arc<OutputPlan>, notifier: &Notifier) -> Box<dyn Renderer> {
         match self {
             Self::Nothing => Box::new(Nothing),
-            Self::Otlp => Box::new(otlp::OtlpRenderer::new()),
+            Self::Otlp { resource } => Box::new(OtlpRenderer::new(resource.clone())),
+            Self::Loki(style) => Box::new(Entries::new(style, output, notifier)),
+            Self::Bulk(style) => Box::new(Documents::new(style)),
+            Self::Json { has_meta } => Box::new(JsonLines::new(*has_meta)),
             Self::Text(style) => match style.layout {
                 Layout::Stream => Box::new(Lines(Painter::new(style, true))),
                 Layout::Raw => Box::new(Lines(Painter::new(style, false))),
-                Layout::Json => Box::new(Json),
+                Layout::Json => Box::new(JsonLines::new(style.has_meta)),
                 Layout::Pretty => Box::new(pretty::Pretty::new(style)),
                 Layout::Csv => Box::new(csv::CsvRows::new(style)),
                 Layout::Table => Box::new(table::TableRows::new(style)),
@@ -124,8 +142,47 @@ impl Spelling {
     }
 
     pub(crate) fn finisher(&self) -> Option<Box<dyn Finisher>> {
-        let Self::Text(style) = self else { return None };
-        style.redraw_rows.map_or_else(|| style.finisher(), |rows| Some(Box::new(Redraw::new(style, rows))))
+        match self {
+            Self::Text(style) => {
+                style.redraw_rows.map_or_else(|| style.finisher(), |rows| Some(Box::new(Redraw::new(style, rows))))
+            }
+            Self::Loki(_) => Some(Box::<loki::streams::Streams>::default()),
+            _ => None,
+        }
+    }
+
+    /// A body with only these of the records of `body`. Their indices rise.
+    pub(crate) fn select(&self, body: &[u8], indices: &[usize]) -> Buffer {
+        fn pick<T>(items: impl Iterator<Item = T>, is_wanted: impl Fn(usize) -> bool) -> impl Iterator<Item = T> {
+            items.enumerate().filter_map(move |(index, item)| is_wanted(index).then_some(item))
+        }
+        let is_wanted = |index| indices.binary_search(&index).is_ok();
+        match self {
+            Self::Otlp { .. } => otlp::request(pick(otlp::records(body), is_wanted)),
+            Self::Loki(_) => loki::streams::request(pick(loki::streams::entries(body), is_wanted)),
+            _ => {
+                let mut selected = Buffer::default();
+                pick(json::lines(body), |line| is_wanted(line / self.lines_per_record()))
+                    .for_each(|line| selected.extend(line));
+                selected
+            }
+        }
+    }
+
+    /// Each record of a request, for keeping it as rejected.
+    pub(crate) fn records_as_json(&self, body: &[u8]) -> Vec<String> {
+        match self {
+            Self::Otlp { .. } => otlp_records::records_as_json(body).map(|record| record.to_string()).collect(),
+            Self::Loki(_) => loki::streams::records_as_json(body).map(|record| record.to_string()).collect(),
+            _ => {
+                let documents = json::lines(body).skip(self.lines_per_record() - 1).step_by(self.lines_per_record());
+                documents.map(|line| String::from_utf8_lossy(line.trim_ascii_end()).into_owned()).collect()
+            }
+        }
+    }
+
+    fn lines_per_record(&self) -> usize {
+        if matches!(self, Self::Bulk(_)) { 2 } else { 1 }
     }
 }
 
@@ -147,19 +204,6 @@ impl Renderer for Lines {
     fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
         self.0.gap(out, view.record);
         self.0.line(out, view.row.text, view.record);
-        true
-    }
-}
-
-struct Json;
-
-impl Renderer for Json {
-    fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
-        if view.record.text.is_empty() {
-            return false;
-        }
-        json::write::object(out, view.row.text, view.row.fields);
-        out.push(b'\n');
         true
     }
 }

@@ -3,15 +3,13 @@
 use super::collate::{Payload, Purpose};
 use super::compress::Compressor;
 use super::delivery::{Action, Delivery, Verdict};
-use super::otlp::records_as_json;
-use super::otlp_http::OtlpHttp;
+use super::destination::{Destination, Endpoint, Sender};
 use crate::notice::{Notice, Notifier};
 use crate::pipeline::mailbox::{Event, Mailbox};
 use crate::pipeline::plan::OutputPlan;
 use crate::state::rejected::RejectedStore;
 use crossbeam_channel::Receiver;
 use lograil_kernel::buffer::Buffer;
-use lograil_kernel::otlp;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use std::io;
@@ -19,15 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-/// The limit of a gRPC hop behind many receivers.
-const MAX_REQUEST_BYTES: usize = 4 << 20;
 const REJECTION_NOTICE_INTERVAL: Duration = Duration::from_secs(10);
-
-pub(crate) enum Destination {
-    Null,
-    Stdout,
-    Otlp(Box<OtlpHttp>),
-}
 
 /// What an output's writers know together.
 pub(crate) struct Health {
@@ -37,9 +27,13 @@ pub(crate) struct Health {
     max_request_bytes: usize,
 }
 
-impl Default for Health {
-    fn default() -> Self {
-        Self { failing: false, last_rejection_notice: None, max_request_bytes: MAX_REQUEST_BYTES }
+impl Health {
+    pub(crate) fn new(endpoint: Option<&dyn Endpoint>) -> Self {
+        Self {
+            failing: false,
+            last_rejection_notice: None,
+            max_request_bytes: endpoint.map_or(usize::MAX, Endpoint::max_request_bytes),
+        }
     }
 }
 
@@ -67,15 +61,14 @@ impl From<io::Error> for Halt {
 
 impl Writer {
     pub(crate) fn run(&self, payloads: &Receiver<Payload>) {
-        let output = self.output.index;
+        let (output, mut sender) = (self.output.index, self.output.endpoint().map(Endpoint::sender));
         for mut payload in payloads {
-            let result = match &self.output.destination {
-                Destination::Otlp(_) if payload.records == 0 => Ok(()),
-                Destination::Otlp(endpoint) => self.deliver(endpoint, &payload),
-                Destination::Stdout => write_stdout(payload.on_the_wire())
+            let result = match (&self.output.destination, &mut sender) {
+                (Destination::Stdout, _) => write_stdout(payload.on_the_wire())
                     .map(|()| self.count_delivered(payload.records))
                     .map_err(Halt::from),
-                Destination::Null => {
+                (_, Some(sender)) if !payload.body.is_empty() => self.deliver(sender, &payload),
+                _ => {
                     self.count_delivered(payload.records);
                     Ok(())
                 }
@@ -107,29 +100,28 @@ impl Writer {
         self.health.lock().expect("no writer panicked")
     }
 
-    fn deliver(&self, endpoint: &OtlpHttp, payload: &Payload) -> Result<(), Halt> {
+    fn deliver(&self, send: &mut Sender<'_>, payload: &Payload) -> Result<(), Halt> {
         let mut delivery = Delivery::new(payload.records);
         let mut trying_since = Instant::now();
-        while let Some(records) = delivery.part() {
-            let slice = (records.len() < payload.records).then(|| otlp::slice(&payload.body, records));
-            let body: &[u8] = slice.as_ref().unwrap_or(&payload.body);
-            if body.len() > self.health().max_request_bytes && delivery.split() {
-                continue;
-            }
-            let mut compressed = Buffer::default();
-            let on_the_wire = match slice.as_ref().map(|_| Compressor::new(self.output.compression)).transpose()? {
-                Some(Some(mut compressor)) => compressor.compress(body, &mut compressed).map(|()| &compressed[..])?,
-                Some(None) => body,
-                None => payload.on_the_wire(),
+        while let Some(part) = delivery.part() {
+            let records = part.len();
+            let selected = (records < payload.records).then(|| self.output.spelling.select(&payload.body, part));
+            let body: &[u8] = selected.as_ref().unwrap_or(&payload.body);
+            let verdict = match (delivery.take_known_verdict(), &selected) {
+                (Some(verdict), _) => verdict,
+                _ if body.len() > self.health().max_request_bytes && delivery.split() => continue,
+                (None, Some(_)) => {
+                    send(Compressor::new(self.output.codec)?.encode(body, &mut Buffer::default())?, records)
+                }
+                (None, None) => send(payload.on_the_wire(), records),
             };
-            let verdict = endpoint.send(on_the_wire);
             if self.output.control.is_abandoned() {
                 return Err(Halt::Abandoned);
             }
             self.learn_from(&verdict, body.len());
             let mut action = delivery.on_verdict(verdict, fastrand::f64());
-            if let Action::Reject { records, reason } = action {
-                action = self.reject(&mut delivery, body, records.len(), reason);
+            if let Action::Reject { reasons } = action {
+                action = self.reject(&mut delivery, body, records, &reasons);
             }
             match action {
                 Action::Wait { delay, reason } => self.wait(delay, trying_since, reason)?,
@@ -146,7 +138,10 @@ impl Writer {
 
     fn learn_from(&self, verdict: &Verdict, body_len: usize) {
         let (mut health, output) = (self.health(), || self.output.name.clone());
-        let was_failing = std::mem::replace(&mut health.failing, matches!(verdict, Verdict::Retry { .. }));
+        let was_failing = health.failing;
+        // The parts of an itemised reply each come here with their own verdict.
+        health.failing =
+            matches!(verdict, Verdict::Retry { .. }) || (was_failing && matches!(verdict, Verdict::Itemised(_)));
         match verdict {
             Verdict::Retry { reason, .. } if !was_failing => {
                 self.notifier.tell(Notice::OutputFailing { output: output(), reason: reason.clone() })
@@ -158,18 +153,19 @@ impl Writer {
     }
 
     /// Rejected records count as dealt with only once they are stored, if there is a place for them.
-    fn reject(&self, delivery: &mut Delivery, body: &[u8], records: usize, reason: String) -> Action {
-        let mut kept_in = None;
+    fn reject(&self, delivery: &mut Delivery, body: &[u8], records: usize, reasons: &[String]) -> Action {
+        let (mut kept_in, reason) = (None, reasons.first().cloned().unwrap_or_default());
         if let Some(store) = &self.rejected {
             let mut store = store.lock().expect("no writer panicked");
-            if let Err(error) = store.keep(&self.output.name, &reason, records_as_json(body)) {
+            let entries = self.output.spelling.records_as_json(body).into_iter().zip(reasons.iter().cycle());
+            if let Err(error) = store.keep(&self.output.name, entries) {
                 let reason =
                     format!("{reason}, and the records could not be kept in {}: {error}", store.path.display());
                 if self.may_tell_of_rejection() {
                     self.notifier
                         .tell(Notice::OutputFailing { output: self.output.name.clone(), reason: reason.clone() });
                 }
-                return delivery.on_verdict(Verdict::Retry { reason, after: None }, fastrand::f64());
+                return delivery.on_verdict(Verdict::retry(reason), fastrand::f64());
             }
             kept_in = Some(store.path.clone());
         }
@@ -181,11 +177,10 @@ impl Writer {
     fn count_rejected(&self, records: usize, reason: String, kept_in: Option<std::path::PathBuf>) {
         self.output.counters.rejected.add(records as u64);
         if self.may_tell_of_rejection() {
-            self.notifier.tell(Notice::Rejected {
-                output: self.output.name.clone(),
-                records: records as u64,
-                reason,
-                kept_in,
+            let output = self.output.name.clone();
+            self.notifier.tell(match records as u64 {
+                0 => Notice::OutputWarning { output, reason },
+                records => Notice::Rejected { output, records, reason, kept_in },
             });
         }
     }

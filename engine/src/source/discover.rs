@@ -1,6 +1,7 @@
 //! One look at the file system: which files match, and which are earlier generations of those.
 
 use super::fs::{FileId, FileKind, FileSystem, Meta};
+use super::own::OwnFile;
 use super::pattern::{Part, Pattern};
 use super::rotation::{self, Age};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -8,6 +9,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub(super) struct Sighting {
     pub(super) path: PathBuf,
@@ -100,6 +102,19 @@ impl<'a> Survey<'a> {
                 }
             }
         }
+    }
+
+    pub(super) fn leave_out(&mut self, own_files: &[Arc<OwnFile>], patterns: &[Pattern]) {
+        self.sightings.retain(|sighting| {
+            let pattern = sighting.pattern.map(|index| &patterns[index]);
+            let is_own = own_files
+                .iter()
+                .any(|own| own.has_id(sighting.meta.id) || own.has_name(self.fs, &sighting.path, pattern));
+            if is_own && pattern.is_some_and(Pattern::is_named_file) {
+                self.problems.push((sighting.path.clone(), io::Error::other("this run writes to it")));
+            }
+            !is_own
+        });
     }
 
     /// Every regular file of a directory by its inode, for finding one that got a name of no known form.

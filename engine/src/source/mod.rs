@@ -9,6 +9,7 @@ mod handles;
 pub(crate) mod identity;
 pub(crate) mod locate;
 pub(crate) mod origin;
+pub(crate) mod own;
 pub(crate) mod pattern;
 mod reconcile;
 mod rotation;

@@ -13,11 +13,27 @@ pub(crate) struct Origin {
     /// Picks the label's colour.
     pub(crate) ordinal: u64,
     pub(crate) reported_no_times: Flag,
+    /// False for rows that many records went into.
+    pub(crate) is_source: bool,
+}
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 impl Origin {
     pub(crate) fn new(path: Option<PathBuf>, label: Option<String>, ordinal: u64) -> Self {
-        Self { path, label, ordinal, reported_no_times: Flag::default() }
+        Self { path, label, ordinal, reported_no_times: Flag::default(), is_source: true }
+    }
+
+    pub(crate) fn nowhere() -> Self {
+        Self { is_source: false, ..Self::new(None, None, 0) }
+    }
+
+    /// The namespace, pod and container, by those names, if the path gives them.
+    pub(crate) fn kubernetes(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let names = self.path.as_deref().and_then(Path::to_str).and_then(kubernetes_names);
+        ["namespace", "pod", "container"].into_iter().zip(names.into_iter().flatten().map(|(_, value)| value))
     }
 
     pub(crate) fn name(&self) -> PathBuf {

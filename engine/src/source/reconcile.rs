@@ -44,6 +44,7 @@ impl Tracker {
         for looks_left in (0..MOST_LOOKS).rev() {
             let mut survey = Survey::of_patterns(&*fs, &options.patterns, options.excluded_directory.as_deref());
             survey.add_generations(&self.live_paths, &options.patterns, options.rotation);
+            survey.leave_out(&options.own_files, &options.patterns);
             let sightings = std::mem::take(&mut survey.sightings);
             let placed = self.place_in_sources(&sightings);
             let (mut newcomers, known) = self.sort_out(&placed, first_new_source);

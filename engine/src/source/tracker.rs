@@ -10,6 +10,7 @@ use super::generation::{FINISHED_AFTER, Generation, Presence};
 use super::handles::Handles;
 use super::identity::{Change, Marks};
 use super::origin::{Labels, Origin};
+use super::own::OwnFile;
 use super::pattern::Pattern;
 use crate::clock::{MILLISECOND, Now, SECOND, Tick};
 use crate::notice::{Notice, Notifier};
@@ -40,6 +41,7 @@ pub(crate) struct Tracking {
     pub(crate) max_open: usize,
     pub(crate) max_deleted: u64,
     pub(crate) excluded_directory: Option<PathBuf>,
+    pub(crate) own_files: Vec<Arc<OwnFile>>,
 }
 
 pub(crate) struct Source {
@@ -244,7 +246,9 @@ impl Tracker {
     }
 
     fn observe(&mut self, id: GenerationId, now: Now) -> Change {
-        let Some(file) = self.open(id, now) else { return Change::None };
+        // A checkpoint may know it from a run that did not write it.
+        let is_own = self.options.own_files.iter().any(|own| own.has_id(self.generations[&id].file));
+        let Some(file) = self.open(id, now).filter(|_| !is_own) else { return Change::None };
         let follow = self.options.follow;
         let generation = self.generation_mut(id);
         let was_empty = generation.content.marks.size == 0;

@@ -1,7 +1,7 @@
 //! Records that an output refused for good, as JSON lines.
 
 use crate::notice::{Notice, Notifier};
-use serde_json::{Value, json};
+use serde_json::json;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -24,14 +24,20 @@ impl RejectedStore {
         Self { path, older_path, max_file_bytes: max_bytes / 2, notifier, reported_overflow: false }
     }
 
-    /// Returns once the records are on disk.
-    pub(crate) fn keep(&mut self, output: &str, reason: &str, records: impl Iterator<Item = Value>) -> io::Result<()> {
+    /// Takes each record as JSON, with its reason. Returns once they are on disk.
+    pub(crate) fn keep<'a>(
+        &mut self,
+        output: &str,
+        records: impl Iterator<Item = (String, &'a String)>,
+    ) -> io::Result<()> {
         let (mut file, mut size) = self.open()?;
         let (mut lines, now) = (Vec::new(), jiff::Timestamp::now().to_string());
-        for record in records {
-            let entry =
-                json!({ "version": VERSION, "rejected_at": now, "output": output, "reason": reason, "record": record });
-            let line = format!("{entry}\n");
+        for (record, reason) in records {
+            let mut line =
+                json!({ "version": VERSION, "rejected_at": now, "output": output, "reason": reason }).to_string();
+            // Parsing the record to put it in would round its numbers.
+            line.pop();
+            line += &format!(",\"record\":{record}}}\n");
             if size > 0 && size + line.len() as u64 > self.max_file_bytes {
                 self.append(&mut file, &std::mem::take(&mut lines))?;
                 self.rotate()?;

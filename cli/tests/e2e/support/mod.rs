@@ -1,6 +1,7 @@
 //! A scratch directory, and ways to run lograil in it.
 
 pub(crate) mod receiver;
+pub(crate) mod recorder;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -27,6 +28,11 @@ pub(crate) fn wait_until(mut condition: impl FnMut() -> bool, failure: impl FnOn
 /// `line 0`, `line 1`, ..., each with its newline.
 pub(crate) fn numbered(numbers: Range<usize>) -> String {
     numbers.map(|number| format!("line {number}\n")).collect()
+}
+
+#[track_caller]
+pub(crate) fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
 }
 
 pub(crate) fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
@@ -90,6 +96,9 @@ impl Scratch {
         // bash replaces itself with the last command, so signals reach lograil.
         command.args(["-c", line]).current_dir(self.0.path()).env("PATH", path).env("TZ", "UTC").env("TERM", "xterm");
         command.env_remove("NO_COLOR").env_remove("LOGRAIL_THREADS");
+        std::env::vars()
+            .filter(|(name, _)| name.starts_with("OTEL_"))
+            .for_each(|(name, _)| _ = command.env_remove(name));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -285,7 +294,7 @@ impl Ended {
 
     #[track_caller]
     pub(crate) fn json(&self) -> Vec<Value> {
-        self.success().lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+        json_lines(self.success())
     }
 
     /// A number from the first line of `--stats`, which must account for every record.

@@ -61,10 +61,19 @@ impl Receiver {
 
     /// Keeps the records of each request that `judge` answers with 200.
     pub(crate) fn judging(judge: impl Fn(&Request<'_>, &[Received]) -> Reply + Send + Sync + 'static) -> Self {
+        Self::start(false, judge)
+    }
+
+    /// Keeps the records of each call that `judge` answers with 200 and no trailers.
+    pub(crate) fn judging_grpc(judge: impl Fn(&Request<'_>, &[Received]) -> Reply + Send + Sync + 'static) -> Self {
+        Self::start(true, judge)
+    }
+
+    fn start(is_grpc: bool, judge: impl Fn(&Request<'_>, &[Received]) -> Reply + Send + Sync + 'static) -> Self {
         let (received, requests, status) =
             (Arc::<Mutex<Vec<Received>>>::default(), Arc::<AtomicUsize>::default(), Arc::new(AtomicU16::new(200)));
         let shared = (received.clone(), requests.clone(), status.clone());
-        let server = Server::start(0, move |request| {
+        let handler = move |request: &Request<'_>| -> Reply {
             let (received, requests, status) = &shared;
             let status = status.load(Relaxed);
             requests.fetch_add(1, Relaxed);
@@ -78,9 +87,13 @@ impl Receiver {
                 records.extend(in_group.map(|record| Received { record, resource: resource.clone() }));
             }
             let reply = judge(request, &records);
-            received.lock().unwrap().extend(records.into_iter().filter(|_| reply.status == 200));
+            received
+                .lock()
+                .unwrap()
+                .extend(records.into_iter().filter(|_| reply.status == 200 && (!is_grpc || reply.headers.is_empty())));
             reply
-        });
+        };
+        let server = if is_grpc { Server::start_grpc(0, handler) } else { Server::start(0, handler) };
         Self { server: server.unwrap(), received, requests, status }
     }
 

@@ -1,7 +1,37 @@
 //! Writing a tape as compact JSON. Numbers keep their digits.
 
-use crate::buffer::Buffer;
-use crate::tape::{Field, Kind, Member, members};
+use crate::buffer::{Buffer, Span};
+use crate::tape::{Field, Kind, Member, Role, members};
+use wide::u8x16;
+
+/// Whether `line`, from which `fields` were scanned, is surely what [`object`] would write for them.
+#[inline]
+pub fn is_canonical(text: &Buffer, line: Span, fields: &[Field]) -> bool {
+    // The shortest spelling has this length, and every space or escape adds to it.
+    let mut shortest = 1;
+    for field in fields {
+        let key = if field.key.is_empty() { 0 } else { field.key.len() + 3 };
+        shortest += key
+            + 1
+            + match field.kind {
+                _ if field.role == Role::Shadowed => return false,
+                Kind::Text => field.value.len() + 2,
+                Kind::Integer | Kind::Decimal => field.value.len(),
+                Kind::Null | Kind::True => 4,
+                Kind::False => 5,
+                Kind::Object | Kind::Array => 1 + usize::from(field.descendants == 0),
+            };
+    }
+    let line = text.at(line);
+    let Some(last) = line.last_chunk().filter(|_| line.len() == shortest) else { return false };
+    let controls = |lane: &[u8; 16]| {
+        let bytes = u8x16::from(*lane);
+        (bytes & u8x16::splat(0xE0)).simd_eq(u8x16::splat(0))
+            | bytes.simd_eq(u8x16::splat(0x7F))
+            | bytes.simd_eq(u8x16::splat(0xC2))
+    };
+    line.as_chunks().0.iter().fold(controls(last), |found, lane| found | controls(lane)).to_bitmask() == 0
+}
 
 pub fn object(out: &mut Buffer, text: &Buffer, fields: &[Field]) {
     object_of(out, text, members(fields));

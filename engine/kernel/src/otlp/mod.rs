@@ -3,12 +3,11 @@
 //! A request is a plain concatenation of groups, so batches can be joined by copying their bytes.
 
 mod record;
-pub mod wire;
 
 pub use record::{id_bytes, record};
 
 use crate::buffer::Buffer;
-use wire::{Nested, repeated};
+use crate::protobuf::{self, Nested, repeated, single};
 
 // Field numbers, named after the message that holds them.
 const REQUEST_GROUP: u8 = 1;
@@ -38,10 +37,10 @@ pub struct Group {
 impl Group {
     pub fn begin(out: &mut Buffer, resource: &[u8]) -> Self {
         let group = Nested::begin(out, REQUEST_GROUP);
-        wire::bytes(out, GROUP_RESOURCE, resource);
+        protobuf::bytes(out, GROUP_RESOURCE, resource);
         let scope_logs = Nested::begin(out, GROUP_SCOPE_LOGS);
         let scope = Nested::<1>::begin(out, SCOPE_LOGS_SCOPE);
-        wire::bytes(out, SCOPE_NAME, b"lograil");
+        protobuf::bytes(out, SCOPE_NAME, b"lograil");
         scope.end(out);
         Self { group, scope_logs }
     }
@@ -55,20 +54,20 @@ impl Group {
 /// Each `LogRecord` of a request, with its `Resource`.
 pub fn records(request: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     repeated(request, REQUEST_GROUP).flat_map(|group| {
-        let resource = repeated(group, GROUP_RESOURCE).next().unwrap_or_default();
+        let resource = single(group, GROUP_RESOURCE);
         let records = repeated(group, GROUP_SCOPE_LOGS).flat_map(|logs| repeated(logs, SCOPE_LOGS_RECORD));
         records.map(move |record| (resource, record))
     })
 }
 
-/// A request that holds only these of `request`'s records.
-pub fn slice(request: &[u8], range: core::ops::Range<usize>) -> Buffer {
+/// A request that holds these of the items of [`records`].
+pub fn request<'a>(records: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Buffer {
     let mut out = Buffer::default();
-    let mut records = records(request).take(range.end).skip(range.start).peekable();
+    let mut records = records.peekable();
     while let Some(&(resource, _)) = records.peek() {
         let group = Group::begin(&mut out, resource);
         while let Some((_, record)) = records.next_if(|(other, _)| *other == resource) {
-            wire::bytes(&mut out, SCOPE_LOGS_RECORD, record);
+            protobuf::bytes(&mut out, SCOPE_LOGS_RECORD, record);
         }
         group.end(&mut out);
     }

@@ -1,9 +1,9 @@
 //! One `LogRecord`.
 
 use super::SCOPE_LOGS_RECORD;
-use super::wire::{self, BYTES, FIXED64, Nested, VARINT, tag};
 use crate::buffer::{Buffer, PADDING, Span};
 use crate::number;
+use crate::protobuf::{self, BYTES, FIXED64, Nested, VARINT, tag};
 use crate::tape::{self, Field, Kind, Member, Role, Row, members};
 
 const RECORD_TIME: u8 = 1;
@@ -54,7 +54,7 @@ pub fn record(out: &mut Buffer, row: &Row<'_>, observed: i64) {
         rest = after;
     }
     if let Some(level) = row.level.filter(|_| !has_severity_text) {
-        wire::bytes(out, RECORD_SEVERITY_TEXT, level.label().as_bytes());
+        protobuf::bytes(out, RECORD_SEVERITY_TEXT, level.label().as_bytes());
     }
     if let Some(stream) = row.stream
         && (row.fields.iter().all(|field| field.key.len() != STREAM_KEY.len())
@@ -131,7 +131,7 @@ fn short_pair(out: &mut [u8; SHORT_FIELD], text: &[u8], field: &Field) -> Option
         short_text(value, VALUE_STRING, text, field.value)?
     } else if field.kind == Kind::Integer {
         value[0] = tag(VALUE_INT, VARINT);
-        1 + wire::put_varint(value[1..].first_chunk_mut()?, number::integer_at(text, field.value)? as u64)
+        1 + protobuf::put_varint(value[1..].first_chunk_mut()?, number::integer_at(text, field.value)? as u64)
     } else if field.kind == Kind::Decimal {
         value[0] = tag(VALUE_DOUBLE, FIXED64);
         value[1..9].copy_from_slice(&number::decimal_at(text, field.value)?.to_le_bytes());
@@ -180,15 +180,15 @@ pub fn id_bytes<const LEN: usize>(hex: &[u8]) -> Option<[u8; LEN]> {
 
 fn id<const LEN: usize>(out: &mut Buffer, number: u8, hex: &[u8]) {
     if let Some(id) = id_bytes::<LEN>(hex) {
-        wire::bytes(out, number, &id);
+        protobuf::bytes(out, number, &id);
     }
 }
 
 pub(super) fn text_attribute(out: &mut Buffer, number: u8, key: &str, text: &str) {
     let pair = Nested::<1>::begin(out, number);
-    wire::bytes(out, PAIR_KEY, key.as_bytes());
+    protobuf::bytes(out, PAIR_KEY, key.as_bytes());
     let value = Nested::<1>::begin(out, PAIR_VALUE);
-    wire::bytes(out, VALUE_STRING, text.as_bytes());
+    protobuf::bytes(out, VALUE_STRING, text.as_bytes());
     value.end(out);
     pair.end(out);
 }
@@ -196,7 +196,7 @@ pub(super) fn text_attribute(out: &mut Buffer, number: u8, key: &str, text: &str
 #[inline(always)]
 fn span(out: &mut Buffer, number: u8, text: &Buffer, span: Span) {
     out.push(tag(number, BYTES));
-    wire::varint(out, span.len() as u64);
+    protobuf::varint(out, span.len() as u64);
     out.extend_span(text, span);
 }
 
@@ -214,10 +214,10 @@ fn any_value(out: &mut Buffer, number: u8, text: &Buffer, Member { field, inside
         Kind::False | Kind::True => out.extend(&[tag(VALUE_BOOL, VARINT), u8::from(field.kind == Kind::True)]),
         Kind::Integer if let Some(integer) = number::integer_at(text.padded(), field.value) => {
             out.push(tag(VALUE_INT, VARINT));
-            wire::varint(out, integer as u64);
+            protobuf::varint(out, integer as u64);
         }
         Kind::Decimal if let Some(decimal) = number::decimal_at(text.padded(), field.value) => {
-            wire::fixed64(out, VALUE_DOUBLE, decimal.to_bits());
+            protobuf::fixed64(out, VALUE_DOUBLE, decimal.to_bits());
         }
         // A number that is out of range keeps its digits.
         Kind::Text | Kind::Integer | Kind::Decimal => span(out, VALUE_STRING, text, field.value),

@@ -1,15 +1,18 @@
 //! Records as OTLP, and back into JSON for those that are rejected.
 
-use super::render::{Renderer, View};
 use crate::format::times::timestamp;
-use crate::source::origin::Origin;
+use crate::sink::render::{Renderer, View};
+use crate::source::origin::{Origin, host_name};
 use lograil_kernel::buffer::Buffer;
-use lograil_kernel::otlp::wire::{Value as Wire, fields, repeated};
 use lograil_kernel::otlp::{self, Group};
+use lograil_kernel::protobuf::{Value as Wire, fields, repeated, single};
 use serde_json::{Map, Value};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(super) struct OtlpRenderer {
+pub(crate) struct OtlpRenderer {
+    /// The user's attributes.
+    own: Arc<[(String, String)]>,
     host: String,
     /// The last origin and its encoded resource.
     resource: Option<(Arc<Origin>, Buffer)>,
@@ -18,9 +21,8 @@ pub(super) struct OtlpRenderer {
 }
 
 impl OtlpRenderer {
-    pub(super) fn new() -> Self {
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        Self { host, resource: None, group: None, observed: 0 }
+    pub(crate) fn new(own: Arc<[(String, String)]>) -> Self {
+        Self { own, host: host_name(), resource: None, group: None, observed: 0 }
     }
 }
 
@@ -30,7 +32,10 @@ impl Renderer for OtlpRenderer {
         let (_, resource) = self.resource.get_or_insert_with(|| {
             let attributes = origin.attributes();
             let from_path = attributes.iter().map(|(key, value)| (*key, value.as_str()));
-            (origin.clone(), otlp::resource(from_path.chain([("host.name", self.host.as_str())])))
+            let own = self.own.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+            let last_of_each: BTreeMap<_, _> =
+                from_path.chain([("host.name", self.host.as_str())]).chain(own).collect();
+            (origin.clone(), otlp::resource(last_of_each))
         });
         (self.group, self.observed) = (Some(Group::begin(out, resource)), wall);
     }
@@ -50,7 +55,7 @@ impl Renderer for OtlpRenderer {
 }
 
 /// Each record of a request as a JSON object.
-pub(super) fn records_as_json(request: &[u8]) -> impl Iterator<Item = Value> {
+pub(crate) fn records_as_json(request: &[u8]) -> impl Iterator<Item = Value> {
     otlp::records(request).map(|(resource, record)| {
         let hex = |id: &[u8]| id.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into();
         let known = fields(record).filter_map(|field| match field {
@@ -70,10 +75,7 @@ fn text(bytes: &[u8]) -> Value {
 }
 
 fn pairs(message: &[u8], number: u8) -> Value {
-    let pair = |pair| {
-        let part = |number| repeated(pair, number).next().unwrap_or_default();
-        (String::from_utf8_lossy(part(1)).into_owned(), any_value(part(2)))
-    };
+    let pair = |pair| (String::from_utf8_lossy(single(pair, 1)).into_owned(), any_value(single(pair, 2)));
     repeated(message, number).map(pair).collect::<Map<_, _>>().into()
 }
 

@@ -1,24 +1,24 @@
-//! Protocol Buffers' wire format, as far as OTLP needs it.
+//! Protocol Buffers' wire format, as far as OTLP and Loki need it.
 
 use crate::buffer::Buffer;
 
-pub(super) const VARINT: u8 = 0;
-pub(super) const FIXED64: u8 = 1;
-pub(super) const BYTES: u8 = 2;
+pub const VARINT: u8 = 0;
+pub const FIXED64: u8 = 1;
+pub const BYTES: u8 = 2;
 
-pub(super) const fn tag(field: u8, wire_type: u8) -> u8 {
+pub const fn tag(field: u8, wire_type: u8) -> u8 {
     field << 3 | wire_type
 }
 
 #[inline]
-pub(super) fn varint_len(value: u64) -> usize {
+pub fn varint_len(value: u64) -> usize {
     // Multiplying by 9/64 divides the number of bits by 7, for up to 64 of them.
     ((value | 1).ilog2() as usize * 9 + 73) / 64
 }
 
 /// Writes `value` at the start of `out` and tells how many bytes it took. All ten may be overwritten.
 #[inline(always)]
-pub(super) fn put_varint(out: &mut [u8; 10], mut value: u64) -> usize {
+pub fn put_varint(out: &mut [u8; 10], mut value: u64) -> usize {
     let len = varint_len(value);
     if value < 1 << 28 {
         // Spread four groups of seven bits over four bytes, with no branch on the length.
@@ -36,54 +36,57 @@ pub(super) fn put_varint(out: &mut [u8; 10], mut value: u64) -> usize {
 }
 
 #[inline]
-pub(super) fn varint(out: &mut Buffer, value: u64) {
+pub fn varint(out: &mut Buffer, value: u64) {
     let len = out.spare(10).first_chunk_mut().map_or(0, |room| put_varint(room, value));
     out.advance(len);
 }
 
 #[inline]
-pub(super) fn bytes(out: &mut Buffer, field: u8, value: &[u8]) {
+pub fn bytes(out: &mut Buffer, field: u8, value: &[u8]) {
     out.push(tag(field, BYTES));
     varint(out, value.len() as u64);
     out.extend(value);
 }
 
 #[inline]
-pub(super) fn fixed64(out: &mut Buffer, field: u8, value: u64) {
+pub fn fixed64(out: &mut Buffer, field: u8, value: u64) {
     let spare = out.spare(9);
     spare[0] = tag(field, FIXED64);
     spare[1..9].copy_from_slice(&value.to_le_bytes());
     out.advance(9);
 }
 
+/// Fills all of `out`, which must have room for `value`.
+#[inline]
+pub fn put_padded_varint(out: &mut [u8], value: u64) {
+    out.iter_mut().enumerate().for_each(|(index, byte)| *byte = (value >> (7 * index)) as u8 | 0x80);
+    out[out.len() - 1] &= 0x7F;
+}
+
 /// A message whose length is filled in afterwards, in `WIDTH` bytes or more.
 /// A varint may be longer than its value needs, which saves moving the contents.
 #[must_use]
-pub(super) struct Nested<const WIDTH: usize> {
+pub struct Nested<const WIDTH: usize> {
     length_at: usize,
 }
 
 impl<const WIDTH: usize> Nested<WIDTH> {
     #[inline]
-    pub(super) fn begin(out: &mut Buffer, field: u8) -> Self {
+    pub fn begin(out: &mut Buffer, field: u8) -> Self {
         out.spare(1 + WIDTH)[0] = tag(field, BYTES);
         out.advance(1 + WIDTH);
         Self { length_at: out.len() - WIDTH }
     }
 
     #[inline]
-    pub(super) fn end(self, out: &mut Buffer) {
+    pub fn end(self, out: &mut Buffer) {
         let len = out.len() - self.length_at - WIDTH;
-        let put = |length: &mut [u8]| {
-            length.iter_mut().enumerate().for_each(|(index, byte)| *byte = (len >> (7 * index)) as u8 | 0x80);
-            length[length.len() - 1] &= 0x7F;
-        };
         if len >> (7 * WIDTH) == 0 {
-            return put(&mut out[self.length_at..][..WIDTH]);
+            return put_padded_varint(&mut out[self.length_at..][..WIDTH], len as u64);
         }
         let width = varint_len(len as u64);
         out.open_gap(self.length_at, width - WIDTH);
-        put(&mut out[self.length_at..][..width]);
+        put_padded_varint(&mut out[self.length_at..][..width], len as u64);
     }
 }
 
@@ -112,6 +115,17 @@ pub fn fields(mut message: &[u8]) -> impl Iterator<Item = (u64, Value<'_>)> + Cl
     })
 }
 
+/// The first integer field with this number, or 0.
+pub fn number(message: &[u8], number: u8) -> u64 {
+    let found = fields(message).find(|(found, _)| *found == u64::from(number));
+    if let Some((_, Value::Number(value))) = found { value } else { 0 }
+}
+
+/// The first length-delimited field with this number, or nothing.
+pub fn single(message: &[u8], number: u8) -> &[u8] {
+    repeated(message, number).next().unwrap_or_default()
+}
+
 /// The contents of each length-delimited field with this number.
 pub fn repeated(message: &[u8], number: u8) -> impl Iterator<Item = &[u8]> + Clone {
     fields(message).filter_map(move |field| match field {
@@ -120,6 +134,7 @@ pub fn repeated(message: &[u8], number: u8) -> impl Iterator<Item = &[u8]> + Clo
     })
 }
 
+#[inline]
 fn read_varint(input: &mut &[u8]) -> Option<u64> {
     let len = input.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1;
     Some(input.split_off(..len)?.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7F)))

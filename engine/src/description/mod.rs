@@ -1,6 +1,9 @@
 //! What a run is to do. The command line fills this in, and so do embedders.
 
-use std::fmt;
+mod output;
+
+pub use output::{Compression, Layout, Output, Target, Terminal};
+
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -124,81 +127,6 @@ pub enum Multiline {
     Auto,
     /// A regex that matches each record's first line.
     FirstLine(String),
-}
-
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct Output {
-    pub target: Target,
-    /// For stdout. By default a table if there are patterns to extract or a select list, and otherwise a stream.
-    pub layout: Option<Layout>,
-    /// For stdout.
-    pub color: bool,
-    /// For stdout, if that is a terminal.
-    pub terminal: Option<Terminal>,
-    /// By default gzip over HTTP, and otherwise none.
-    pub compression: Option<Compression>,
-    /// Sent with each HTTP request.
-    pub headers: Vec<(String, String)>,
-}
-
-impl Output {
-    pub fn new(target: Target) -> Self {
-        Self { target, layout: None, color: false, terminal: None, compression: None, headers: Vec::new() }
-    }
-}
-
-/// Leaves out the URL and the headers, which may hold secrets.
-impl fmt::Debug for Output {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Output").field("layout", &self.layout).finish_non_exhaustive()
-    }
-}
-
-#[derive(Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Target {
-    Stdout,
-    /// Counts records and drops them.
-    Null,
-    /// OTLP/HTTP at this URL. `/v1/logs` is added to one with no path.
-    Otlp(String),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Layout {
-    Stream,
-    Table,
-    Pretty,
-    Raw,
-    Json,
-    Csv,
-    /// An Arrow IPC stream.
-    Arrow,
-    Parquet,
-}
-
-/// Control characters are made harmless on a terminal, and tables are cut to its width.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Terminal {
-    pub columns: usize,
-    pub rows: usize,
-}
-
-impl Terminal {
-    pub fn new(columns: usize, rows: usize) -> Self {
-        Self { columns, rows }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Compression {
-    None,
-    Gzip,
-    Zstd,
 }
 
 /// The resources that a run may use, and its limits.

@@ -1,0 +1,187 @@
+//! A record as two lines of a bulk request: its action and its document.
+
+use crate::Error;
+use crate::format::chunk::Place;
+use crate::format::times::timestamp;
+use crate::sink::json::{self, Meta, Stamper};
+use crate::sink::render::{Renderer, View};
+use crate::source::origin::Origin;
+use hashbrown::HashSet;
+use jiff::fmt::strtime;
+use jiff::tz::TimeZone;
+use lograil_kernel::buffer::Buffer;
+use lograil_kernel::json::write;
+use lograil_kernel::ledger::GenerationId;
+use lograil_kernel::tape::{Field, Kind, Member, Role, members};
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::sync::Arc;
+
+const TIME_KEY: &[u8] = b"@timestamp";
+/// For a value under that key which is not the record's time.
+const DISPLACED_TIME_KEY: &[u8] = b"@timestamp_original";
+
+/// A name with `strftime` codes, which the record's time in UTC fills.
+#[derive(Clone)]
+pub(crate) struct Index(String);
+
+impl Index {
+    pub(super) fn new(pattern: &str) -> Result<Self, Error> {
+        let index = Self(pattern.to_owned());
+        let refuse = |reason: &str| Error::invalid("target", format!("the index {reason}"));
+        let example = index.at(0).ok_or_else(|| refuse("has a bad date code; write it like logs-%Y.%m.%d"))?;
+        let is_forbidden = |character: char| {
+            character.is_uppercase() || character.is_control() || r#"\/*?"<>| ,#:"#.contains(character)
+        };
+        if example.contains(is_forbidden) || example.starts_with(['-', '_', '+']) || !(1..=255).contains(&example.len())
+        {
+            return Err(refuse(
+                r#"must be in lower case, not start with - _ +, and have no space or \ * ? " < > | , # :"#,
+            ));
+        }
+        Ok(index)
+    }
+
+    fn at(&self, time: i64) -> Option<String> {
+        strtime::format(&self.0, &timestamp(time).to_zoned_datetime(TimeZone::UTC)).ok()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct BulkStyle {
+    pub(crate) index: Index,
+    pub(crate) dedot: bool,
+    pub(crate) has_meta: bool,
+}
+
+pub(crate) struct Documents {
+    style: BulkStyle,
+    meta: Option<Meta>,
+    stamper: Stamper,
+    /// An action up to the offset in its id, and the second and generation that it holds for.
+    action: Buffer,
+    action_for: Option<(i64, GenerationId)>,
+}
+
+impl Documents {
+    pub(crate) fn new(style: &BulkStyle) -> Self {
+        Self {
+            style: style.clone(),
+            meta: style.has_meta.then(Meta::default),
+            stamper: Stamper::default(),
+            action: Buffer::default(),
+            action_for: None,
+        }
+    }
+
+    #[inline]
+    fn write_action(&mut self, out: &mut Buffer, time: i64, Place { start, len, ordinal }: Place) {
+        let has_id = start.generation != GenerationId::default();
+        let key = (if self.style.index.0.contains('%') { time.div_euclid(1_000_000_000) } else { 0 }, start.generation);
+        if self.action_for.replace(key) != Some(key) {
+            self.action.clear();
+            self.action.extend(br#"{"create":{"_index":"#);
+            write::string(&mut self.action, self.style.index.at(time).unwrap_or_default().as_bytes());
+            if has_id {
+                let _ = write!(self.action, r#","_id":"{:016x}"#, start.generation.0);
+            }
+        }
+        out.extend(&self.action);
+        if has_id {
+            for number in [start.offset, len.into()].into_iter().chain((ordinal > 0).then_some(ordinal.into())) {
+                out.push(b'-');
+                out.extend(itoa::Buffer::new().format(number).as_bytes());
+            }
+            out.push(b'"');
+        }
+        out.extend(b"}}\n");
+    }
+}
+
+impl Renderer for Documents {
+    fn begin(&mut self, _: &mut Buffer, origin: &Arc<Origin>, wall: i64) {
+        self.meta.iter_mut().for_each(|meta| meta.set_origin(origin));
+        self.stamper.wall = wall;
+    }
+
+    fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
+        let View { row, record, .. } = view;
+        if record.text.is_empty() {
+            return false;
+        }
+        self.write_action(out, row.time.unwrap_or(self.stamper.wall), record.place);
+        let dedot = self.style.dedot && row.fields.iter().any(|field| row.text.at(field.key).contains(&b'.'));
+        if dedot || json::has_key(view, TIME_KEY) {
+            Renaming { text: row.text, dedot }.object(out, row.fields, true);
+        } else {
+            json::object(out, view);
+        }
+        let time = self.stamper.of(view);
+        json::reopen(out);
+        out.extend(br#""@timestamp":"#);
+        out.extend(time);
+        out.push(b'}');
+        self.meta.iter().for_each(|meta| meta.add(out, view, time));
+        out.push(b'\n');
+        true
+    }
+}
+
+/// Writes a document whose keys have to change. A new key that is taken gets a number.
+struct Renaming<'a> {
+    text: &'a Buffer,
+    dedot: bool,
+}
+
+impl Renaming<'_> {
+    fn object(&self, out: &mut Buffer, fields: &[Field], is_outermost: bool) {
+        let mut taken: Option<HashSet<Cow<'_, [u8]>>> = None;
+        out.extend(b"{}");
+        for member in members(fields) {
+            let key = self.text.at(member.field.key);
+            let renamed = match key {
+                TIME_KEY if is_outermost && member.field.role == Role::Time => continue,
+                TIME_KEY if is_outermost => Some(DISPLACED_TIME_KEY.to_vec()),
+                _ if self.dedot && key.contains(&b'.') => {
+                    Some(key.iter().map(|&byte| if byte == b'.' { b'_' } else { byte }).collect())
+                }
+                _ => None,
+            };
+            json::reopen(out);
+            if let Some(mut name) = renamed {
+                let taken = taken.get_or_insert_with(|| {
+                    let keys = members(fields).map(|member| self.text.at(member.field.key));
+                    keys.chain([&b"_log"[..]]).map(Cow::Borrowed).collect()
+                });
+                let (len, mut clashes) = (name.len(), taken.len());
+                // Numbering from the count keeps many equal names from taking quadratic time.
+                while taken.contains(&name[..]) {
+                    name.truncate(len);
+                    name.extend(format!("_{clashes}").bytes());
+                    clashes += 1;
+                }
+                write::string(out, &name);
+                taken.insert(name.into());
+            } else {
+                write::string(out, key);
+            }
+            out.push(b':');
+            self.value(out, member);
+            out.push(b'}');
+        }
+    }
+
+    fn value(&self, out: &mut Buffer, member: Member<'_>) {
+        match member.field.kind {
+            Kind::Object if self.dedot => self.object(out, member.inside, false),
+            Kind::Array if self.dedot && !member.inside.is_empty() => {
+                for (index, element) in members(member.inside).enumerate() {
+                    out.push(if index == 0 { b'[' } else { b',' });
+                    self.value(out, element);
+                }
+                out.push(b']');
+            }
+            _ => write::value(out, self.text, member),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Appending to a file. What is acknowledged is on disk.
+
+use super::columns::Columns;
+use super::compress::{Codec, Compressor};
+use super::csv;
+use super::destination::{Endpoint, Sender};
+use super::render::TextStyle;
+use crate::description::Layout;
+use crate::source::fs::{FileKind, LogFile};
+use crate::source::own::OwnFile;
+use lograil_kernel::buffer::Buffer;
+use rustix::fs::OFlags;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+pub(crate) struct OutputFile {
+    path: PathBuf,
+    codec: Codec,
+    /// Those of CSV, whose header every file needs.
+    columns: Option<Arc<Columns>>,
+    /// Arrow and Parquet can't go on in another file, or after another run.
+    is_one_piece: bool,
+    own: Arc<OwnFile>,
+    open: Mutex<Option<Open>>,
+    must_reopen: AtomicBool,
+}
+
+struct Open {
+    file: File,
+    is_written: bool,
+}
+
+impl OutputFile {
+    pub(super) fn new(path: PathBuf, style: &TextStyle, codec: Codec) -> Self {
+        Self {
+            path,
+            codec,
+            columns: (style.layout == Layout::Csv).then(|| style.columns.clone()),
+            is_one_piece: matches!(style.layout, Layout::Arrow | Layout::Parquet),
+            own: Arc::default(),
+            open: Mutex::default(),
+            must_reopen: AtomicBool::new(false),
+        }
+    }
+
+    fn open_file(&self) -> io::Result<Open> {
+        // Opening a FIFO must not wait for a reader. Writing to one may.
+        let file =
+            File::options().append(true).create(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(&self.path)?;
+        rustix::fs::fcntl_setfl(&file, OFlags::APPEND)?;
+        let meta = file.meta()?;
+        if meta.kind == FileKind::Regular {
+            if self.is_one_piece && meta.size > 0 {
+                return Err(io::Error::other("it is not empty, and this layout can't be appended to"));
+            }
+            let place = self.path.canonicalize()?;
+            // The name must be on disk too. A directory that can't be read can't be synced.
+            place
+                .parent()
+                .and_then(|directory| File::open(directory).ok())
+                .map_or(Ok(()), |directory| directory.sync_all())?;
+            self.own.set(meta.id, Some(place));
+        }
+        Ok(Open { file, is_written: false })
+    }
+
+    /// What must come before the first records: the end of a line that a crash tore, and a header.
+    fn preamble(&self, size: u64) -> io::Result<Buffer> {
+        let has = |offset: u64, expected: &[u8]| {
+            let mut found = vec![0; expected.len()];
+            size > 0
+                && File::open(&self.path).and_then(|file| file.fill_at(&mut found, offset)).is_ok()
+                && found == expected
+        };
+        let mut preamble = Buffer::default();
+        if self.codec == Codec::Plain && size > 0 && !has(size - 1, b"\n") {
+            preamble.push(b'\n');
+        }
+        if let Some(names) = self.columns.as_ref().and_then(|columns| columns.names()) {
+            let (header, mut compressed) = (csv::header(names, false), Buffer::default());
+            let header = Compressor::new(self.codec)?.encode(&header, &mut compressed)?;
+            preamble.extend(if has(0, header) { &[] } else { header });
+        }
+        Ok(preamble)
+    }
+
+    fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        let mut kept = self.open.lock().expect("no writer panicked");
+        let is_stale =
+            |open: &mut Open| self.must_reopen.swap(false, Relaxed) || open.file.meta().is_ok_and(|meta| meta.deleted);
+        kept.take_if(|open| !self.is_one_piece && is_stale(open));
+        let Open { file, is_written } = match &mut *kept {
+            Some(open) => open,
+            None => kept.insert(self.open_file()?),
+        };
+        let meta = file.meta()?;
+        let is_regular = meta.kind == FileKind::Regular;
+        let needs_preamble = !*is_written || (is_regular && meta.size == 0);
+        let preamble = if needs_preamble { self.preamble(meta.size)? } else { Buffer::default() };
+        let written = file.write_all(&preamble).and_then(|()| file.write_all(bytes));
+        let result = written.and_then(|()| if is_regular { file.sync_data() } else { Ok(()) });
+        if result.is_err() && is_regular {
+            // The next try writes it all again. If this fails too, a new line at least starts it.
+            *is_written &= file.set_len(meta.size).is_ok();
+        }
+        *is_written |= result.is_ok();
+        result
+    }
+}
+
+impl Endpoint for OutputFile {
+    fn sender(&self) -> Sender<'_> {
+        Box::new(|bytes, _| self.append(bytes).into())
+    }
+
+    fn open(&self) -> io::Result<Option<Arc<OwnFile>>> {
+        *self.open.lock().expect("no writer panicked") = Some(self.open_file()?);
+        Ok(Some(self.own.clone()))
+    }
+
+    fn reopen(&self) {
+        match self.open.try_lock() {
+            _ if self.is_one_piece => {}
+            // The next write reports a failure.
+            Ok(mut open) => *open = self.open_file().ok(),
+            Err(_) => self.must_reopen.store(true, Relaxed),
+        }
+    }
+}

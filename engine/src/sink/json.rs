@@ -1,0 +1,134 @@
+//! Records as JSON lines.
+
+use super::render::{Renderer, View};
+use crate::format::times::timestamp;
+use crate::source::origin::Origin;
+use lograil_kernel::buffer::Buffer;
+use lograil_kernel::json::write;
+use lograil_kernel::tape;
+use std::sync::Arc;
+
+pub(super) struct JsonLines(Option<Meta>, Stamper);
+
+impl JsonLines {
+    pub(super) fn new(has_meta: bool) -> Self {
+        Self(has_meta.then(Meta::default), Stamper::default())
+    }
+}
+
+impl Renderer for JsonLines {
+    fn begin(&mut self, _: &mut Buffer, origin: &Arc<Origin>, wall: i64) {
+        self.0.iter_mut().for_each(|meta| meta.set_origin(origin));
+        self.1.wall = wall;
+    }
+
+    fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
+        if view.record.text.is_empty() {
+            return false;
+        }
+        object(out, view);
+        if let Some(meta) = &self.0 {
+            meta.add(out, view, self.1.of(view));
+        }
+        out.push(b'\n');
+        true
+    }
+}
+
+#[inline]
+pub(super) fn object(out: &mut Buffer, View { row, record, parsed, .. }: &View<'_>) {
+    if parsed.is_as_scanned && write::is_canonical(row.text, record.text, row.fields) {
+        out.extend(row.text.at(record.text));
+    } else {
+        write::object(out, row.text, row.fields);
+    }
+}
+
+/// Takes the brace off the object that `out` ends with, so that a member can follow.
+#[inline]
+pub(super) fn reopen(out: &mut Buffer) {
+    let last = out.len() - 1;
+    if out[last - 1] == b'{' { out.truncate(last) } else { out[last] = b',' }
+}
+
+/// Whether the record has a field with this key, which few do.
+#[inline]
+pub(super) fn has_key(View { row, .. }: &View<'_>, key: &[u8]) -> bool {
+    let is_alike = |field: &tape::Field| field.key.len() == key.len() && row.text.at(field.key) == key;
+    row.fields.iter().any(is_alike) && tape::member(row.text, row.fields, key).is_some()
+}
+
+/// The `_log` member.
+#[derive(Default)]
+pub(super) struct Meta {
+    origin: Option<Arc<Origin>>,
+    /// What follows the time, for that origin.
+    of_origin: Buffer,
+}
+
+impl Meta {
+    pub(super) fn set_origin(&mut self, origin: &Arc<Origin>) {
+        if self.origin.replace(origin.clone()).is_some_and(|last| Arc::ptr_eq(&last, origin)) {
+            return;
+        }
+        self.of_origin.clear();
+        let source = origin.source_name();
+        for (key, value) in [("source", &*source)].into_iter().filter(|_| origin.is_source).chain(origin.kubernetes()) {
+            self.of_origin.extend(format!(",\"{key}\":").as_bytes());
+            write::string(&mut self.of_origin, value.as_bytes());
+        }
+    }
+
+    /// Adds it to the object that `out` ends with. A record that was shipped before keeps its own.
+    #[inline]
+    pub(super) fn add(&self, out: &mut Buffer, view: &View<'_>, time: &[u8]) {
+        if has_key(view, b"_log") {
+            return;
+        }
+        reopen(out);
+        out.extend(br#""_log":{"time":"#);
+        out.extend(time);
+        out.extend(&self.of_origin);
+        if let Some(stream) = view.row.stream {
+            out.extend(br#","stream":"#);
+            write::string(out, stream.name().as_bytes());
+        }
+        out.extend(b"}}");
+    }
+}
+
+/// Spells times as quoted RFC 3339, and works out the date only when the second changes.
+#[derive(Default)]
+pub(super) struct Stamper {
+    /// For records with no time.
+    pub(super) wall: i64,
+    second: Option<i64>,
+    text: [u8; 32],
+}
+
+impl Stamper {
+    /// With 0, 3, 6 or 9 digits after the second.
+    #[inline]
+    pub(super) fn of(&mut self, view: &View<'_>) -> &[u8] {
+        let time = view.row.time.unwrap_or(self.wall);
+        let (second, mut fraction) = (time.div_euclid(1_000_000_000), time.rem_euclid(1_000_000_000) as u32);
+        if self.second.replace(second) != Some(second) {
+            self.text[..20].copy_from_slice(&format!("\"{}", timestamp(time)).as_bytes()[..20]);
+        }
+        let mut end = 20;
+        self.text[end] = b'.';
+        while fraction > 0 {
+            let group = fraction / 1_000_000;
+            self.text[end.max(21)..][..3]
+                .copy_from_slice(&[group / 100, group / 10 % 10, group % 10].map(|digit| b'0' + digit as u8));
+            (end, fraction) = (end.max(21) + 3, fraction % 1_000_000 * 1000);
+        }
+        self.text[end..end + 2].copy_from_slice(b"Z\"");
+        &self.text[..end + 2]
+    }
+}
+
+/// Each line, with its newline.
+pub(super) fn lines(body: &[u8]) -> impl Iterator<Item = &[u8]> {
+    body.split_inclusive(|&byte| byte == b'\n')
+}

@@ -1,0 +1,191 @@
+//! Records as Loki's entries, within its limits. Each run of records with the same labels is one stream message.
+
+use super::labels::{LokiStyle, SERVICE, Source};
+use super::streams::{TIME_BYTES, put_time};
+use super::{ENTRY_LINE, ENTRY_METADATA, PAIR_NAME, PAIR_VALUE, REQUEST_STREAM, STREAM_ENTRY, STREAM_LABELS};
+use crate::notice::{Notice, Notifier};
+use crate::pipeline::plan::OutputPlan;
+use crate::sink::painter::TRUNCATED;
+use crate::sink::render::{Renderer, View};
+use crate::source::origin::Origin;
+use hashbrown::HashSet;
+use lograil_kernel::buffer::Buffer;
+use lograil_kernel::protobuf::{self, BYTES, Nested, tag};
+use std::sync::Arc;
+
+// Loki's default limits.
+const MAX_VALUE_BYTES: usize = 2048;
+const MAX_METADATA_BYTES: usize = 64 << 10;
+/// Left for the metadata that Loki adds.
+const METADATA_RESERVE: usize = 256;
+
+pub(crate) struct Entries {
+    style: Arc<LokiStyle>,
+    output: Arc<OutputPlan>,
+    notifier: Notifier,
+    wall: i64,
+    origin: Option<Arc<Origin>>,
+    /// For that origin: the fixed value of each label, then of each item of metadata, and the service's name.
+    fixed: Vec<String>,
+    /// By label, this thread's copy of the values that it may take.
+    admitted: Vec<HashSet<Vec<u8>>>,
+    has_field_labels: bool,
+    stream: Option<Nested<4>>,
+    stream_labels: Buffer,
+    labels: Buffer,
+    metadata: Buffer,
+    metadata_room: usize,
+    scratch: Buffer,
+}
+
+impl Entries {
+    pub(crate) fn new(style: &Arc<LokiStyle>, output: &Arc<OutputPlan>, notifier: &Notifier) -> Self {
+        let (stream_labels, labels, metadata, scratch) = Default::default();
+        Self {
+            style: style.clone(),
+            output: output.clone(),
+            notifier: notifier.clone(),
+            wall: 0,
+            origin: None,
+            fixed: Vec::new(),
+            admitted: vec![HashSet::new(); style.labels.len()],
+            has_field_labels: style.labels.iter().any(|label| matches!(label.source, Source::Field(_))),
+            stream: None,
+            metadata_room: 0,
+            stream_labels,
+            labels,
+            metadata,
+            scratch,
+        }
+    }
+
+    /// Fills `labels`. A value that would make one stream too many goes to `metadata` instead.
+    fn choose_labels(&mut self, view: &View<'_>) {
+        self.labels.clear();
+        for ((label, fixed), admitted) in self.style.labels.iter().zip(&self.fixed).zip(&mut self.admitted) {
+            let Some(value) = label.own_value(view, &mut self.scratch).filter(|value| !value.is_empty()) else {
+                add_label(&mut self.labels, &label.name, fixed.as_bytes());
+                continue;
+            };
+            let as_label = shorten(value, MAX_VALUE_BYTES);
+            if !admitted.contains(as_label) && admitted.len() < self.style.max_values {
+                let mut shared = label.values.lock().expect("no scanner panicked");
+                if shared.len() < self.style.max_values {
+                    shared.insert(as_label.to_vec());
+                    admitted.insert(as_label.to_vec());
+                } else {
+                    admitted.clone_from(&shared);
+                }
+            }
+            if admitted.contains(as_label) {
+                add_label(&mut self.labels, &label.name, as_label);
+                continue;
+            }
+            add_metadata(&mut self.metadata, &mut self.metadata_room, &label.name, value);
+            if !label.has_overflowed.is_raised() && label.has_overflowed.raise() {
+                let (output, label, limit) = (self.output.name.clone(), label.name.clone(), self.style.max_values);
+                self.notifier.tell(Notice::ManyLabelValues { output, label, limit });
+            }
+        }
+        if self.labels.is_empty() {
+            add_label(&mut self.labels, SERVICE, self.fixed[self.fixed.len() - 1].as_bytes());
+        }
+        self.labels.push(b'}');
+    }
+}
+
+impl Renderer for Entries {
+    fn begin(&mut self, _: &mut Buffer, origin: &Arc<Origin>, wall: i64) {
+        if !self.origin.replace(origin.clone()).is_some_and(|last| Arc::ptr_eq(&last, origin)) {
+            let style = &self.style;
+            let values = style.labels.iter().chain(&style.metadata).map(|pair| style.fixed_value(pair, origin));
+            self.fixed = values.chain(style.of_origin(SERVICE, origin)).collect();
+        }
+        self.wall = wall;
+    }
+
+    fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
+        let text = view.row.text.at(view.record.text);
+        if text.is_empty() {
+            return false;
+        }
+        self.metadata.clear();
+        self.metadata_room = MAX_METADATA_BYTES - METADATA_RESERVE;
+        if self.has_field_labels || self.stream.is_none() {
+            self.choose_labels(view);
+            if self.stream.is_none() || self.labels[..] != self.stream_labels[..] {
+                self.end(out);
+                self.stream = Some(Nested::begin(out, REQUEST_STREAM));
+                protobuf::bytes(out, STREAM_LABELS, &self.labels);
+                std::mem::swap(&mut self.labels, &mut self.stream_labels);
+            }
+        }
+        for (item, fixed) in self.style.metadata.iter().zip(&self.fixed[self.style.labels.len()..]) {
+            let value = item.own_value(view, &mut self.scratch).unwrap_or(fixed.as_bytes());
+            add_metadata(&mut self.metadata, &mut self.metadata_room, &item.name, value);
+        }
+        let is_cut = view.record.truncated || text.len() > self.style.max_line;
+        let (line, mark) =
+            if is_cut { (shorten(text, self.style.max_line - TRUNCATED.len()), TRUNCATED) } else { (text, &[][..]) };
+        if is_cut && !view.record.truncated {
+            self.output.counters.truncated.add(1);
+        }
+        let entry = Nested::<2>::begin(out, STREAM_ENTRY);
+        put_time(out.spare(TIME_BYTES), view.row.time.unwrap_or(self.wall));
+        out.advance(TIME_BYTES);
+        out.push(tag(ENTRY_LINE, BYTES));
+        protobuf::varint(out, (line.len() + mark.len()) as u64);
+        [line, mark, &self.metadata].into_iter().filter(|part| !part.is_empty()).for_each(|part| out.extend(part));
+        entry.end(out);
+        true
+    }
+
+    fn end(&mut self, out: &mut Buffer) {
+        if let Some(stream) = self.stream.take() {
+            stream.end(out);
+        }
+    }
+}
+
+/// Cuts UTF-8 at a character.
+#[inline]
+fn shorten(text: &[u8], most: usize) -> &[u8] {
+    let is_boundary = |&at: &usize| text.get(at).is_none_or(|byte| byte & 0xC0 != 0x80);
+    &text[..(0..=most.min(text.len())).rev().find(is_boundary).unwrap_or(0)]
+}
+
+/// Continues `{a="b", c="d"`. Loki treats an empty value as none.
+fn add_label(labels: &mut Buffer, name: &str, value: &[u8]) {
+    if value.is_empty() {
+        return;
+    }
+    labels.extend(if labels.is_empty() { b"{" } else { b", " });
+    labels.extend(name.as_bytes());
+    labels.extend(b"=\"");
+    let mut rest = shorten(value, MAX_VALUE_BYTES);
+    while let [byte, after @ ..] = rest {
+        match (byte, after) {
+            // Loki can't parse U+FFFD in a label.
+            (0xEF, [0xBF, 0xBD, ..]) => {
+                labels.push(b'?');
+                rest = &rest[2..];
+            }
+            (b'"' | b'\\', _) => labels.extend(&[b'\\', *byte]),
+            (b'\n', _) => labels.extend(b"\\n"),
+            _ => labels.push(*byte),
+        }
+        rest = &rest[1..];
+    }
+    labels.push(b'"');
+}
+
+fn add_metadata(metadata: &mut Buffer, room: &mut usize, name: &str, value: &[u8]) {
+    let value = shorten(value, room.saturating_sub(name.len()));
+    if !value.is_empty() {
+        *room -= name.len() + value.len();
+        let pair = Nested::<1>::begin(metadata, ENTRY_METADATA);
+        protobuf::bytes(metadata, PAIR_NAME, name.as_bytes());
+        protobuf::bytes(metadata, PAIR_VALUE, value);
+        pair.end(metadata);
+    }
+}

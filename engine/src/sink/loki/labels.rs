@@ -1,0 +1,147 @@
+//! Which labels and metadata a record gets.
+
+use crate::Error;
+use crate::description::Output;
+use crate::report::Flag;
+use crate::sink::render::View;
+use crate::source::origin::{Origin, host_name};
+use hashbrown::HashSet;
+use lograil_kernel::buffer::Buffer;
+use lograil_kernel::json;
+use lograil_kernel::tape::{self, Kind, Member};
+use std::sync::Mutex;
+
+// Loki's default limits.
+const MAX_LABELS: usize = 15;
+const MAX_NAME_BYTES: usize = 1024;
+const MAX_METADATA: usize = 128 - MAX_LABELS;
+const DEFAULT_MAX_LINE: usize = 256 << 10;
+
+const DEFAULT_MAX_VALUES: usize = 100;
+const MIN_LINE: usize = 64;
+/// A stream must have a label, and Loki would add this one itself.
+pub(super) const SERVICE: &str = "service_name";
+const DEFAULTS: [&str; 6] = ["container", "filename", "host", "namespace", "pod", SERVICE];
+
+pub(super) enum Source {
+    Constant(String),
+    /// The field with this key or path, or else what lograil knows by that name.
+    Field(String),
+    /// Only what the path and host give.
+    Origin,
+}
+
+/// A label, or an item of metadata.
+pub(super) struct Pair {
+    pub(super) name: String,
+    pub(super) source: Source,
+    /// The values that a label has taken from fields.
+    pub(super) values: Mutex<HashSet<Vec<u8>>>,
+    pub(super) has_overflowed: Flag,
+}
+
+pub(crate) struct LokiStyle {
+    /// By name.
+    pub(super) labels: Vec<Pair>,
+    pub(super) metadata: Vec<Pair>,
+    pub(super) max_line: usize,
+    pub(super) max_values: usize,
+    host: String,
+}
+
+impl LokiStyle {
+    pub(crate) fn new(output: &Output) -> Result<Self, Error> {
+        let mut labels = pairs(&output.labels, MAX_LABELS).map_err(|reason| Error::invalid("labels", reason))?;
+        if labels.is_empty() {
+            labels.extend(DEFAULTS.map(|name| Pair::new(name.to_owned(), Source::Origin)));
+        }
+        let metadata = pairs(&output.metadata, MAX_METADATA).map_err(|reason| Error::invalid("metadata", reason))?;
+        if let Some(both) = metadata
+            .iter()
+            .find(|item| labels.iter().any(|label| label.name == item.name && !matches!(label.source, Source::Origin)))
+        {
+            return Err(Error::invalid("metadata", format!("{} is a label too", both.name)));
+        }
+        let max_line = output.max_line.unwrap_or(DEFAULT_MAX_LINE);
+        if max_line < MIN_LINE {
+            return Err(Error::invalid("max_line", format!("must be at least {MIN_LINE} bytes")));
+        }
+        Ok(Self {
+            labels,
+            metadata,
+            max_line,
+            max_values: output.max_label_values.unwrap_or(DEFAULT_MAX_VALUES),
+            host: host_name(),
+        })
+    }
+
+    /// What is the same for all of an origin's records. Empty if there is no such thing.
+    pub(super) fn fixed_value(&self, pair: &Pair, origin: &Origin) -> String {
+        match &pair.source {
+            Source::Constant(value) => value.clone(),
+            Source::Field(key) => self.of_origin(key, origin).unwrap_or_default(),
+            Source::Origin => self.of_origin(&pair.name, origin).unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn of_origin(&self, key: &str, origin: &Origin) -> Option<String> {
+        let kubernetes = |key| origin.kubernetes().find(|(name, _)| *name == key).map(|(_, value)| value.to_owned());
+        let stem = || Some(origin.path.as_ref()?.file_prefix()?.to_string_lossy().into_owned());
+        match key {
+            "host" => Some(self.host.clone()),
+            "filename" => origin.path.as_ref().map(|_| origin.source_name().into_owned()),
+            "_source" => origin.is_source.then(|| origin.source_name().into_owned()),
+            SERVICE => kubernetes("container").or_else(stem).or_else(|| Some("lograil".to_owned())),
+            _ => kubernetes(key),
+        }
+    }
+}
+
+impl Pair {
+    fn new(name: String, source: Source) -> Self {
+        Self { name, source, values: Mutex::default(), has_overflowed: Flag::default() }
+    }
+
+    /// The value that this record gives it, if any.
+    #[inline]
+    pub(super) fn own_value<'a>(&self, View { row, .. }: &'a View<'_>, scratch: &'a mut Buffer) -> Option<&'a [u8]> {
+        let Source::Field(key) = &self.source else { return None };
+        let nested = || {
+            let (first, rest) = key.split_once('.')?;
+            let outermost = tape::member(row.text, row.fields, first.as_bytes())?;
+            rest.split('.').try_fold(outermost, |outer, key| tape::member(row.text, outer.inside, key.as_bytes()))
+        };
+        match tape::member(row.text, row.fields, key.as_bytes()).or_else(nested) {
+            Some(Member { field, .. }) if field.kind == Kind::Text => Some(row.text.at(field.value)),
+            Some(member) if member.field.kind != Kind::Null => {
+                scratch.clear();
+                json::write::value(scratch, row.text, member);
+                Some(scratch)
+            }
+            _ => match key.strip_prefix('_').unwrap_or(key) {
+                "level" => row.level.map(|level| level.name().as_bytes()),
+                "stream" => row.stream.map(|stream| stream.name().as_bytes()),
+                _ => None,
+            },
+        }
+    }
+}
+
+fn pairs(given: &[(String, Option<String>)], most: usize) -> Result<Vec<Pair>, String> {
+    let mut pairs: Vec<Pair> = Vec::new();
+    for (key, constant) in given {
+        let name =
+            key.replace(|character: char| !character.is_ascii_alphanumeric(), "_").trim_start_matches('_').to_owned();
+        if !name.starts_with(|first: char| first.is_ascii_alphabetic()) || name.len() > MAX_NAME_BYTES {
+            return Err(format!(
+                "{key:?} makes no name for Loki, which needs a letter first and at most {MAX_NAME_BYTES} bytes"
+            ));
+        }
+        if pairs.iter().any(|pair| pair.name == name) {
+            return Err(format!("{name} is given twice"));
+        }
+        pairs.push(Pair::new(name, constant.clone().map_or_else(|| Source::Field(key.clone()), Source::Constant)));
+    }
+    pairs.sort_by(|one, other| one.name.cmp(&other.name));
+    if pairs.len() > most { Err(format!("Loki takes at most {most}")) } else { Ok(pairs) }
+}

@@ -1,0 +1,195 @@
+//! OTLP over gRPC: the call, and what its status means.
+
+use super::{CONNECTIONS, MAX_REQUEST_BYTES, verdict_on_response};
+use crate::Error;
+use crate::sink::compress::Codec;
+use crate::sink::delivery::Verdict;
+use crate::sink::destination::{Endpoint, Sender};
+use crate::sink::net::http2::{Exchange, Session};
+use crate::sink::net::remote::{Remote, USER_AGENT};
+use crate::sink::net::socket::{Dialer, Socket};
+use crate::source::decode::Coding;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use lograil_kernel::buffer::Buffer;
+use lograil_kernel::protobuf::{number, repeated, single};
+use percent_encoding::percent_decode;
+use std::io::{self, Cursor, Read};
+use std::time::{Duration, Instant};
+
+const METHOD: &str = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
+/// Frames are gathered into writes of this size, which stay in the cache.
+const WRITE_BYTES: usize = 128 << 10;
+const MAX_RESPONSE_BYTES: u64 = 64 << 10;
+
+pub(crate) struct Grpc {
+    remote: Remote,
+    dialer: Dialer,
+    headers: Vec<(String, Vec<u8>)>,
+    compresses: bool,
+}
+
+impl Grpc {
+    pub(crate) fn new(remote: Remote, codec: Codec) -> Result<Self, Error> {
+        if !remote.path.is_empty() || remote.query.is_some() {
+            return Err(Error::invalid("target", "a gRPC URL has no path or query"));
+        }
+        let timeout = format!("{}m", remote.timeout.as_millis().max(1));
+        let own = [
+            (":method", "POST"),
+            (":scheme", remote.scheme),
+            (":authority", &remote.authority),
+            (":path", METHOD),
+            ("content-type", "application/grpc"),
+            ("te", "trailers"),
+            ("grpc-timeout", &timeout),
+            ("user-agent", USER_AGENT),
+        ];
+        let own = own.into_iter().chain(codec.encoding().map(|encoding| ("grpc-encoding", encoding)));
+        let own = own
+            .filter(|(name, _)| !remote.headers.contains_key(*name))
+            .map(|(name, value)| (name.to_owned(), value.into()));
+        let headers =
+            own.chain(remote.headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().into()))).collect();
+        let port = remote.port.unwrap_or(if remote.tls.is_some() { 443 } else { 80 });
+        Ok(Self {
+            dialer: Dialer::new(&remote, port, Some("h2")),
+            remote,
+            headers,
+            compresses: codec.encoding().is_some(),
+        })
+    }
+
+    fn call(&self, kept: &mut Option<Connection>, message: &[u8]) -> io::Result<Verdict> {
+        let mut prefix = [u8::from(self.compresses); 5];
+        prefix[1..].copy_from_slice(&(message.len() as u32).to_be_bytes());
+        let reused = kept.take().and_then(Connection::if_usable);
+        let is_reused = reused.is_some();
+        let mut connection = reused.map_or_else(|| self.dialer.connect().and_then(Connection::new), Ok)?;
+        let mut exchange = connection.session.request(&self.headers, [&prefix, message])?;
+        let result = connection.complete(&mut exchange, Instant::now() + self.remote.timeout);
+        // Servers retire connections as a matter of course.
+        if is_reused && exchange.was_refused() {
+            return self.call(kept, message);
+        }
+        if !exchange.is_answered {
+            result?;
+            let code = exchange.closed_with.unwrap_or_default();
+            return Ok(Verdict::retry(format!("the server ended the call with HTTP/2 error {code}")));
+        }
+        // An early answer leaves the stream open, with part of the request unsent.
+        *kept = (result.is_ok() && exchange.closed_with.is_some()).then_some(connection);
+        Ok(self.judge(exchange))
+    }
+
+    fn judge(&self, exchange: Exchange<'_>) -> Verdict {
+        let code = |name| str::from_utf8(exchange.header(name)?).ok()?.parse::<u16>().ok();
+        let Some(status) = code("grpc-status") else {
+            let status = code(":status").unwrap_or_default();
+            let reason = format!("HTTP {status} with no gRPC status");
+            return match status {
+                200 | 401 | 403 | 429 | 502..=504 => Verdict::retry(reason),
+                413 => Verdict::TooLarge { reason },
+                _ => Verdict::rejected(reason),
+            };
+        };
+        let message =
+            self.remote.quote(percent_decode(exchange.header("grpc-message").unwrap_or_default()).collect::<Vec<_>>());
+        let (reason, after) = (format!("gRPC status {status}: {message}"), retry_delay(&exchange));
+        match status {
+            0 => verdict_on_response(&response(exchange.body).unwrap_or_default(), &self.remote),
+            // Credentials get mended, and then the records are wanted. The reply may well quote them.
+            7 | 16 => Verdict::retry(format!("gRPC status {status}: the credentials were refused")),
+            // Only the words tell a size limit from other causes of these.
+            8 | 11 if message.contains("larger than") || message.contains("too large") => Verdict::TooLarge { reason },
+            1 | 4 | 10 | 11 | 14 | 15 => Verdict::Retry { reason, after },
+            8 if after.is_some() => Verdict::Retry { reason, after },
+            _ => Verdict::rejected(reason),
+        }
+    }
+}
+
+impl Endpoint for Grpc {
+    fn sender(&self) -> Sender<'_> {
+        let mut kept = None;
+        Box::new(move |body, _| self.call(&mut kept, body).unwrap_or_else(|error| Verdict::retry(error.to_string())))
+    }
+
+    fn connections(&self) -> usize {
+        CONNECTIONS
+    }
+
+    fn max_request_bytes(&self) -> usize {
+        MAX_REQUEST_BYTES
+    }
+
+    fn interrupt(&self) {
+        self.dialer.interrupt();
+    }
+}
+
+struct Connection {
+    socket: Socket,
+    session: Session,
+    frames: Buffer,
+}
+
+impl Connection {
+    fn new(socket: Socket) -> io::Result<Self> {
+        Ok(Self { socket, session: Session::new()?, frames: Buffer::default() })
+    }
+
+    /// Takes in what came while it was idle, which may be a GOAWAY or the end.
+    fn if_usable(mut self) -> Option<Self> {
+        let mut none = Exchange::default();
+        self.receive(&mut none, Duration::ZERO).and_then(|()| self.receive(&mut none, Duration::ZERO)).ok()?;
+        self.session.takes_requests().then_some(self)
+    }
+
+    fn complete(&mut self, exchange: &mut Exchange<'_>, deadline: Instant) -> io::Result<()> {
+        while !exchange.is_answered && exchange.closed_with.is_none() {
+            let left = deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;
+            self.frames.clear();
+            while self.frames.len() < WRITE_BYTES && self.session.next_frame(exchange, &mut self.frames)? {}
+            if !self.frames.is_empty() {
+                // A server that hangs up on a request may have said why.
+                self.socket.write_all(&self.frames).inspect_err(|_| _ = self.receive(exchange, Duration::ZERO))?;
+            } else if self.session.is_over() {
+                return Err(io::Error::other("the HTTP/2 session ended; is this a gRPC port?"));
+            } else if exchange.closed_with.is_none() {
+                self.receive(exchange, left)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self, exchange: &mut Exchange<'_>, patience: Duration) -> io::Result<()> {
+        let mut bytes = [0; 4096];
+        let len = self.socket.read(&mut bytes, patience)?;
+        self.session.receive(exchange, &bytes[..len])
+    }
+}
+
+/// The message in a reply's body. Servers tend to compress it as the request was.
+fn response(mut body: Vec<u8>) -> Option<Vec<u8>> {
+    let message = body.split_off(body.len().min(5));
+    if body.first() != Some(&1) {
+        return Some(message);
+    }
+    let mut plain = Vec::new();
+    Coding::detect(&message)?
+        .decode(Cursor::new(message))
+        .ok()?
+        .take(MAX_RESPONSE_BYTES)
+        .read_to_end(&mut plain)
+        .ok()?;
+    Some(plain)
+}
+
+/// From the `RetryInfo` among the details of a `google.rpc.Status`.
+fn retry_delay(exchange: &Exchange<'_>) -> Option<Duration> {
+    let details = str::from_utf8(exchange.header("grpc-status-details-bin")?).ok()?;
+    let status = BASE64_STANDARD_NO_PAD.decode(details.trim_end_matches('=')).ok()?;
+    let info = repeated(&status, 3).find(|detail| single(detail, 1).ends_with(b"google.rpc.RetryInfo"))?;
+    let delay = single(single(info, 2), 1);
+    Some(Duration::from_secs(number(delay, 1)).saturating_add(Duration::from_nanos(number(delay, 2))))
+}
