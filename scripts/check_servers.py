@@ -66,11 +66,10 @@ def check_grpc(lograil: Lograil) -> None:
     def keep_slowly(request: Any, context: Any) -> None:
         assert ("authorization", "Bearer token") in context.invocation_metadata()
         received.extend(bodies(request))
-        time.sleep(0.01)
+        time.sleep(0.03)
 
-    # Connections are retired by GOAWAY all along.
-    options = {"grpc.max_receive_message_length": 100_000, "grpc.max_connection_age_ms": 50}
-    for compression in ["none", "gzip"]:
+    size_limit, frequent_goaways = {"grpc.max_receive_message_length": 100_000}, {"grpc.max_connection_age_ms": 50}
+    for compression, options in [("none", size_limit), ("gzip", size_limit), ("none", frequent_goaways)]:
         with grpc_receiver(keep_slowly, options=options) as address:
             lograil.run(f"--to otlp-grpc=http://{address} --compress {compression} --auth bearer=token")
         assert sorted(received) == sorted(lines)

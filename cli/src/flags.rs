@@ -178,7 +178,7 @@ pub(crate) const FLAGS: &[Flag] = &[
         _ = o.outputs.set(Ok(compression), |output, compression| output.compression = Some(compression));
     }), "Default: snappy for loki, gzip for other URLs, otherwise none.")
         .sets("compression").opens("For the --to before them, or for all if they come first"),
-    flag("header", Text("NAME=VALUE", |o, text| o.outputs.set(values::pair(text), |output, header| output.headers.push(header))),
+    flag("header", Text("K=V", |o, text| o.outputs.set(values::pair(text), |output, header| output.headers.push(header))),
         "Send this header. Here and below, a value of @FILE or @env:NAME is read from there. Repeatable.")
         .sets("headers"),
     flag("auth", Text("KIND=SECRET", |o, text| o.outputs.set(values::authorization(text), |output, header| output.headers.push(header))),
@@ -196,14 +196,14 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("client-key", Text("FILE", |o, text| o.outputs.set(Ok(text.into()), |output, path| output.client_key = Some(path))),
         "Its PEM key, unless that is in the same file.")
         .sets("client_key"),
-    flag("resource", Text("NAME=VALUE", |o, text| o.outputs.set(values::pair(text), |output, pair| output.resource.push(pair))),
+    flag("resource", Text("K=V", |o, text| o.outputs.set(values::pair(text), |output, pair| output.resource.push(pair))),
         "Add an attribute to OTLP's resource. Repeatable.")
         .sets("resource"),
-    flag("label", Text("NAME[=VALUE]", |o, text| o.outputs.set(values::field_or_pair(text), |output, label| output.labels.push(label))),
+    flag("label", Text("K[=V]", |o, text| o.outputs.set(values::field_or_pair(text), |output, label| output.labels.push(label))),
         "Give Loki a label from a field, or a constant one. Repeatable. Default: service_name, host, filename and \
          the Kubernetes names.")
         .sets("labels"),
-    flag("loki-metadata", Text("NAME[=VALUE]", |o, text| o.outputs.set(values::field_or_pair(text), |output, item| output.metadata.push(item))),
+    flag("loki-metadata", Text("K[=V]", |o, text| o.outputs.set(values::field_or_pair(text), |output, item| output.metadata.push(item))),
         "Give Loki structured metadata, in the same way.")
         .sets("metadata"),
     flag("max-label-values", Text("N", |o, text| o.outputs.set(values::number(text), |output, most| output.max_label_values = Some(most))),

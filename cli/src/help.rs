@@ -17,8 +17,8 @@ const EXAMPLES: &[(&str, &str)] = &[
         "lograil access.log -e '\"%{WORD:method} %{NOTSPACE:path} [^\"]*\" %{INT:status}'",
     ),
     (
-        "Count the failures of each service",
-        "lograil --no-follow app.log --sql 'SELECT service, count(*) FROM logs WHERE status >= 500 GROUP BY 1'",
+        "Count the records of each service",
+        "lograil --no-follow app.log --sql 'SELECT service, count(*) FROM logs GROUP BY 1'",
     ),
     ("Ship, and resume after a restart", "lograil app.log --to otlp=http://127.0.0.1:4318 --state-dir state"),
 ];

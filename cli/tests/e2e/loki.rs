@@ -132,7 +132,7 @@ fn lines_labels_and_metadata_are_cut_to_the_limits() {
     let (labels, cut) = server.kept().into_iter().find(|(_, entry)| entry.line != "short").unwrap();
     assert_eq!((ended.stat("delivered"), ended.stat("truncated"), labels.len()), (3, 1, 2048 + 6));
     assert!(cut.line.ends_with("é[truncated]") && (262_140..=262_144).contains(&cut.line.len()));
-    assert!((65_000..65_536).contains(&cut.metadata["m"].len()));
+    assert!((32_000..32_768).contains(&cut.metadata["m"].len()));
 }
 
 #[test]

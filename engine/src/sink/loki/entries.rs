@@ -34,12 +34,14 @@ pub(crate) struct Entries {
     stream_labels: Buffer,
     labels: Buffer,
     metadata: Buffer,
-    metadata_room: usize,
+    /// For each item, so that none crowds another out.
+    metadata_share: usize,
     scratch: Buffer,
 }
 
 impl Entries {
     pub(crate) fn new(style: &Arc<LokiStyle>, output: &Arc<OutputPlan>, notifier: &Notifier) -> Self {
+        let field_labels = style.labels.iter().filter(|label| matches!(label.source, Source::Field(_))).count();
         let (stream_labels, labels, metadata, scratch) = Default::default();
         Self {
             style: style.clone(),
@@ -49,9 +51,9 @@ impl Entries {
             origin: None,
             fixed: Vec::new(),
             admitted: vec![HashSet::new(); style.labels.len()],
-            has_field_labels: style.labels.iter().any(|label| matches!(label.source, Source::Field(_))),
+            has_field_labels: field_labels > 0,
             stream: None,
-            metadata_room: 0,
+            metadata_share: (MAX_METADATA_BYTES - METADATA_RESERVE) / (field_labels + style.metadata.len()).max(1),
             stream_labels,
             labels,
             metadata,
@@ -81,7 +83,7 @@ impl Entries {
                 add_label(&mut self.labels, &label.name, as_label);
                 continue;
             }
-            add_metadata(&mut self.metadata, &mut self.metadata_room, &label.name, value);
+            add_metadata(&mut self.metadata, self.metadata_share, &label.name, value);
             if !label.has_overflowed.is_raised() && label.has_overflowed.raise() {
                 let (output, label, limit) = (self.output.name.clone(), label.name.clone(), self.style.max_values);
                 self.notifier.tell(Notice::ManyLabelValues { output, label, limit });
@@ -110,7 +112,6 @@ impl Renderer for Entries {
             return false;
         }
         self.metadata.clear();
-        self.metadata_room = MAX_METADATA_BYTES - METADATA_RESERVE;
         if self.has_field_labels || self.stream.is_none() {
             self.choose_labels(view);
             if self.stream.is_none() || self.labels[..] != self.stream_labels[..] {
@@ -122,7 +123,7 @@ impl Renderer for Entries {
         }
         for (item, fixed) in self.style.metadata.iter().zip(&self.fixed[self.style.labels.len()..]) {
             let value = item.own_value(view, &mut self.scratch).unwrap_or(fixed.as_bytes());
-            add_metadata(&mut self.metadata, &mut self.metadata_room, &item.name, value);
+            add_metadata(&mut self.metadata, self.metadata_share, &item.name, value);
         }
         let is_cut = view.record.truncated || text.len() > self.style.max_line;
         let (line, mark) =
@@ -179,10 +180,9 @@ fn add_label(labels: &mut Buffer, name: &str, value: &[u8]) {
     labels.push(b'"');
 }
 
-fn add_metadata(metadata: &mut Buffer, room: &mut usize, name: &str, value: &[u8]) {
-    let value = shorten(value, room.saturating_sub(name.len()));
+fn add_metadata(metadata: &mut Buffer, share: usize, name: &str, value: &[u8]) {
+    let value = shorten(value, share.saturating_sub(name.len()));
     if !value.is_empty() {
-        *room -= name.len() + value.len();
         let pair = Nested::<1>::begin(metadata, ENTRY_METADATA);
         protobuf::bytes(metadata, PAIR_NAME, name.as_bytes());
         protobuf::bytes(metadata, PAIR_VALUE, value);
