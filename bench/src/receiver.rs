@@ -81,11 +81,7 @@ impl Counter {
     fn count(&self, request: &Request<'_>) -> Reply {
         if request.target.is_empty() || request.target.starts_with("/v1/logs") {
             self.note(request.wire_len, otlp::records(request.body).map(|(_, record)| seq(record)));
-            return Reply {
-                status: 200,
-                headers: vec![("content-type", "application/x-protobuf".to_owned())],
-                body: Vec::new(),
-            };
+            return 200.into();
         }
         // Loki's lines can be searched too, when they are not compressed.
         self.note(request.wire_len, seqs_in_json(request.body));

@@ -138,6 +138,19 @@ impl Buffer {
         }
     }
 
+    /// Appends another buffer; quicker than [`Self::extend`] when that is short.
+    #[inline(always)]
+    pub fn extend_short(&mut self, source: &Buffer) {
+        const SHORT: usize = 64;
+        match source.storage.first_chunk::<SHORT>() {
+            Some(bytes) if source.len <= SHORT => {
+                self.spare(SHORT)[..SHORT].copy_from_slice(bytes);
+                self.len += source.len;
+            }
+            _ => self.extend(source),
+        }
+    }
+
     pub fn extend_within(&mut self, range: Range<usize>) {
         let count = range.len();
         self.spare(count);

@@ -9,12 +9,13 @@ use core::hash::BuildHasher;
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
 
 /// Each role's keys. Earlier ones win over later ones.
-const WELL_KNOWN: [&[&str]; 5] = [
+const WELL_KNOWN: [&[&str]; 6] = [
     &["timestamp", "@timestamp", "time", "ts"],
     &["level", "severity", "lvl", "log.level"],
     &["message", "msg", "body"],
     &["trace_id"],
     &["span_id"],
+    &["@timestamp", "_log"],
 ];
 
 const REMEMBERED_SHAPES: usize = 4;
@@ -28,6 +29,8 @@ pub struct Candidates {
     pub message: Vec<u32>,
     pub trace_id: Vec<u32>,
     pub span_id: Vec<u32>,
+    /// Keys that an output may want to add itself.
+    pub reserved: Vec<u32>,
 }
 
 /// Enough of a key to compare it in one step, unless it is longer than 16 bytes.
@@ -132,8 +135,8 @@ impl Shapes {
             }
         }
         self.learn_object(text, tape, 0, tape.len());
-        let Candidates { time, level, message, trace_id, span_id } = &mut self.recent[self.last].candidates;
-        for (places, names) in [time, level, message, trace_id, span_id].into_iter().zip(WELL_KNOWN) {
+        let Candidates { time, level, message, trace_id, span_id, reserved } = &mut self.recent[self.last].candidates;
+        for (places, names) in [time, level, message, trace_id, span_id, reserved].into_iter().zip(WELL_KNOWN) {
             let place = |name: &[u8]| {
                 self.seen.find(self.hasher.hash_one(name), |&index| text.at(tape[index as usize].key) == name)
             };

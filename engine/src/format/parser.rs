@@ -33,6 +33,8 @@ pub(crate) struct Parsed {
     pub(crate) structured: bool,
     /// The text is JSON, and the tape has its fields and no others.
     pub(crate) is_as_scanned: bool,
+    /// It may have the key `@timestamp` or `_log`.
+    pub(crate) has_reserved_key: bool,
     /// An extraction pattern matched.
     pub(crate) extracted: bool,
 }
@@ -143,6 +145,7 @@ impl Parser {
             if is_as_scanned { Format::Json } else { self.gather_fields(text, record, is_json, parsed.extracted) };
         (parsed.structured, parsed.is_as_scanned) = (syntax != Format::Raw, is_as_scanned);
         let candidates = self.shapes.resolve(text, &mut self.tape, self.scanner.key_list().filter(|_| is_as_scanned));
+        parsed.has_reserved_key = !candidates.reserved.is_empty();
         if depth < Depth::Meaning {
             return;
         }

@@ -1,11 +1,13 @@
 //! Records as JSON lines.
 
 use super::render::{Renderer, View};
+use crate::clock::SECOND;
 use crate::format::times::timestamp;
 use crate::source::origin::Origin;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::json::write;
 use lograil_kernel::tape;
+use std::fmt::Write;
 use std::sync::Arc;
 
 pub(super) struct JsonLines(Option<Meta>, Stamper);
@@ -51,11 +53,9 @@ pub(super) fn reopen(out: &mut Buffer) {
     if out[last - 1] == b'{' { out.truncate(last) } else { out[last] = b',' }
 }
 
-/// Whether the record has a field with this key, which few do.
 #[inline]
-pub(super) fn has_key(View { row, .. }: &View<'_>, key: &[u8]) -> bool {
-    let is_alike = |field: &tape::Field| field.key.len() == key.len() && row.text.at(field.key) == key;
-    row.fields.iter().any(is_alike) && tape::member(row.text, row.fields, key).is_some()
+pub(super) fn has_reserved_key(View { row, parsed, .. }: &View<'_>, key: &[u8]) -> bool {
+    parsed.has_reserved_key && tape::member(row.text, row.fields, key).is_some()
 }
 
 /// The `_log` member.
@@ -80,15 +80,15 @@ impl Meta {
     }
 
     /// Adds it to the object that `out` ends with. A record that was shipped before keeps its own.
-    #[inline]
-    pub(super) fn add(&self, out: &mut Buffer, view: &View<'_>, time: &[u8]) {
-        if has_key(view, b"_log") {
+    #[inline(always)]
+    pub(super) fn add(&self, out: &mut Buffer, view: &View<'_>, time: &Buffer) {
+        if has_reserved_key(view, b"_log") {
             return;
         }
         reopen(out);
         out.extend(br#""_log":{"time":"#);
-        out.extend(time);
-        out.extend(&self.of_origin);
+        out.extend_short(time);
+        out.extend_short(&self.of_origin);
         if let Some(stream) = view.row.stream {
             out.extend(br#","stream":"#);
             write::string(out, stream.name().as_bytes());
@@ -103,28 +103,31 @@ pub(super) struct Stamper {
     /// For records with no time.
     pub(super) wall: i64,
     second: Option<i64>,
-    text: [u8; 32],
+    text: Buffer,
 }
 
 impl Stamper {
     /// With 0, 3, 6 or 9 digits after the second.
-    #[inline]
-    pub(super) fn of(&mut self, view: &View<'_>) -> &[u8] {
+    #[inline(always)]
+    pub(super) fn of(&mut self, view: &View<'_>) -> &Buffer {
+        const TO_THE_SECOND: usize = r#""2026-01-01T00:00:00"#.len();
         let time = view.row.time.unwrap_or(self.wall);
-        let (second, mut fraction) = (time.div_euclid(1_000_000_000), time.rem_euclid(1_000_000_000) as u32);
+        let (second, mut fraction) = (time.div_euclid(SECOND), time.rem_euclid(SECOND) as u32);
         if self.second.replace(second) != Some(second) {
-            self.text[..20].copy_from_slice(&format!("\"{}", timestamp(time)).as_bytes()[..20]);
+            self.text.clear();
+            let _ = write!(self.text, "\"{}", timestamp(time));
         }
-        let mut end = 20;
-        self.text[end] = b'.';
+        self.text.truncate(TO_THE_SECOND);
+        if fraction > 0 {
+            self.text.push(b'.');
+        }
         while fraction > 0 {
             let group = fraction / 1_000_000;
-            self.text[end.max(21)..][..3]
-                .copy_from_slice(&[group / 100, group / 10 % 10, group % 10].map(|digit| b'0' + digit as u8));
-            (end, fraction) = (end.max(21) + 3, fraction % 1_000_000 * 1000);
+            self.text.extend(&[group / 100, group / 10 % 10, group % 10].map(|digit| b'0' + digit as u8));
+            fraction = fraction % 1_000_000 * 1000;
         }
-        self.text[end..end + 2].copy_from_slice(b"Z\"");
-        &self.text[..end + 2]
+        self.text.extend(b"Z\"");
+        &self.text
     }
 }
 

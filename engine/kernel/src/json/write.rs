@@ -10,17 +10,13 @@ pub fn is_canonical(text: &Buffer, line: Span, fields: &[Field]) -> bool {
     // The shortest spelling has this length, and every space or escape adds to it.
     let mut shortest = 1;
     for field in fields {
-        let key = if field.key.is_empty() { 0 } else { field.key.len() + 3 };
-        shortest += key
-            + 1
-            + match field.kind {
-                _ if field.role == Role::Shadowed => return false,
-                Kind::Text => field.value.len() + 2,
-                Kind::Integer | Kind::Decimal => field.value.len(),
-                Kind::Null | Kind::True => 4,
-                Kind::False => 5,
-                Kind::Object | Kind::Array => 1 + usize::from(field.descendants == 0),
-            };
+        if field.role == Role::Shadowed {
+            return false;
+        }
+        let is_container = matches!(field.kind, Kind::Object | Kind::Array);
+        let scalar = field.value.len() + 2 * usize::from(field.kind == Kind::Text);
+        let value = core::hint::select_unpredictable(is_container, 1 + usize::from(field.descendants == 0), scalar);
+        shortest += field.key.len() + 3 * usize::from(!field.key.is_empty()) + value + 1;
     }
     let line = text.at(line);
     let Some(last) = line.last_chunk().filter(|_| line.len() == shortest) else { return false };

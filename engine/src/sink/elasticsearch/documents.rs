@@ -1,6 +1,7 @@
 //! A record as two lines of a bulk request: its action and its document.
 
 use crate::Error;
+use crate::clock::SECOND;
 use crate::format::chunk::Place;
 use crate::format::times::timestamp;
 use crate::sink::json::{self, Meta, Stamper};
@@ -56,6 +57,7 @@ pub(crate) struct BulkStyle {
 
 pub(crate) struct Documents {
     style: BulkStyle,
+    is_dated: bool,
     meta: Option<Meta>,
     stamper: Stamper,
     /// An action up to the offset in its id, and the second and generation that it holds for.
@@ -67,6 +69,7 @@ impl Documents {
     pub(crate) fn new(style: &BulkStyle) -> Self {
         Self {
             style: style.clone(),
+            is_dated: style.index.0.contains('%'),
             meta: style.has_meta.then(Meta::default),
             stamper: Stamper::default(),
             action: Buffer::default(),
@@ -77,7 +80,7 @@ impl Documents {
     #[inline]
     fn write_action(&mut self, out: &mut Buffer, time: i64, Place { start, len, ordinal }: Place) {
         let has_id = start.generation != GenerationId::default();
-        let key = (if self.style.index.0.contains('%') { time.div_euclid(1_000_000_000) } else { 0 }, start.generation);
+        let key = (if self.is_dated { time.div_euclid(SECOND) } else { 0 }, start.generation);
         if self.action_for.replace(key) != Some(key) {
             self.action.clear();
             self.action.extend(br#"{"create":{"_index":"#);
@@ -86,16 +89,28 @@ impl Documents {
                 let _ = write!(self.action, r#","_id":"{:016x}"#, start.generation.0);
             }
         }
-        out.extend(&self.action);
+        out.extend_short(&self.action);
         if has_id {
-            for number in [start.offset, len.into()].into_iter().chain((ordinal > 0).then_some(ordinal.into())) {
-                out.push(b'-');
-                out.extend(itoa::Buffer::new().format(number).as_bytes());
+            add_to_id(out, start.offset);
+            add_to_id(out, len.into());
+            if ordinal > 0 {
+                add_to_id(out, ordinal.into());
             }
             out.push(b'"');
         }
         out.extend(b"}}\n");
     }
+}
+
+/// A hyphen, and hexadecimal digits from the lowest up. Ids must never change, or a resend after an upgrade is stored twice.
+#[inline(always)]
+fn add_to_id(out: &mut Buffer, number: u64) {
+    let (room, digits) = (&mut out.spare(17)[..17], (number | 1).ilog2() as usize / 4 + 1);
+    room[0] = b'-';
+    for (place, digit) in room[1..=digits].iter_mut().enumerate() {
+        *digit = b"0123456789abcdef"[(number >> (4 * place)) as usize & 0xF];
+    }
+    out.advance(1 + digits);
 }
 
 impl Renderer for Documents {
@@ -111,7 +126,7 @@ impl Renderer for Documents {
         }
         self.write_action(out, row.time.unwrap_or(self.stamper.wall), record.place);
         let dedot = self.style.dedot && row.fields.iter().any(|field| row.text.at(field.key).contains(&b'.'));
-        if dedot || json::has_key(view, TIME_KEY) {
+        if dedot || json::has_reserved_key(view, TIME_KEY) {
             Renaming { text: row.text, dedot }.object(out, row.fields, true);
         } else {
             json::object(out, view);
@@ -119,7 +134,7 @@ impl Renderer for Documents {
         let time = self.stamper.of(view);
         json::reopen(out);
         out.extend(br#""@timestamp":"#);
-        out.extend(time);
+        out.extend_short(time);
         out.push(b'}');
         self.meta.iter().for_each(|meta| meta.add(out, view, time));
         out.push(b'\n');
