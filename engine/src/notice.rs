@@ -27,6 +27,9 @@ pub enum Notice {
     #[error("{} has lines with no time before them; they count as written just now", path.display())]
     #[non_exhaustive]
     NoTimes { path: PathBuf },
+    #[error("{} has lines that end in a carriage return alone; only a newline ends a record", path.display())]
+    #[non_exhaustive]
+    CarriageReturns { path: PathBuf },
     #[error("file events are unavailable ({error}); polling instead")]
     #[non_exhaustive]
     Polling { error: io::Error },

@@ -57,6 +57,24 @@ fn auto_reads_each_line_of_a_mixed_file_in_its_own_format() {
 }
 
 #[test]
+fn blank_lines_change_only_the_text_layouts() {
+    let (clean, spaced) = ("{\"a\":1}\n{\"a\":2}\n", " \t\n{\"a\":1}\n\n  \r\n{\"a\":2}\n ");
+    for options in ["-o json", "-o csv", "-o table", "-o csv --sql 'SELECT count(*) FROM logs'"] {
+        let line = format!("lograil {options}");
+        assert_eq!(piped(spaced, &line).success(), piped(clean, &line).success(), "{options}");
+    }
+    assert_eq!(piped("a\n \nb\n", "lograil -o raw").success(), "a\n \nb\n");
+}
+
+#[test]
+fn carriage_returns_for_newlines_get_a_warning() {
+    let ended = piped("a\rb\r", "lograil -o json");
+    ended.ends_with(0, "end in a carriage return alone");
+    assert_eq!(ended.json(), [json!({"message": "a\rb"})]);
+    assert_eq!(piped("a\r", "lograil -o json").stderr, "");
+}
+
+#[test]
 fn a_named_format_reads_only_that() {
     let (json, pairs, wrapped) = (r#"{"a":1}"#, "a=1 flag", "2026-01-01T00:00:00Z stdout F b=2");
     let read =

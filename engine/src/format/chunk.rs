@@ -46,6 +46,12 @@ impl Record {
         }
         Self { text: line, ..Self::default() }
     }
+
+    /// Only white space, which structured outputs and queries skip.
+    #[inline(always)]
+    pub(crate) fn is_blank(&self, text: &Buffer) -> bool {
+        self.text.is_empty() || text.at(self.text).trim_ascii_start().is_empty() && !self.truncated
+    }
 }
 
 #[derive(Default)]
@@ -77,6 +83,12 @@ impl Chunk {
     /// Holds until the chunk is framed.
     pub(crate) fn bytes_read(&self) -> usize {
         self.text.len() - self.read_start
+    }
+
+    /// Whether the bytes that were read have carriage returns between text, and no newline. Holds until it is framed.
+    pub(crate) fn has_only_carriage_returns(&self) -> bool {
+        let read = &self.text[self.read_start..];
+        memchr::memchr(b'\n', read).is_none() && memchr::memchr(b'\r', read.trim_ascii()).is_some()
     }
 
     pub(crate) fn list_lines(&mut self) {

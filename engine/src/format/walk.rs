@@ -38,7 +38,7 @@ impl Walk<'_> {
             *inherited = (index + 1, parsed.time);
         }
         let Some(window) = self.window else { return Some(parsed) };
-        if parsed.time.is_none() && !record.text.is_empty() && self.origin.reported_no_times.raise() {
+        if parsed.time.is_none() && !record.is_blank(text) && self.origin.reported_no_times.raise() {
             self.notifier.tell(Notice::NoTimes { path: self.origin.name() });
         }
         window.contains(&parsed.time.unwrap_or(self.wall)).then_some(parsed)

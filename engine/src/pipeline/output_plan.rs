@@ -4,7 +4,7 @@ use super::control::Control;
 use super::plan::Plan;
 use super::pool::Pool;
 use crate::Error;
-use crate::description::{Compression, Input, Layout, Output, Start, Target};
+use crate::description::{Input, Layout, Output, Start, Target};
 use crate::format::framer::Framing;
 use crate::format::parser::Depth;
 use crate::query::Pace;
@@ -163,7 +163,7 @@ fn text_style(plan: &Plan, output: &Output) -> Result<TextStyle, Error> {
             return Err(Error::invalid("layout", "this layout is not for a terminal; redirect it to a file"));
         }
         #[cfg(feature = "sql")]
-        Layout::Arrow if output.compression == Some(Compression::Gzip) => {
+        Layout::Arrow if output.compression == Some(crate::description::Compression::Gzip) => {
             return Err(Error::invalid("compression", "Arrow streams have zstd, but no gzip"));
         }
         _ => {}

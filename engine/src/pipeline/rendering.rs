@@ -97,12 +97,12 @@ impl<'a> Rendering<'a> {
             (Some(columns), ..) => {
                 let Chunk { text, records, .. } = chunk;
                 let selected = selection.indices.iter().map(|&index| &records[index as usize]);
-                columns.decide(selected.filter(|record| !record.text.is_empty()).take(RECORDS_FOR_COLUMNS).flat_map(
-                    |record| {
-                        parser.parse(text, record, Depth::Fields);
-                        parser.keys(text)
-                    },
-                ));
+                let first: Vec<_> =
+                    selected.filter(|record| !record.is_blank(text)).take(RECORDS_FOR_COLUMNS).collect();
+                columns.decide(first.into_iter().flat_map(|record| {
+                    parser.parse(text, record, Depth::Fields);
+                    parser.keys(text)
+                }));
             }
         }
         Some(chosen)

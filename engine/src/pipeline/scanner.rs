@@ -8,7 +8,7 @@ use crate::clock::Now;
 use crate::format::chunk::Chunk;
 use crate::format::framer::{Flush, Framer};
 use crate::format::parser::Parser;
-use crate::notice::Notifier;
+use crate::notice::{Notice, Notifier};
 use crate::source::decode::{Coding, Decoder};
 use crate::source::locate::{self, Sample};
 use lograil_kernel::ledger::Hold;
@@ -162,6 +162,9 @@ impl Scanner {
             Task::Stream(_) => {}
         }
         state.epoch += u64::from(stop.is_some());
+        if offset == 0 && self.chunk.has_only_carriage_returns() && work.origin.reported_carriage_returns.raise() {
+            self.notifier.tell(Notice::CarriageReturns { path: work.origin.name() });
+        }
         let bytes_read = self.chunk.bytes_read();
         state.framer.frame(&output.framing, &mut self.parser, &mut self.chunk, work.start, flush, now.tick);
         self.parser.forget_text();

@@ -101,7 +101,7 @@ impl Head {
         // One absurd time must not make all later records late.
         let plausible = ..scan.walk.wall.saturating_add(DAY);
         self.builder.clear();
-        for &index in scan.selection.indices.iter().filter(|&&index| !records[index as usize].text.is_empty()) {
+        for &index in &scan.selection.indices { if records[index as usize].is_blank(text) { continue; }
             let Some(parsed) = scan.walk.parse(scan.parser, text, records, index as usize) else { continue };
             let record = Record { time: parsed.time, level: parsed.level, ..records[index as usize] };
             latest = parsed.time.filter(|time| plausible.contains(time)).map_or(latest, |time| time.max(latest));

@@ -48,8 +48,7 @@ impl Columns {
 
     #[inline]
     pub(super) fn has_row(&self, view: &View<'_>) -> bool {
-        !view.record.text.is_empty()
-            && if self.basis == Basis::Patterns { view.parsed.extracted } else { self.names().is_some() }
+        !view.is_blank() && if self.basis == Basis::Patterns { view.parsed.extracted } else { self.names().is_some() }
     }
 
     pub(crate) fn names(&self) -> Option<&[String]> {

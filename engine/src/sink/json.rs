@@ -25,7 +25,7 @@ impl Renderer for JsonLines {
     }
 
     fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
-        if view.record.text.is_empty() {
+        if view.is_blank() {
             return false;
         }
         object(out, view);

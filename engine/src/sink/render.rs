@@ -31,6 +31,13 @@ pub(crate) struct View<'a> {
     pub(crate) cells: &'a [Option<(Span, Kind)>],
 }
 
+impl View<'_> {
+    #[inline(always)]
+    pub(crate) fn is_blank(&self) -> bool {
+        self.record.is_blank(self.row.text)
+    }
+}
+
 pub(crate) trait Renderer: Send {
     /// Records of one origin follow, which were read at `wall`.
     fn begin(&mut self, _out: &mut Buffer, _origin: &Arc<Origin>, _wall: i64) {}

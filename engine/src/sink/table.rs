@@ -70,7 +70,7 @@ impl Renderer for TableRows {
     fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
         let are_extracted = self.columns.basis == Basis::Patterns;
         let has_cells = self.columns.has_row(view) && (are_extracted || view.parsed.structured);
-        if view.record.text.is_empty() {
+        if view.is_blank() {
             return false;
         }
         if !has_cells {

@@ -13,6 +13,7 @@ pub(crate) struct Origin {
     /// Picks the label's colour.
     pub(crate) ordinal: u64,
     pub(crate) reported_no_times: Flag,
+    pub(crate) reported_carriage_returns: Flag,
     /// False for rows that many records went into.
     pub(crate) is_source: bool,
 }
@@ -23,7 +24,14 @@ pub(crate) fn host_name() -> String {
 
 impl Origin {
     pub(crate) fn new(path: Option<PathBuf>, label: Option<String>, ordinal: u64) -> Self {
-        Self { path, label, ordinal, reported_no_times: Flag::default(), is_source: true }
+        Self {
+            path,
+            label,
+            ordinal,
+            reported_no_times: Flag::default(),
+            reported_carriage_returns: Flag::default(),
+            is_source: true,
+        }
     }
 
     pub(crate) fn nowhere() -> Self {

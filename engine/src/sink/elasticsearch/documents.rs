@@ -121,7 +121,7 @@ impl Renderer for Documents {
 
     fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
         let View { row, record, .. } = view;
-        if record.text.is_empty() {
+        if view.is_blank() {
             return false;
         }
         self.write_action(out, row.time.unwrap_or(self.stamper.wall), record.place);

@@ -107,10 +107,10 @@ impl Renderer for Entries {
     }
 
     fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
-        let text = view.row.text.at(view.record.text);
-        if text.is_empty() {
+        if view.is_blank() {
             return false;
         }
+        let text = view.row.text.at(view.record.text);
         self.metadata.clear();
         if self.has_field_labels || self.stream.is_none() {
             self.choose_labels(view);

@@ -41,10 +41,11 @@ impl Renderer for OtlpRenderer {
     }
 
     fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
-        if !view.record.text.is_empty() {
-            otlp::record(out, &view.row, self.observed);
+        if view.is_blank() {
+            return false;
         }
-        !view.record.text.is_empty()
+        otlp::record(out, &view.row, self.observed);
+        true
     }
 
     fn end(&mut self, out: &mut Buffer) {
