@@ -28,7 +28,7 @@ fn following_holds_on_403_with_flat_memory_and_catches_up() {
     assert!(running.proc_number("io", "rchar") < 8 << 20);
     receiver.answer(200);
     receiver.gets(0..40_000);
-    assert!(running.proc_number("status", "VmHWM") < 32 << 10);
+    assert!(running.peak_memory() < 16 << 10);
     running.stop().ends_with(0, "HTTP 403");
 }
 

@@ -84,7 +84,8 @@ fn a_stalled_stdout_makes_it_lag_with_flat_memory_and_nothing_lost() {
     assert!(running.proc_number("io", "rchar") < 8 << 20);
     let mut shown = vec![0; text.len()];
     reader.read_exact(&mut shown).unwrap();
-    assert!(shown == text.as_bytes() && running.proc_number("status", "VmHWM") < 24 << 10);
+    assert!(shown == text.as_bytes());
+    assert!(running.peak_memory() < 16 << 10);
     running.stop().success();
 }
 

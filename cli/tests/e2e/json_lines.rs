@@ -124,7 +124,7 @@ fn an_output_that_is_down_holds_no_other_back_and_catches_up_after_a_restart() {
         format!("lograil a.log --memory 2MiB --state-dir state -o raw --to file=out {}", receiver.answer(503).flag());
     let running = scratch.start(&line);
     wait_for_file(&scratch, "out", &numbered(0..200_000));
-    assert!(running.proc_number("status", "VmHWM") < 32 << 10);
+    assert!(running.peak_memory() < 16 << 10);
     running.stop().success();
     scratch.shell("mv a.log a.log.1 && gzip a.log.1 && echo line 200000 > a.log");
     receiver.answer(200);

@@ -222,6 +222,11 @@ impl Running {
             .unwrap()
     }
 
+    /// Peak resident KiB, less the mapped binary, whose size depends on the build profile.
+    pub(crate) fn peak_memory(&self) -> u64 {
+        self.proc_number("status", "VmHWM").saturating_sub(self.proc_number("status", "RssFile"))
+    }
+
     /// Waits until it has read at least `bytes` and has stopped reading.
     pub(crate) fn wait_for_stall(&self, bytes: u64) {
         let mut history = Vec::new();
