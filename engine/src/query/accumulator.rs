@@ -99,7 +99,9 @@ impl Accumulator {
         match (self, later) {
             (Self::Count(count), Self::Count(more)) => *count += more,
             (Self::Sum(sum), Self::Sum(more)) => sum.merge(&more),
-            (Self::Sketch(sketch), Self::Sketch(more)) => sketch.merge(&more).expect("all sketches have one configuration"),
+            (Self::Sketch(sketch), Self::Sketch(more)) => {
+                sketch.merge(&more).expect("all sketches have one configuration")
+            }
             (Self::Distinct(keys, memory), Self::Distinct(more, _)) => {
                 for key in more {
                     let len = key.len();
@@ -130,7 +132,8 @@ impl Accumulator {
             (Self::Distinct(keys, _), aggregate) => {
                 // A number's key is its digits and a byte that ends it.
                 let mut once_each = Self::of_every_value(aggregate);
-                let values = keys.iter().map(|key| Value::Text(str::from_utf8(&key[..key.len() - 1]).unwrap_or_default()));
+                let values =
+                    keys.iter().map(|key| Value::Text(str::from_utf8(&key[..key.len() - 1]).unwrap_or_default()));
                 values.for_each(|value| once_each.add(call, value, &mut Buffer::default()));
                 return once_each.result(call);
             }

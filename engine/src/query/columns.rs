@@ -71,7 +71,8 @@ impl ColumnBuilder {
         let cells = &self.columns[column].cells;
         let views = cells.iter().map(|(_, span)| make_view(&text[span.range()], 0, span.start)).collect();
         let present = NullBuffer::new(BooleanBuffer::collect_bool(cells.len(), |row| cells[row].0 != Tag::NULL));
-        StringViewArray::try_new(views, vec![text.clone()], Some(present)).expect("records are repaired before they are parsed")
+        StringViewArray::try_new(views, vec![text.clone()], Some(present))
+            .expect("records are repaired before they are parsed")
     }
 
     /// For a batch that outlives its chunk.

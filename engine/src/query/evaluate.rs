@@ -25,7 +25,8 @@ pub(super) struct Evaluator {
 
 impl Evaluator {
     pub(super) fn new(graph: &Arc<Graph>, now: i64) -> Self {
-        let routines = graph.nodes.iter().map(|node| node.routine.as_ref().map(|routine| routine.duplicate())).collect();
+        let routines =
+            graph.nodes.iter().map(|node| node.routine.as_ref().map(|routine| routine.duplicate())).collect();
         Self { graph: graph.clone(), routines, now }
     }
 

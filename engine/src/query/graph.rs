@@ -90,7 +90,10 @@ impl Graph {
         if let Some(&id) = self.ids.get(&key) {
             return id;
         }
-        if !inputs.is_empty() && !matches!(key.0, Op::Rank { .. }) && inputs.iter().all(|&input| self.constant(input).is_some()) {
+        if !inputs.is_empty()
+            && !matches!(key.0, Op::Rank { .. })
+            && inputs.iter().all(|&input| self.constant(input).is_some())
+        {
             let vectors: Vec<Vector> = inputs.iter().map(|&input| self.constant(input).into_iter().collect()).collect();
             let result = evaluate::apply(&key.0, routine.as_mut(), &vectors);
             return self.add_constant(result.get(0));
@@ -133,7 +136,8 @@ impl Graph {
                 pending.extend(&self[id].inputs);
             }
         }
-        let is_needed = |id: &Id| given.contains(id) || matches!(self[*id].op, Op::Field(_) | Op::BuiltIn(_) | Op::Slot(_));
+        let is_needed =
+            |id: &Id| given.contains(id) || matches!(self[*id].op, Op::Field(_) | Op::BuiltIn(_) | Op::Slot(_));
         visited.into_iter().filter(is_needed).collect()
     }
 }

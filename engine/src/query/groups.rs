@@ -25,8 +25,14 @@ pub(super) struct Groups {
 
 impl Groups {
     pub(super) fn new(grouping: &Arc<Grouping>) -> Self {
-        let mut groups =
-            Self { grouping: grouping.clone(), keys: KeySet::default(), values: Vec::new(), states: Vec::new(), heap: 0, rows: 0 };
+        let mut groups = Self {
+            grouping: grouping.clone(),
+            keys: KeySet::default(),
+            values: Vec::new(),
+            states: Vec::new(),
+            heap: 0,
+            rows: 0,
+        };
         // With no keys there is one group, even for no rows.
         if grouping.keys.is_empty() {
             groups.keys.insert(&[]);
@@ -43,7 +49,9 @@ impl Groups {
             key_of(keys, row, &mut key);
             let (group, is_new) = self.keys.insert(&key);
             if is_new {
-                self.values.extend(keys.iter().map(|vector| Datum::from(vector.get(row))).inspect(|datum| self.heap += datum.memory()));
+                self.values.extend(
+                    keys.iter().map(|vector| Datum::from(vector.get(row))).inspect(|datum| self.heap += datum.memory()),
+                );
                 self.states.extend(calls.iter().map(Accumulator::new).inspect(|state| self.heap += state.memory()));
             }
             (row, group)
@@ -83,7 +91,11 @@ impl Groups {
     }
 
     pub(super) fn memory(&self) -> usize {
-        size_of::<Self>() + self.keys.memory() + size_of_val(&self.values[..]) + size_of_val(&self.states[..]) + self.heap
+        size_of::<Self>()
+            + self.keys.memory()
+            + size_of_val(&self.values[..])
+            + size_of_val(&self.states[..])
+            + self.heap
     }
 
     /// A row for each group, in the order in which the groups first appeared.
@@ -92,10 +104,13 @@ impl Groups {
             let (groups, Grouping { keys, calls }) = (first..self.keys.len().min(first + FRAME_ROWS), &*self.grouping);
             let mut frame = Frame::blank(groups.len());
             for (place, id) in keys.iter().enumerate() {
-                frame.vectors.insert(*id, groups.clone().map(|group| self.values[group * keys.len() + place].value()).collect());
+                frame
+                    .vectors
+                    .insert(*id, groups.clone().map(|group| self.values[group * keys.len() + place].value()).collect());
             }
             for (place, call) in calls.iter().enumerate() {
-                let results: Vec<Datum> = groups.clone().map(|group| self.states[group * calls.len() + place].result(call)).collect();
+                let results: Vec<Datum> =
+                    groups.clone().map(|group| self.states[group * calls.len() + place].result(call)).collect();
                 frame.vectors.insert(call.slot, results.iter().map(Datum::value).collect());
             }
             frame

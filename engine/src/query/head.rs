@@ -101,7 +101,10 @@ impl Head {
         // One absurd time must not make all later records late.
         let plausible = ..scan.walk.wall.saturating_add(DAY);
         self.builder.clear();
-        for &index in &scan.selection.indices { if records[index as usize].is_blank(text) { continue; }
+        for &index in &scan.selection.indices {
+            if records[index as usize].is_blank(text) {
+                continue;
+            }
             let Some(parsed) = scan.walk.parse(scan.parser, text, records, index as usize) else { continue };
             let record = Record { time: parsed.time, level: parsed.level, ..records[index as usize] };
             latest = parsed.time.filter(|time| plausible.contains(time)).map_or(latest, |time| time.max(latest));
@@ -111,11 +114,20 @@ impl Head {
                 hints.example_keys.get_or_init(|| scan.parser.keys(text));
             }
         }
-        hints.note_seen(|id| self.picked.iter().position(|picked| *picked == id).is_some_and(|column| self.builder.has_seen(column)));
+        hints.note_seen(|id| {
+            self.picked.iter().position(|picked| *picked == id).is_some_and(|column| self.builder.has_seen(column))
+        });
         Frame { envelopes, ..Frame::default() }
     }
 
-    fn evaluate(&mut self, mut frame: Frame, text: &ArrowBuffer, origin: &Origin, wall: i64, output: &OutputPlan) -> Result<Partial, Error> {
+    fn evaluate(
+        &mut self,
+        mut frame: Frame,
+        text: &ArrowBuffer,
+        origin: &Origin,
+        wall: i64,
+        output: &OutputPlan,
+    ) -> Result<Partial, Error> {
         let mut partial = Partial { latest: frame.envelopes.last().map(|last| last.latest), ..Partial::default() };
         let query = self.query.clone();
         for &id in &query.scanned {
@@ -142,7 +154,8 @@ impl Head {
         let Some(windowing) = self.query.windowing else {
             return partial.groups.entry(0).or_insert(Groups::new(grouping)).add(&inputs, 0..frame.len());
         };
-        let (starts, mut rows) = (self.stages.evaluator.evaluate(windowing.key, &mut frame), BTreeMap::<i64, Vec<usize>>::new());
+        let (starts, mut rows) =
+            (self.stages.evaluator.evaluate(windowing.key, &mut frame), BTreeMap::<i64, Vec<usize>>::new());
         for (row, envelope) in frame.envelopes.iter().enumerate() {
             match starts.get(row).nanoseconds().filter(|&start| !windowing.is_past(start, envelope.latest)) {
                 Some(start) => rows.entry(start).or_default().push(row),

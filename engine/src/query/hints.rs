@@ -13,8 +13,13 @@ pub(super) struct Hints {
 
 impl Hints {
     pub(super) fn new(graph: &Graph, scanned: &[Id], optional: &[Id]) -> Self {
-        let field = |&id: &Id| if let Op::Field(path) = &graph[id].op { Some((id, path.to_string(), Flag::default())) } else { None };
-        Self { fields: scanned.iter().filter(|id| !optional.contains(id)).filter_map(field).collect(), example_keys: OnceLock::new() }
+        let field = |&id: &Id| {
+            if let Op::Field(path) = &graph[id].op { Some((id, path.to_string(), Flag::default())) } else { None }
+        };
+        Self {
+            fields: scanned.iter().filter(|id| !optional.contains(id)).filter_map(field).collect(),
+            example_keys: OnceLock::new(),
+        }
     }
 
     pub(super) fn note_seen(&self, is_seen: impl Fn(Id) -> bool) {
@@ -28,6 +33,8 @@ impl Hints {
 
     pub(super) fn notices(&self) -> impl Iterator<Item = Notice> {
         let unseen = self.fields.iter().filter(|(.., seen)| !seen.is_raised());
-        unseen.filter_map(|(_, name, _)| Some(Notice::UnknownName { name: name.clone(), keys: self.example_keys.get()?.clone() }))
+        unseen.filter_map(|(_, name, _)| {
+            Some(Notice::UnknownName { name: name.clone(), keys: self.example_keys.get()?.clone() })
+        })
     }
 }

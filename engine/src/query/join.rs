@@ -65,11 +65,18 @@ impl Join {
     /// Indexes the table that was read for binding.
     pub(super) fn prepare(&self, graph: &Arc<Graph>, keep: &[Id], surroundings: &Surroundings) -> Result<(), Error> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        state.index = self.index(&state.table, graph, keep, surroundings).map_err(|reason| Error::invalid("tables", reason))?;
+        state.index =
+            self.index(&state.table, graph, keep, surroundings).map_err(|reason| Error::invalid("tables", reason))?;
         Ok(())
     }
 
-    fn index(&self, table: &Table, graph: &Arc<Graph>, keep: &[Id], surroundings: &Surroundings) -> Result<Arc<Index>, String> {
+    fn index(
+        &self,
+        table: &Table,
+        graph: &Arc<Graph>,
+        keep: &[Id],
+        surroundings: &Surroundings,
+    ) -> Result<Arc<Index>, String> {
         let (used, mut index) = (graph.needs(self.inputs().chain(keep.iter().copied()), &[]), Index::default());
         for (name, id) in self.columns.iter().filter(|(_, id)| used.contains(id)) {
             let vector = table.column(name).ok_or_else(|| format!("{} has no column {name}", table.path.display()))?;
@@ -77,7 +84,8 @@ impl Join {
         }
         let mut frame = Frame { vectors: index.vectors.iter().cloned().collect(), ..Frame::blank(1) };
         let sides = self.keys.iter().filter(|_| table.rows > 0).map(|[_, tables]| *tables);
-        let (keys, mut key) = (Evaluator::new(graph, surroundings.started).evaluate_all(sides, &mut frame), Buffer::default());
+        let (keys, mut key) =
+            (Evaluator::new(graph, surroundings.started).evaluate_all(sides, &mut frame), Buffer::default());
         for row in (0..table.rows).filter(|&row| keys.iter().all(|vector| vector.get(row).present().is_some())) {
             key_of(&keys, row, &mut key);
             let (number, is_new) = index.keys.insert(&key);
@@ -92,7 +100,9 @@ impl Join {
         let metadata = state.table.path.metadata();
         // A pipe can be read only once.
         let found = metadata.as_ref().map_or(Version::default(), version);
-        if metadata.map_or(true, |metadata| metadata.is_file()) && std::mem::replace(&mut state.table.version, found) != found {
+        if metadata.map_or(true, |metadata| metadata.is_file())
+            && std::mem::replace(&mut state.table.version, found) != found
+        {
             let table = Table::read(&state.table.path, surroundings.parser.backend);
             match table.and_then(|table| Ok(State { index: self.index(&table, graph, keep, surroundings)?, table })) {
                 Ok(new) => *state = new,
@@ -111,7 +121,8 @@ impl Join {
         notifier: &Notifier,
     ) -> Result<Frame, Error> {
         let index = self.current(&evaluator.graph, keep, surroundings, notifier);
-        let (keys, mut key) = (evaluator.evaluate_all(self.keys.iter().map(|[own, _]| *own), &mut frame), Buffer::default());
+        let (keys, mut key) =
+            (evaluator.evaluate_all(self.keys.iter().map(|[own, _]| *own), &mut frame), Buffer::default());
         let all_vectors: Vec<Id> = frame.vectors.keys().copied().collect();
         let (mut candidates, mut pairs) = (Vec::new(), Vec::new());
         for row in 0..frame.len() {
@@ -145,7 +156,9 @@ impl Index {
         for (id, vector) in &self.vectors {
             // One value must not be taken for a constant, and an empty table has nothing to take.
             let own = || pairs.iter().map(|pair| pair.1.map_or(super::value::Value::Null, |_| vector.get(0))).collect();
-            joined.vectors.insert(*id, if self.rows > 1 && vector.len() > 1 { vector.take(&rows, self.rows) } else { own() });
+            joined
+                .vectors
+                .insert(*id, if self.rows > 1 && vector.len() > 1 { vector.take(&rows, self.rows) } else { own() });
         }
         joined
     }

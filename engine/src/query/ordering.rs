@@ -69,7 +69,9 @@ impl Ordering {
     pub(super) fn into_frames(mut self) -> impl Iterator<Item = Frame> {
         let mut rows = std::mem::take(&mut self.rows);
         rows.sort_unstable_by(self.order());
-        (0..rows.len()).step_by(FRAME_ROWS).map(move |first| self.gather(&rows[first..rows.len().min(first + FRAME_ROWS)]))
+        (0..rows.len())
+            .step_by(FRAME_ROWS)
+            .map(move |first| self.gather(&rows[first..rows.len().min(first + FRAME_ROWS)]))
     }
 }
 

@@ -40,7 +40,8 @@ impl Path {
     #[inline]
     pub(super) fn find<'a>(&self, text: &Buffer, fields: &'a [Field]) -> Option<Member<'a>> {
         let key = self.key.as_bytes();
-        let outer = members(fields).find(|member| member.field.key.len() == key.len() && text.at(member.field.key) == key)?;
+        let outer =
+            members(fields).find(|member| member.field.key.len() == key.len() && text.at(member.field.key) == key)?;
         self.inward.iter().try_fold(outer, |outer, access| access.enter(text, outer))
     }
 }

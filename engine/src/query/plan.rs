@@ -79,8 +79,14 @@ pub(super) enum Action {
     Aggregate(Arc<Grouping>),
     Distinct(Vec<Id>),
     /// Only the `top` first rows will be used.
-    Sort { keys: Vec<SortKey>, top: Option<usize> },
-    Limit { skip: usize, take: usize },
+    Sort {
+        keys: Vec<SortKey>,
+        top: Option<usize>,
+    },
+    Limit {
+        skip: usize,
+        take: usize,
+    },
 }
 
 pub(super) struct Step {
@@ -91,7 +97,8 @@ pub(super) struct Step {
 
 /// What the last aggregation among `actions` makes available.
 pub(super) fn given_after(actions: &[Action]) -> Vec<Id> {
-    let results = |action: &Action| if let Action::Aggregate(grouping) = action { Some(grouping.results()) } else { None };
+    let results =
+        |action: &Action| if let Action::Aggregate(grouping) = action { Some(grouping.results()) } else { None };
     actions.iter().rev().find_map(results).unwrap_or_default()
 }
 
@@ -160,7 +167,8 @@ impl Query {
         Ok(Some(Arc::new(Self {
             outline,
             // Every record moves a window's clock, so then none may be skipped.
-            candidates: pushdown::candidates(&graph, &steps, surroundings.parser.extracted_names()).filter(|_| windowing.is_none()),
+            candidates: pushdown::candidates(&graph, &steps, surroundings.parser.extracted_names())
+                .filter(|_| windowing.is_none()),
             hints: Hints::new(&graph, &scanned, &optional_fields),
             graph,
             scanned,

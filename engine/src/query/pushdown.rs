@@ -43,14 +43,22 @@ impl Needles<'_> {
         let needle = match (&node.op, &node.inputs[..]) {
             (Op::And, inputs) => return self.best_of(inputs.iter().copied()),
             (Op::Or, inputs) => {
-                return Some(inputs.iter().map(|&id| self.of(id)).collect::<Option<Vec<_>>>()?.into_iter().flatten().collect());
+                return Some(
+                    inputs.iter().map(|&id| self.of(id)).collect::<Option<Vec<_>>>()?.into_iter().flatten().collect(),
+                );
             }
-            (Op::Compare(Comparison::Equal), &[left, right]) if literal(left).is_some() => self.within(right, literal(left)?),
+            (Op::Compare(Comparison::Equal), &[left, right]) if literal(left).is_some() => {
+                self.within(right, literal(left)?)
+            }
             (Op::Compare(Comparison::Equal) | Op::Call("starts_with" | "ends_with" | "contains"), &[text, part]) => {
                 self.within(text, literal(part)?)
             }
-            (Op::Like { ignore_case: false }, &[text, pattern]) => self.within(text, literal(pattern)?.trim_matches('%')),
-            (Op::Call("regexp_like"), &[text, regex, ref flags @ ..]) if flags.iter().all(|&id| literal(id) == Some("")) => {
+            (Op::Like { ignore_case: false }, &[text, pattern]) => {
+                self.within(text, literal(pattern)?.trim_matches('%'))
+            }
+            (Op::Call("regexp_like"), &[text, regex, ref flags @ ..])
+                if flags.iter().all(|&id| literal(id) == Some("")) =>
+            {
                 self.within(text, &required_literal(&regex_syntax::parse(literal(regex)?).ok()?)?)
             }
             _ => None,
@@ -66,10 +74,13 @@ impl Needles<'_> {
             (Op::BuiltIn(BuiltIn::Raw), _) => false,
             // A pattern may respell the numbers that it extracts.
             (Op::BuiltIn(BuiltIn::Message), _) if self.extracted.is_empty() => false,
-            (Op::Field(path), _) if !self.extracted.contains(&path.key) => NOT_AS_WRITTEN_IN_SYSLOG.contains(&path.key.as_str()),
+            (Op::Field(path), _) if !self.extracted.contains(&path.key) => {
+                NOT_AS_WRITTEN_IN_SYSLOG.contains(&path.key.as_str())
+            }
             _ => return None,
         };
-        let is_escaped = |letter: char| letter.is_control() || matches!(letter, '"' | '\\' | char::REPLACEMENT_CHARACTER);
+        let is_escaped =
+            |letter: char| letter.is_control() || matches!(letter, '"' | '\\' | char::REPLACEMENT_CHARACTER);
         // A flag in logfmt and the mark of a cut record are true without saying so.
         let text = part.split(is_escaped).max_by_key(|piece| piece.len()).filter(|piece| !"true".contains(piece))?;
         Some(Needle { text: text.to_owned(), or_syslog })

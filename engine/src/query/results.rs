@@ -26,7 +26,11 @@ pub(super) struct Results {
 impl Results {
     pub(super) fn new(query: &Arc<Query>) -> Self {
         let recipe = &query.surroundings.parser;
-        Self { query: query.clone(), original: (recipe.parser(), Buffer::default()), reshaped: (recipe.for_json(), Buffer::default()) }
+        Self {
+            query: query.clone(),
+            original: (recipe.parser(), Buffer::default()),
+            reshaped: (recipe.for_json(), Buffer::default()),
+        }
     }
 
     fn evaluate(&self, frame: &mut Frame, evaluator: &mut Evaluator) {
@@ -43,7 +47,13 @@ impl Results {
     }
 
     /// `origin` is for the rows that have none of their own.
-    pub(super) fn render(&mut self, frame: &mut Frame, evaluator: &mut Evaluator, origin: &Arc<Origin>, spool: &mut Spool<'_>) {
+    pub(super) fn render(
+        &mut self,
+        frame: &mut Frame,
+        evaluator: &mut Evaluator,
+        origin: &Arc<Origin>,
+        spool: &mut Spool<'_>,
+    ) {
         self.evaluate(frame, evaluator);
         for (row, envelope) in frame.envelopes.iter().enumerate() {
             let (parser, text, record, parsed) = self.record(frame, row, spool.depth);
@@ -93,9 +103,12 @@ fn write_object(out: &mut Buffer, items: &[Item], frame: &Frame, row: usize, (pa
         begin(out, key.as_bytes());
         value.write_json(out);
     };
-    let is_column = |key: &[u8]| items.iter().any(|item| matches!(item, Item::Column { name, yields: false, .. } if name.as_bytes() == key));
+    let is_column = |key: &[u8]| {
+        items.iter().any(|item| matches!(item, Item::Column { name, yields: false, .. } if name.as_bytes() == key))
+    };
     let is_own = |key: &str| {
-        let is_kept = |item: &Item| matches!(item, Item::Fields { except, .. } if !except.iter().any(|name| name == key));
+        let is_kept =
+            |item: &Item| matches!(item, Item::Fields { except, .. } if !except.iter().any(|name| name == key));
         items.iter().any(is_kept) && tape::member(text, &parser.tape, key.as_bytes()).is_some()
     };
     for item in items {
@@ -129,7 +142,9 @@ fn write_object(out: &mut Buffer, items: &[Item], frame: &Frame, row: usize, (pa
 fn give_roles_to_built_ins(parser: &mut Parser, text: &Buffer, parsed: &mut Parsed) {
     for (key, role) in [("_time", Role::Time), ("_level", Role::Level), ("_message", Role::Message)] {
         let field = tape::member(text, &parser.tape, key.as_bytes()).map(|member| member.field);
-        let Some(place) = field.filter(|field| field.kind == tape::Kind::Text).and_then(|field| parser.tape.element_offset(field)) else {
+        let Some(place) =
+            field.filter(|field| field.kind == tape::Kind::Text).and_then(|field| parser.tape.element_offset(field))
+        else {
             continue;
         };
         let value = text.at(parser.tape[place].value);

@@ -92,7 +92,8 @@ impl Stages {
                     return Ok(None);
                 }
                 (Action::Distinct(keys), State::Seen(seen)) => {
-                    let (vectors, mut key) = (evaluator.evaluate_all(keys.iter().copied(), &mut frame), Buffer::default());
+                    let (vectors, mut key) =
+                        (evaluator.evaluate_all(keys.iter().copied(), &mut frame), Buffer::default());
                     let is_new = |row: &u32| {
                         key_of(&vectors, *row as usize, &mut key);
                         seen.insert(&key).1
@@ -141,11 +142,12 @@ impl Stages {
                 self.pass(frame, released.1..step + 1)?;
                 over_budget(self.memory(), &self.query.surroundings)?;
             }
-            let frames: Frames = match std::mem::replace(&mut self.states[step], State::new(&self.query.steps[step].action)) {
-                State::Groups(groups) => Box::new(groups.into_frames()),
-                State::Ordering(ordering) => Box::new(ordering.into_frames()),
-                _ => Box::new(std::iter::empty()),
-            };
+            let frames: Frames =
+                match std::mem::replace(&mut self.states[step], State::new(&self.query.steps[step].action)) {
+                    State::Groups(groups) => Box::new(groups.into_frames()),
+                    State::Ordering(ordering) => Box::new(ordering.into_frames()),
+                    _ => Box::new(std::iter::empty()),
+                };
             released = (frames, step + 1);
         }
         Ok(released)

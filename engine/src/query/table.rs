@@ -64,7 +64,8 @@ fn csv(text: &str) -> Result<Columns, String> {
     let mut reader = csv::ReaderBuilder::new();
     reader.delimiter(stated.or(commonest).unwrap_or(b',')).has_headers(false).flexible(true).trim(csv::Trim::All);
     let records = reader.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
-    let mut records = records.filter(|record| record.iter().any(|cell| !cell.is_empty())).skip(usize::from(stated.is_some()));
+    let mut records =
+        records.filter(|record| record.iter().any(|cell| !cell.is_empty())).skip(usize::from(stated.is_some()));
     let header = records.next().ok_or("the file has no header")?;
     let mut columns: Vec<(String, Builder)> = Vec::new();
     for name in header.iter().filter(|name| !name.is_empty()) {
@@ -78,7 +79,10 @@ fn csv(text: &str) -> Result<Columns, String> {
         let is_named = |place: &usize| header.get(*place).is_some_and(|name| !name.is_empty());
         let line = record.position().map_or(0, csv::Position::line);
         if let Some(place) = (0..record.len()).find(|place| !is_named(place) && !record[*place].is_empty()) {
-            return Err(format!("line {line} has a value in column {}, which the header, the first row, gives no name", place + 1));
+            return Err(format!(
+                "line {line} has a value in column {}, which the header, the first row, gives no name",
+                place + 1
+            ));
         }
         if (record.len()..header.len()).any(|place| is_named(&place)) {
             return Err(format!("line {line} has {} cells, and the header has {}", record.len(), header.len()));

@@ -114,7 +114,9 @@ impl Tail {
         match needed_until {
             // The rest of the batch was never looked at, so a later run has to read it.
             _ if self.stages.exhausted_limit().is_some() => {}
-            Some(end) if self.query.surroundings.has_checkpoints => drop(self.held.insert((end, ticket.sequence), ticket)),
+            Some(end) if self.query.surroundings.has_checkpoints => {
+                drop(self.held.insert((end, ticket.sequence), ticket))
+            }
             None if !self.leaving.is_empty() => self.answered.push(ticket),
             _ => self.mailbox.post(Event::Acknowledged { output: self.output.index, tickets: vec![ticket] }),
         }
@@ -180,7 +182,8 @@ impl Tail {
 
     /// The start of the result as it stands, for a terminal to show until there is a better one.
     fn draft(&mut self, now: Tick) -> Result<Payload, Error> {
-        let (started, mut fork, mut payload) = (Instant::now(), self.stages.fork(), Payload::new(self.output.pool.lease()));
+        let (started, mut fork, mut payload) =
+            (Instant::now(), self.stages.fork(), Payload::new(self.output.pool.lease()));
         self.leaving.push_back(fork.release(self.query.first_stateful)?);
         self.fill(&mut payload, Some(&mut fork))?;
         self.leaving.clear();
@@ -198,7 +201,9 @@ impl Holder for Tail {
                 self.stages.evaluator.now = now.wall;
                 match self.windows.as_ref().map(|windows| windows.frontier(&behind, now)) {
                     Some(frontier) => self.close_windows(frontier)?,
-                    None if now.tick >= self.next_draft && std::mem::take(&mut self.has_news) => self.draft_at = Some(now.tick),
+                    None if now.tick >= self.next_draft && std::mem::take(&mut self.has_news) => {
+                        self.draft_at = Some(now.tick)
+                    }
                     None => {}
                 }
             }

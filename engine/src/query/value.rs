@@ -224,7 +224,9 @@ impl<'a> Value<'a> {
                 key.extend(itoa::Buffer::new().format(nanoseconds).as_bytes());
             }
             _ => match self.number() {
-                Some(Number::Float(float)) if float.fract() != 0.0 || float.abs() > 1e38 => _ = write!(key, "{float:?}"),
+                Some(Number::Float(float)) if float.fract() != 0.0 || float.abs() > 1e38 => {
+                    _ = write!(key, "{float:?}")
+                }
                 Some(number) => key.extend(itoa::Buffer::new().format(number.whole()).as_bytes()),
                 None => _ = write!(key, "{self}"),
             },
@@ -249,7 +251,9 @@ impl<'a> Value<'a> {
     pub(super) fn pack(self) -> (Tag, i64, Option<&'a str>) {
         match self {
             Self::Null => (Tag::NULL, 0, None),
-            Self::Bool(truth) => (if truth { Tag::TRUE } else { Tag::FALSE }, 0, Some(if truth { "true" } else { "false" })),
+            Self::Bool(truth) => {
+                (if truth { Tag::TRUE } else { Tag::FALSE }, 0, Some(if truth { "true" } else { "false" }))
+            }
             Self::Int(int) => (Tag::INT, int, None),
             Self::Float(float) => (Tag::FLOAT, float.to_bits() as i64, None),
             Self::Time(time) => (Tag::TIME, time, None),
@@ -348,8 +352,22 @@ mod tests {
     #[test]
     fn ranks_order_integers_and_doubles_exactly() {
         let ascending = [
-            "-1e308", "-18446744073709551617", "-18446744073709551616", "-1.5", "-1", "-5e-324", "0", "5e-324", "0.1", "1",
-            "9007199254740992.0", "9007199254740993", "9007199254740994.0", "18446744073709551615", "1e34", "1e308",
+            "-1e308",
+            "-18446744073709551617",
+            "-18446744073709551616",
+            "-1.5",
+            "-1",
+            "-5e-324",
+            "0",
+            "5e-324",
+            "0.1",
+            "1",
+            "9007199254740992.0",
+            "9007199254740993",
+            "9007199254740994.0",
+            "18446744073709551615",
+            "1e34",
+            "1e308",
         ];
         let ranks = ascending.map(|digits| Value::Digits(digits).rank().unwrap());
         assert!(ranks.is_sorted_by(|one, other| one < other));

@@ -87,7 +87,9 @@ impl Vector {
             Self::Texts(texts) => Self::Texts(take(texts).as_string_view().clone()),
             Self::Ranks(ranks) => Self::Ranks(take(ranks).as_primitive().clone()),
             Self::Mixed { tags, spellings, words } => Self::Mixed {
-                tags: UInt8Array::from_iter_values(rows.iter().map(|row| row.map_or(0, |row| tags.value(row as usize)))),
+                tags: UInt8Array::from_iter_values(
+                    rows.iter().map(|row| row.map_or(0, |row| tags.value(row as usize))),
+                ),
                 spellings: take(spellings).as_string_view().clone(),
                 words: if words.is_empty() { words.clone() } else { take(words).as_primitive().clone() },
             },

@@ -102,7 +102,8 @@ impl Windows {
 
     /// The earliest window and its start, if `frontier` is past it.
     pub(super) fn close_next(&mut self, frontier: i64) -> Option<(i64, Groups)> {
-        let (start, groups) = self.open.first_entry().filter(|first| self.windowing.is_past(*first.key(), frontier))?.remove_entry();
+        let (start, groups) =
+            self.open.first_entry().filter(|first| self.windowing.is_past(*first.key(), frontier))?.remove_entry();
         self.closed_until = start.saturating_add(self.windowing.width);
         self.memory -= groups.memory();
         Some((start, groups))

@@ -9,7 +9,9 @@ use super::Binder;
 use super::expression::start;
 use super::refusal::{Bound, refuse, refuse_any, refuse_at};
 use super::scope::Scope;
-use sqlparser::ast::{self, DuplicateTreatment, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, OrderBySort, Spanned};
+use sqlparser::ast::{
+    self, DuplicateTreatment, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, OrderBySort, Spanned,
+};
 use sqlparser::tokenizer::Location;
 
 /// The name, if the expression is only that. sqlparser takes a few words, such as `user`, for calls.
@@ -30,7 +32,9 @@ fn no_such_function(name: &str) -> String {
     let aggregates = AGGREGATES.iter().flat_map(|(names, _)| *names);
     let known = Function::all().flat_map(|function| function.names).chain(aggregates);
     match known.map(|known| (strsim::damerau_levenshtein(name, known), known)).min() {
-        Some((distance, near)) if distance <= name.len() / 3 => format!("there is no function {name}; did you mean {near}?"),
+        Some((distance, near)) if distance <= name.len() / 3 => {
+            format!("there is no function {name}; did you mean {near}?")
+        }
         _ => format!("there is no function {name}"),
     }
 }
@@ -42,9 +46,11 @@ impl Binder<'_> {
         }
         let (name, at) = (call.name.to_string().to_lowercase(), call.name.span().start);
         let (written, is_distinct, has_clauses) = match &call.args {
-            FunctionArguments::List(list) => {
-                (&list.args[..], list.duplicate_treatment == Some(DuplicateTreatment::Distinct), !list.clauses.is_empty())
-            }
+            FunctionArguments::List(list) => (
+                &list.args[..],
+                list.duplicate_treatment == Some(DuplicateTreatment::Distinct),
+                !list.clauses.is_empty(),
+            ),
             FunctionArguments::None => (&[][..], false, false),
             FunctionArguments::Subquery(query) => return refuse(&**query, "a subquery can stand only in FROM or WITH"),
         };
@@ -54,7 +60,8 @@ impl Binder<'_> {
         for argument in written {
             match argument {
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(expression)) => arguments.push(expression),
-                FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if name == "count" && written.len() == 1 && !is_distinct => {}
+                FunctionArg::Unnamed(FunctionArgExpr::Wildcard)
+                    if name == "count" && written.len() == 1 && !is_distinct => {}
                 _ => return refuse_at(at, format!("{name} takes only plain expressions")),
             }
         }
@@ -74,12 +81,17 @@ impl Binder<'_> {
         let (fewest, most) = match (name, arguments, Function::named(name)) {
             ("now" | "current_timestamp", [], _) => return Ok(self.graph.add(Op::Now, &[], Type::Time)),
             ("nullif", &[(value, _), (other, at)], _) => {
-                let (equal, null) = (self.compare(Comparison::Equal, value, other, at)?, self.graph.add_constant(Value::Null));
+                let (equal, null) =
+                    (self.compare(Comparison::Equal, value, other, at)?, self.graph.add_constant(Value::Null));
                 return Ok(self.case(&[equal, null, value]));
             }
             ("date_part", &[(part, _), (length, _)], _)
                 if has_type(length, Type::Interval)
-                    && self.graph.constant(part).and_then(Value::text).is_some_and(|part| part.eq_ignore_ascii_case("epoch")) =>
+                    && self
+                        .graph
+                        .constant(part)
+                        .and_then(Value::text)
+                        .is_some_and(|part| part.eq_ignore_ascii_case("epoch")) =>
             {
                 return self.call("seconds in", &[length], at);
             }
@@ -112,17 +124,22 @@ impl Binder<'_> {
     ) -> Bound<Id> {
         let at = call.name.span().start;
         if self.in_aggregate_call || self.aggregate_calls.is_none() {
-            return refuse_at(at, "an aggregate can stand only in the select list, HAVING or ORDER BY, and not inside another");
+            return refuse_at(
+                at,
+                "an aggregate can stand only in the select list, HAVING or ORDER BY, and not inside another",
+            );
         }
         let ordering = call.within_group.first();
-        let written: Vec<&Expr> = call.within_group.iter().map(|order| &order.expr).chain(written.iter().copied()).collect();
+        let written: Vec<&Expr> =
+            call.within_group.iter().map(|order| &order.expr).chain(written.iter().copied()).collect();
         self.in_aggregate_call = true;
         let arguments = written.iter().map(|argument| self.expression(scope, argument)).collect::<Bound<Vec<_>>>()?;
         let filter = call.filter.as_ref().map(|filter| self.condition(scope, filter)).transpose()?;
         self.in_aggregate_call = false;
         let mut input = match (&mut aggregate, &arguments[..]) {
             (Aggregate::Percentile(fraction @ None), &[input, wanted]) => {
-                let wanted = self.graph.constant(wanted).and_then(Value::float).filter(|wanted| (0.0..=1.0).contains(wanted));
+                let wanted =
+                    self.graph.constant(wanted).and_then(Value::float).filter(|wanted| (0.0..=1.0).contains(wanted));
                 let Some(wanted) = wanted else { return refuse(written[1], "expected a number from 0 to 1 here") };
                 let is_descending = ordering.is_some_and(|order| order.options.sort == Some(OrderBySort::Desc));
                 *fraction = Some(if is_descending { 1.0 - wanted } else { wanted });
@@ -138,7 +155,8 @@ impl Binder<'_> {
             input = self.case(&[filter, input]);
         }
         let (input_type, calls) = (self.graph[input].ty, self.aggregate_calls.get_or_insert_default());
-        let is_same = |call: &&AggregateCall| (call.aggregate, call.input, call.is_distinct) == (aggregate, input, is_distinct);
+        let is_same =
+            |call: &&AggregateCall| (call.aggregate, call.input, call.is_distinct) == (aggregate, input, is_distinct);
         if let Some(same) = calls.iter().find(is_same) {
             return Ok(same.slot);
         }

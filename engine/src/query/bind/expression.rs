@@ -7,7 +7,9 @@ use super::Binder;
 use super::refusal::{Bound, refuse, refuse_at, unsupported};
 use super::scope::Scope;
 use lograil_kernel::number;
-use sqlparser::ast::{self, AccessExpr, BinaryOperator, CeilFloorKind, DataType, DateTimeField, Expr, InTarget, Spanned};
+use sqlparser::ast::{
+    self, AccessExpr, BinaryOperator, CeilFloorKind, DataType, DateTimeField, Expr, InTarget, Spanned,
+};
 use sqlparser::ast::{Subscript, TrimWhereField, UnaryOperator};
 use sqlparser::tokenizer::Location;
 
@@ -45,7 +47,8 @@ impl Binder<'_> {
         self.depth += 1;
         let id = (self.depth <= MAX_DEPTH).then(|| self.by_kind(scope, expression)).transpose()?;
         self.depth -= 1;
-        let too_deep = || refuse_at(start(expression), format!("an expression may be at most {MAX_DEPTH} operations deep"));
+        let too_deep =
+            || refuse_at(start(expression), format!("an expression may be at most {MAX_DEPTH} operations deep"));
         id.filter(|&id| self.graph[id].depth <= 4 * MAX_DEPTH).map_or_else(too_deep, Ok)
     }
 
@@ -53,7 +56,13 @@ impl Binder<'_> {
         expressions.into_iter().map(|expression| self.expression(scope, expression)).collect()
     }
 
-    fn call_on<'e>(&mut self, scope: &Scope, name: &str, arguments: impl IntoIterator<Item = &'e Expr>, at: Location) -> Bound<Id> {
+    fn call_on<'e>(
+        &mut self,
+        scope: &Scope,
+        name: &str,
+        arguments: impl IntoIterator<Item = &'e Expr>,
+        at: Location,
+    ) -> Bound<Id> {
         let arguments = self.all(scope, arguments)?;
         self.call(name, &arguments, at)
     }
@@ -101,7 +110,8 @@ impl Binder<'_> {
                 Ok(self.case(&parts))
             }
             Expr::Extract { field, expr, .. } => {
-                let (part, time) = (self.graph.add_constant(Value::Text(&field.to_string())), self.expression(scope, expr)?);
+                let (part, time) =
+                    (self.graph.add_constant(Value::Text(&field.to_string())), self.expression(scope, expr)?);
                 self.function_of("date_part", &[(part, at), (time, at)], at)
             }
             Expr::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
@@ -114,7 +124,9 @@ impl Binder<'_> {
             Expr::Substring { expr, substring_from: Some(from), substring_for, .. } => {
                 self.call_on(scope, "substr", [&**expr, from].into_iter().chain(substring_for.as_deref()), at)
             }
-            Expr::Trim { expr, trim_where, trim_what, trim_characters } if trim_characters.iter().flatten().count() < 2 => {
+            Expr::Trim { expr, trim_where, trim_what, trim_characters }
+                if trim_characters.iter().flatten().count() < 2 =>
+            {
                 let name = match trim_where {
                     Some(TrimWhereField::Leading) => "ltrim",
                     Some(TrimWhereField::Trailing) => "rtrim",
@@ -142,7 +154,10 @@ impl Binder<'_> {
             Expr::IsTrue(inner) | Expr::IsNotTrue(inner) | Expr::IsFalse(inner) | Expr::IsNotFalse(inner) => {
                 let id = self.condition(scope, inner)?;
                 let id = self.not_if(matches!(whole, Expr::IsFalse(_) | Expr::IsNotFalse(_)), id);
-                (matches!(whole, Expr::IsNotTrue(_) | Expr::IsNotFalse(_)), self.graph.add(Op::IsTrue, &[id], Type::Bool))
+                (
+                    matches!(whole, Expr::IsNotTrue(_) | Expr::IsNotFalse(_)),
+                    self.graph.add(Op::IsTrue, &[id], Type::Bool),
+                )
             }
             Expr::IsDistinctFrom(left, right) | Expr::IsNotDistinctFrom(left, right) => {
                 let operands = self.all(scope, [&**left, right])?;
@@ -233,7 +248,9 @@ impl Binder<'_> {
             "TEXT" | "VARCHAR" | "CHAR" | "STRING" => self.convert(id, Type::Text, at),
             "BOOL" | "BOOLEAN" => self.call("as boolean", &[id], at),
             "INTERVAL" => self.convert(id, Type::Interval, at),
-            "TIMESTAMP" | "TIMESTAMPTZ" | "TIMESTAMP WITH TIME ZONE" | "DATETIME" => self.call("to_timestamp", &[id], at),
+            "TIMESTAMP" | "TIMESTAMPTZ" | "TIMESTAMP WITH TIME ZONE" | "DATETIME" => {
+                self.call("to_timestamp", &[id], at)
+            }
             "DATE" => {
                 let (day, time) = (self.graph.add_constant(Value::Text("day")), self.call("to_timestamp", &[id], at)?);
                 self.call("date_trunc", &[day, time], at)

@@ -15,11 +15,15 @@ use std::sync::Arc;
 
 /// The name of a table that is only named.
 fn plain_name(factor: &TableFactor) -> Bound<(String, Option<&TableAlias>)> {
-    let TableFactor::Table { name, alias, args, with_hints, version, with_ordinality, partitions, sample, .. } = factor else {
+    let TableFactor::Table { name, alias, args, with_hints, version, with_ordinality, partitions, sample, .. } = factor
+    else {
         return refuse(factor, "expected the name of a table here");
     };
     let has_extras = args.is_some() || version.is_some() || sample.is_some() || *with_ordinality;
-    refuse_any(factor.span().start, &[(has_extras || !with_hints.is_empty() || !partitions.is_empty(), "this form of table")])?;
+    refuse_any(
+        factor.span().start,
+        &[(has_extras || !with_hints.is_empty() || !partitions.is_empty(), "this form of table")],
+    )?;
     let unquoted = name.0.first().and_then(|part| part.as_ident()).filter(|_| name.0.len() == 1);
     Ok((unquoted.map_or_else(|| name.to_string(), |name| name.value.clone()), alias.as_ref()))
 }
@@ -50,7 +54,12 @@ impl Binder<'_> {
             None if name.eq_ignore_ascii_case("logs") => {
                 Relation { name, items: vec![Item::Fields { except: Vec::new(), replace: Vec::new() }] }
             }
-            None => return refuse(factor, format!("a query reads FROM logs, not from {name}; other tables can be joined to it")),
+            None => {
+                return refuse(
+                    factor,
+                    format!("a query reads FROM logs, not from {name}; other tables can be joined to it"),
+                );
+            }
         };
         renamed(relation, alias)
     }
@@ -67,7 +76,8 @@ impl Binder<'_> {
             return refuse_at(at, format!("there is no table {name} to join; give it with --table {name}=FILE"));
         };
         let table = Table::read(path, self.resources.backend).or_else(|reason| refuse_at(at, reason))?;
-        let columns: Vec<(String, Id)> = table.names().map(|name| (name.to_owned(), self.graph.add_slot(Type::Any))).collect();
+        let columns: Vec<(String, Id)> =
+            table.names().map(|name| (name.to_owned(), self.graph.add_slot(Type::Any))).collect();
         let items = columns.iter().map(|(name, id)| Item::Column { name: name.clone(), id: *id, yields: false });
         let relation = renamed(Relation { name, items: items.collect() }, alias)?;
         if scope.relations.iter().any(|other| other.name == relation.name) {
@@ -104,7 +114,8 @@ impl Binder<'_> {
         let Expr::BinaryOp { left: one, op: BinaryOperator::Eq, right: other } = condition else { return None };
         let table_name = &right.relations[0].name;
         // `t.name = name` has the table's side first.
-        let orders = if bare_name(other).is_some() { [[other, one], [one, other]] } else { [[one, other], [other, one]] };
+        let orders =
+            if bare_name(other).is_some() { [[other, one], [one, other]] } else { [[one, other], [other, one]] };
         orders.into_iter().find_map(|[own, tables]| {
             let depth = self.depth;
             let pair = self.expression(left, own).and_then(|own| Ok([own, self.expression(right, tables)?]));

@@ -70,7 +70,8 @@ pub(super) fn bind(pipeline: &Pipeline, resources: &Resources) -> Result<Binding
 impl Binder<'_> {
     /// The conditions come first, so the query sees only the records that meet them.
     fn everything(mut self) -> Result<Binding, Error> {
-        let logs = Relation { name: "logs".to_owned(), items: vec![Item::Fields { except: Vec::new(), replace: Vec::new() }] };
+        let logs =
+            Relation { name: "logs".to_owned(), items: vec![Item::Fields { except: Vec::new(), replace: Vec::new() }] };
         let scope = Scope { relations: vec![logs.clone()], ..Scope::default() };
         for text in &self.pipeline.conditions {
             self.filter(&scope, text).map_err(|refusal| Error::invalid("conditions", refusal.explain(text)))?;
@@ -80,7 +81,13 @@ impl Binder<'_> {
             None => logs,
         };
         let raw = self.raw();
-        Ok(Binding { graph: self.graph, actions: self.actions, items: result.items, raw, optional_fields: self.optional_fields })
+        Ok(Binding {
+            graph: self.graph,
+            actions: self.actions,
+            items: result.items,
+            raw,
+            optional_fields: self.optional_fields,
+        })
     }
 
     fn filter(&mut self, scope: &Scope, text: &str) -> Bound<()> {

@@ -27,7 +27,9 @@ impl Binder<'_> {
             Type::Null | Type::Any | Type::Number => id,
         };
         match (self.graph.constant(id), self.graph.constant(converted)) {
-            (Some(Value::Text(text)), Some(Value::Null)) => refuse_at(at, format!("'{text}' is not {}", wanted.described())),
+            (Some(Value::Text(text)), Some(Value::Null)) => {
+                refuse_at(at, format!("'{text}' is not {}", wanted.described()))
+            }
             _ => Ok(converted),
         }
     }
@@ -68,7 +70,11 @@ impl Binder<'_> {
         let ty = self.common_type(operands[0], operands[1]);
         let [left, right] = operands.map(|id| {
             let converted = self.convert(id, ty, at)?;
-            if ty == Type::Number && self.graph[converted].ty != ty { self.call("as number", &[converted], at) } else { Ok(converted) }
+            if ty == Type::Number && self.graph[converted].ty != ty {
+                self.call("as number", &[converted], at)
+            } else {
+                Ok(converted)
+            }
         });
         Ok([left?, right?])
     }
@@ -80,7 +86,9 @@ impl Binder<'_> {
             return refuse_at(at, format!("{} can't be compared with {}", one.described(), other.described()));
         }
         let mut operands = match ty {
-            Type::Any | Type::Null => [self.call("order of", &[left, right], at)?, self.graph.add_constant(Value::Int(0))],
+            Type::Any | Type::Null => {
+                [self.call("order of", &[left, right], at)?, self.graph.add_constant(Value::Int(0))]
+            }
             _ => [self.convert(left, ty, at)?, self.convert(right, ty, at)?],
         };
         if ty == Type::Number {
@@ -108,7 +116,8 @@ impl Binder<'_> {
             }
             return self.call("is among", &arguments, at);
         }
-        let equals = list.iter().map(|&member| self.compare(Comparison::Equal, value, member, at)).collect::<Bound<Vec<_>>>()?;
+        let equals =
+            list.iter().map(|&member| self.compare(Comparison::Equal, value, member, at)).collect::<Bound<Vec<_>>>()?;
         Ok(self.graph.add(Op::Or, &equals, Type::Bool))
     }
 
@@ -125,7 +134,13 @@ impl Binder<'_> {
         let (text, pattern) = (self.convert(text, Type::Text, at)?, self.convert(pattern, Type::Text, at)?);
         // For all but the simplest patterns, Arrow would compile a regex for each batch.
         let is_simple = |pattern: &str| !ignore_case && !pattern.trim_matches('%').contains(['%', '_', '\\']);
-        match self.graph.constant(pattern).and_then(Value::text).filter(|pattern| !is_simple(pattern)).map(like_as_regex) {
+        match self
+            .graph
+            .constant(pattern)
+            .and_then(Value::text)
+            .filter(|pattern| !is_simple(pattern))
+            .map(like_as_regex)
+        {
             Some(regex) => {
                 let regex = self.graph.add_constant(Value::Text(&regex));
                 self.matches(text, regex, ignore_case, at)

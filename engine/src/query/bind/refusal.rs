@@ -50,7 +50,10 @@ impl From<ParserError> for Refusal {
             Some((reason, Location::new(line.parse().ok()?, column.trim_end_matches('.').parse().ok()?)))
         });
         let (reason, at) = located.map_or((message.as_str(), None), |(reason, at)| (reason, Some(at)));
-        let reason = reason.replace("Expected: ", "expected ").replace("found: EOF", "found: the end").replace("found:", "found");
+        let reason = reason
+            .replace("Expected: ", "expected ")
+            .replace("found: EOF", "found: the end")
+            .replace("found:", "found");
         Self { at, reason }
     }
 }
@@ -60,7 +63,8 @@ impl Refusal {
         let lines: Vec<&str> = text.trim_end().split('\n').collect();
         let place = self.at.map(|at| (at.line.saturating_sub(1) as usize, at.column.saturating_sub(1) as usize));
         let (number, column) = place.filter(|(line, _)| *line < lines.len()).unwrap_or((lines.len() - 1, usize::MAX));
-        let line: Vec<char> = lines[number].chars().map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
+        let line: Vec<char> =
+            lines[number].chars().map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
         let column = column.min(line.len());
         let before: String = line[column.saturating_sub(SHOWN)..column].iter().collect();
         let after: String = line[column..].iter().take(SHOWN).collect();

@@ -25,7 +25,8 @@ impl Relation {
 
     /// Whether the name may be one of a record's own keys.
     pub(super) fn is_open_to(&self, name: &str) -> bool {
-        let has_key = |item: &Item| matches!(item, Item::Fields { except, .. } if !except.iter().any(|key| key == name));
+        let has_key =
+            |item: &Item| matches!(item, Item::Fields { except, .. } if !except.iter().any(|key| key == name));
         self.column(name).is_none() && self.items.iter().any(has_key)
     }
 }
@@ -42,7 +43,8 @@ impl Binder<'_> {
     /// `name`, `table.name` or `name.key.key`
     pub(super) fn name(&mut self, scope: &Scope, parts: &[Ident]) -> Bound<Id> {
         let qualifier = scope.relations.iter().position(|relation| parts.len() > 1 && relation.name == parts[0].value);
-        let (relations, parts) = qualifier.map_or((&scope.relations[..], parts), |at| (&scope.relations[at..=at], &parts[1..]));
+        let (relations, parts) =
+            qualifier.map_or((&scope.relations[..], parts), |at| (&scope.relations[at..=at], &parts[1..]));
         let alias = scope.aliases.column(&parts[0].value).filter(|_| qualifier.is_none() && !self.in_aggregate_call);
         let outer = alias.map_or_else(|| self.column(relations, &parts[0]), Ok)?;
         parts[1..].iter().try_fold(outer, |outer, key| {

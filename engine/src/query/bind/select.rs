@@ -14,7 +14,18 @@ use std::sync::Arc;
 
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &ast::Query, visible: &[&Cte]) -> Bound<Relation> {
-        let ast::Query { with, body, order_by, limit_clause, fetch, locks, for_clause, settings, format_clause, pipe_operators } = query;
+        let ast::Query {
+            with,
+            body,
+            order_by,
+            limit_clause,
+            fetch,
+            locks,
+            for_clause,
+            settings,
+            format_clause,
+            pipe_operators,
+        } = query;
         let has_extras = for_clause.is_some() || settings.is_some() || format_clause.is_some() || !locks.is_empty();
         let unsupported = [
             (with.as_ref().is_some_and(|with| with.recursive), "WITH RECURSIVE"),
@@ -56,10 +67,12 @@ impl Binder<'_> {
         self.aggregate_calls = Some(Vec::new());
         let (result, mut used) = self.select_list(&scope, &select.projection)?;
         scope.aliases = result.clone();
-        let having = select.having.as_ref().map(|having| Ok((self.condition(&scope, having)?, start(having)))).transpose();
+        let having =
+            select.having.as_ref().map(|having| Ok((self.condition(&scope, having)?, start(having)))).transpose();
         let (having, sort_keys) = (Bound::from(having)?, self.sort_keys(&scope, order_by)?);
         let calls = self.aggregate_calls.take().unwrap_or_default();
-        let keys = self.group_keys(&scope, &select.group_by, &calls.iter().map(|call| call.slot).collect::<Vec<_>>())?;
+        let keys =
+            self.group_keys(&scope, &select.group_by, &calls.iter().map(|call| call.slot).collect::<Vec<_>>())?;
         if !keys.is_empty() || !calls.is_empty() || having.is_some() {
             used.extend(having.into_iter().chain(sort_keys.iter().map(|(key, at)| (key.id, *at))));
             let grouping = Grouping { keys, calls };
@@ -70,7 +83,9 @@ impl Binder<'_> {
         if select.distinct == Some(Distinct::Distinct) {
             let raw = self.raw();
             let selected: Vec<Id> = result.items.iter().flat_map(|item| item.ids(raw)).collect();
-            let is_selected = |id: Id| selected.contains(&raw) || self.graph.needs([id], &selected).iter().all(|id| selected.contains(id));
+            let is_selected = |id: Id| {
+                selected.contains(&raw) || self.graph.needs([id], &selected).iter().all(|id| selected.contains(id))
+            };
             if let Some((_, at)) = sort_keys.iter().find(|(key, _)| !is_selected(key.id)) {
                 return refuse_at(*at, "with DISTINCT, ORDER BY can use only what is selected");
             }
@@ -85,9 +100,16 @@ impl Binder<'_> {
     }
 
     fn group_keys(&mut self, scope: &Scope, clause: &GroupByExpr, aggregates: &[Id]) -> Bound<Vec<Id>> {
-        let has_aggregate = |binder: &Self, id: Id| binder.graph.needs([id], &[]).iter().any(|id| aggregates.contains(id));
+        let has_aggregate =
+            |binder: &Self, id: Id| binder.graph.needs([id], &[]).iter().any(|id| aggregates.contains(id));
         let GroupByExpr::Expressions(written, _) = clause else {
-            return Ok(scope.aliases.items.iter().filter_map(Item::id).filter(|&id| !has_aggregate(self, id)).collect());
+            return Ok(scope
+                .aliases
+                .items
+                .iter()
+                .filter_map(Item::id)
+                .filter(|&id| !has_aggregate(self, id))
+                .collect());
         };
         let (unaliased, mut keys) = (Scope { relations: scope.relations.clone(), ..Scope::default() }, Vec::new());
         for key in written {
@@ -108,7 +130,8 @@ impl Binder<'_> {
         let given: Vec<Id> = available.iter().copied().chain(self.given()).collect();
         for &(id, at) in used {
             if let Some(&stray) = self.graph.needs([id], &given).iter().find(|id| !available.contains(id)) {
-                let name = if let Op::Field(path) = &self.graph[stray].op { path.to_string() } else { "this".to_owned() };
+                let name =
+                    if let Op::Field(path) = &self.graph[stray].op { path.to_string() } else { "this".to_owned() };
                 return refuse_at(at, format!("{name} must be in GROUP BY, or inside an aggregate"));
             }
         }

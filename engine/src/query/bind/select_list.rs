@@ -7,7 +7,9 @@ use super::call::bare_name;
 use super::expression::start;
 use super::refusal::{Bound, refuse, refuse_any, refuse_at};
 use super::scope::{Relation, Scope};
-use sqlparser::ast::{ExcludeSelectItem, Expr, Ident, SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions};
+use sqlparser::ast::{
+    ExcludeSelectItem, Expr, Ident, SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
+};
 use sqlparser::tokenizer::Location;
 
 impl Binder<'_> {
@@ -22,7 +24,10 @@ impl Binder<'_> {
                         SelectItem::ExprWithAlias { alias, .. } => alias.value.clone(),
                         _ => natural_name(scope, expr),
                     };
-                    if items.iter().any(|item| matches!(item, Item::Column { name: other, yields: false, .. } if *other == name)) {
+                    if items
+                        .iter()
+                        .any(|item| matches!(item, Item::Column { name: other, yields: false, .. } if *other == name))
+                    {
                         return refuse_at(start(expr), format!("two columns are named {name}; rename one with AS"));
                     }
                     items.retain(|item| item.name() != Some(&name));
@@ -44,7 +49,12 @@ impl Binder<'_> {
         Ok((Relation { name: String::new(), items }, used))
     }
 
-    fn star(&mut self, scope: &Scope, relations: &[Relation], options: &WildcardAdditionalOptions) -> Bound<(Location, Vec<Item>)> {
+    fn star(
+        &mut self,
+        scope: &Scope,
+        relations: &[Relation],
+        options: &WildcardAdditionalOptions,
+    ) -> Bound<(Location, Vec<Item>)> {
         let at = options.wildcard_token.0.span.start;
         let is_odd = options.opt_ilike.is_some() || options.opt_rename.is_some() || options.opt_alias.is_some();
         refuse_any(at, &[(is_odd, "this form of *")])?;
@@ -60,7 +70,10 @@ impl Binder<'_> {
             Some(ExcludeSelectItem::Multiple(names)) => names,
             None => &[],
         };
-        let excepted = options.opt_except.iter().flat_map(|list| [&list.first_element].into_iter().chain(&list.additional_elements));
+        let excepted = options
+            .opt_except
+            .iter()
+            .flat_map(|list| [&list.first_element].into_iter().chain(&list.additional_elements));
         for name in excepted.chain(excluded.iter().filter_map(|name| name.0.last()?.as_ident())) {
             require_column(relations, name)?;
             items.retain(|item| item.name() != Some(&name.value));
@@ -81,7 +94,9 @@ impl Binder<'_> {
                     replace.retain(|(key, _)| key != name);
                     replace.push((name.clone(), new));
                 }
-                None => return refuse_at(element.column_name.span.start, format!("{name} is both left out and replaced")),
+                None => {
+                    return refuse_at(element.column_name.span.start, format!("{name} is both left out and replaced"));
+                }
             }
         }
         if items.is_empty() { refuse_at(at, "no column is left") } else { Ok((at, items)) }
@@ -89,7 +104,8 @@ impl Binder<'_> {
 }
 
 fn require_column(relations: &[Relation], name: &Ident) -> Bound<()> {
-    let is_known = relations.iter().any(|relation| relation.column(&name.value).is_some() || relation.is_open_to(&name.value));
+    let is_known =
+        relations.iter().any(|relation| relation.column(&name.value).is_some() || relation.is_open_to(&name.value));
     if is_known { Ok(()) } else { refuse_at(name.span.start, format!("there is no column {} here", name.value)) }
 }
 

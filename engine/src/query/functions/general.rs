@@ -36,7 +36,9 @@ pub(super) const TABLE: &[Function] = &[
         other => Value::from_number(other.number()?),
     }),
     plain(&["as boolean"], &[Any], Bool, |args, _| {
-        let is = |words: [&str; 5]| args[0].text().is_some_and(|text| words.iter().any(|word| text.eq_ignore_ascii_case(word)));
+        let is = |words: [&str; 5]| {
+            args[0].text().is_some_and(|text| words.iter().any(|word| text.eq_ignore_ascii_case(word)))
+        };
         match args[0] {
             Value::Bool(_) => Some(args[0]),
             _ if is(["true", "t", "yes", "y", "on"]) => Some(Value::Bool(true)),
@@ -50,7 +52,8 @@ fn extreme(setup: &Setup<'_>, wanted: Ordering) -> Prepared {
     let is_text = setup.types.iter().all(|ty| matches!(ty, Type::Text | Type::Null));
     routine(move |args, _| {
         let present = args.iter().filter_map(|value| value.present());
-        present.reduce(|best, value| if value.place(is_text).cmp(&best.place(is_text)) == wanted { value } else { best })
+        present
+            .reduce(|best, value| if value.place(is_text).cmp(&best.place(is_text)) == wanted { value } else { best })
     })
 }
 

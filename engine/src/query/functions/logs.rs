@@ -98,7 +98,8 @@ impl Clone for Bench {
 }
 
 fn grok(setup: &Setup<'_>) -> Prepared {
-    let mut extractor = Extractor::new(&[setup.literal(1)?.to_owned()], false).map_err(|reason| BadArgument(1, reason))?;
+    let mut extractor =
+        Extractor::new(&[setup.literal(1)?.to_owned()], false).map_err(|reason| BadArgument(1, reason))?;
     let mut bench = Bench::default();
     routine(move |args, out| {
         let Bench { text, fields, object } = bench.cleared();

@@ -42,7 +42,11 @@ fn unary<'a>(args: &[Value<'a>], int: fn(i128) -> Option<i128>, float: fn(f64) -
 }
 
 #[inline]
-fn binary<'a>(args: &[Value<'a>], int: fn(i128, i128) -> Option<i128>, float: fn(f64, f64) -> f64) -> Option<Value<'a>> {
+fn binary<'a>(
+    args: &[Value<'a>],
+    int: fn(i128, i128) -> Option<i128>,
+    float: fn(f64, f64) -> f64,
+) -> Option<Value<'a>> {
     Value::from_number(match (args[0].number()?, args[1].number()?) {
         (Number::Int(a), Number::Int(b)) => Number::Int(int(a, b)?),
         (a, b) => Number::Float(float(a.float(), b.float())),

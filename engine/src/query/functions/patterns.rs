@@ -40,7 +40,8 @@ fn extract(setup: &Setup<'_>) -> Prepared {
         Some(number) => number.and_then(|number| number.int()?.try_into().ok()),
     };
     let group = group.filter(|&group| group < groups.group_len(PatternID::ZERO));
-    let group = group.ok_or_else(|| BadArgument(2, "this must be the number or the name of one of the pattern's groups".into()))?;
+    let group = group
+        .ok_or_else(|| BadArgument(2, "this must be the number or the name of one of the pattern's groups".into()))?;
     let (mut cache, mut captures) = (regex.create_cache(), regex.create_captures());
     routine(move |args, _| {
         let text = args[0].text()?;

@@ -10,13 +10,20 @@ use std::iter;
 const MAX_PADDED: usize = 64 << 10;
 
 pub(super) const TABLE: &[Function] = &[
-    plain(&["lower"], &[Text], Text, |args, out| recased(args[0].text()?, out, str::make_ascii_lowercase, str::to_lowercase)),
-    plain(&["upper"], &[Text], Text, |args, out| recased(args[0].text()?, out, str::make_ascii_uppercase, str::to_uppercase)),
-    plain(&["length", "char_length", "character_length"], &[Text], Number, |args, _| count(args[0].text()?.chars().count())),
+    plain(&["lower"], &[Text], Text, |args, out| {
+        recased(args[0].text()?, out, str::make_ascii_lowercase, str::to_lowercase)
+    }),
+    plain(&["upper"], &[Text], Text, |args, out| {
+        recased(args[0].text()?, out, str::make_ascii_uppercase, str::to_uppercase)
+    }),
+    plain(&["length", "char_length", "character_length"], &[Text], Number, |args, _| {
+        count(args[0].text()?.chars().count())
+    }),
     plain(&["octet_length"], &[Text], Number, |args, _| count(args[0].text()?.len())),
     plain(&["substr", "substring"], &[Text, Number, Number], Text, |args, _| {
         let first = args[1].int()?.saturating_sub(1);
-        let end = args.get(2).map_or(Some(i64::MAX), |len| Some(first.saturating_add(len.int().filter(|&len| len >= 0)?)))?;
+        let end =
+            args.get(2).map_or(Some(i64::MAX), |len| Some(first.saturating_add(len.int().filter(|&len| len >= 0)?)))?;
         Some(Value::Text(split(split(args[0].text()?, end.max(0)).0, first.max(0)).1))
     })
     .optional(1),
@@ -25,25 +32,34 @@ pub(super) const TABLE: &[Function] = &[
         0 => args[0].text().map(|_| Value::Text("")),
         count => Some(Value::Text(split(args[0].text()?, count.saturating_neg()).1)),
     }),
-    plain(&["trim", "btrim"], &[Text, Text], Text, |args, _| Some(Value::Text(args[0].text()?.trim_matches(trimmed(args)?))))
-        .optional(1),
-    plain(&["ltrim"], &[Text, Text], Text, |args, _| Some(Value::Text(args[0].text()?.trim_start_matches(trimmed(args)?))))
-        .optional(1),
-    plain(&["rtrim"], &[Text, Text], Text, |args, _| Some(Value::Text(args[0].text()?.trim_end_matches(trimmed(args)?))))
-        .optional(1),
+    plain(&["trim", "btrim"], &[Text, Text], Text, |args, _| {
+        Some(Value::Text(args[0].text()?.trim_matches(trimmed(args)?)))
+    })
+    .optional(1),
+    plain(&["ltrim"], &[Text, Text], Text, |args, _| {
+        Some(Value::Text(args[0].text()?.trim_start_matches(trimmed(args)?)))
+    })
+    .optional(1),
+    plain(&["rtrim"], &[Text, Text], Text, |args, _| {
+        Some(Value::Text(args[0].text()?.trim_end_matches(trimmed(args)?)))
+    })
+    .optional(1),
     plain(&["lpad"], &[Text, Number, Text], Text, |args, out| padded(args, out, true)).optional(1),
     plain(&["rpad"], &[Text, Number, Text], Text, |args, out| padded(args, out, false)).optional(1),
     plain(&["repeat"], &[Text, Number], Text, |args, out| {
         let (text, times) = (args[0].text()?, args[1].int()?.max(0) as usize);
-        (text.len().checked_mul(times)? <= MAX_PADDED).then(|| joined(out, iter::repeat_n(text, times.min(MAX_PADDED))))?
+        (text.len().checked_mul(times)? <= MAX_PADDED)
+            .then(|| joined(out, iter::repeat_n(text, times.min(MAX_PADDED))))?
     }),
     plain(&["reverse"], &[Text], Text, |args, out| {
         out.extend(args[0].text()?.chars().rev());
         Some(Value::Text(out))
     }),
-    plain(&["replace"], &[Text, Text, Text], Text, |args, out| match (args[0].text()?, args[1].text()?, args[2].text()?) {
-        (text, "", _) => Some(Value::Text(text)),
-        (text, old, new) => joined(out, text.split(old).flat_map(|piece| [new, piece]).skip(1)),
+    plain(&["replace"], &[Text, Text, Text], Text, |args, out| {
+        match (args[0].text()?, args[1].text()?, args[2].text()?) {
+            (text, "", _) => Some(Value::Text(text)),
+            (text, old, new) => joined(out, text.split(old).flat_map(|piece| [new, piece]).skip(1)),
+        }
     }),
     plain(&["split_part"], &[Text, Text, Number], Text, |args, _| {
         let part = match (args[0].text()?, args[1].text()?, args[2].int()?) {
@@ -61,19 +77,25 @@ pub(super) const TABLE: &[Function] = &[
     })
     .variadic(),
     plain(&["a || b"], &[Text, Text], Text, |args, out| joined(out, [args[0].text()?, args[1].text()?])),
-    plain(&["starts_with"], &[Text, Text], Bool, |args, _| Some(Value::Bool(args[0].text()?.starts_with(args[1].text()?)))),
+    plain(&["starts_with"], &[Text, Text], Bool, |args, _| {
+        Some(Value::Bool(args[0].text()?.starts_with(args[1].text()?)))
+    }),
     plain(&["ends_with"], &[Text, Text], Bool, |args, _| Some(Value::Bool(args[0].text()?.ends_with(args[1].text()?)))),
     plain(&["contains"], &[Text, Text], Bool, |args, _| Some(Value::Bool(args[0].text()?.contains(args[1].text()?)))),
     plain(&["strpos", "instr", "position"], &[Text, Text], Number, |args, _| {
         let text = args[0].text()?;
         count(text.find(args[1].text()?).map_or(0, |at| text[..at].chars().count() + 1))
     }),
-    plain(&["ascii"], &[Text], Number, |args, _| count(args[0].text()?.chars().next().map_or(0, |first| first as usize))),
+    plain(&["ascii"], &[Text], Number, |args, _| {
+        count(args[0].text()?.chars().next().map_or(0, |first| first as usize))
+    }),
     plain(&["chr"], &[Number], Text, |args, out| {
         out.push(char::from_u32(args[0].int()?.try_into().ok()?)?);
         Some(Value::Text(out))
     }),
-    plain(&["to_hex"], &[Number], Text, |args, out| write!(out, "{:x}", args[0].int()?).ok().map(|()| Value::Text(out))),
+    plain(&["to_hex"], &[Number], Text, |args, out| {
+        write!(out, "{:x}", args[0].int()?).ok().map(|()| Value::Text(out))
+    }),
 ];
 
 fn count<'a>(count: usize) -> Option<Value<'a>> {

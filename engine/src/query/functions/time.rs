@@ -17,7 +17,9 @@ const A_MONDAY: i64 = 4 * DAY;
 
 pub(super) const TABLE: &[Function] = &[
     prepared(&["to_timestamp"], &[Any, Text], Time, to_timestamp).optional(1),
-    plain(&["to_timestamp_seconds", "from_unixtime"], &[Number], Time, |args, _| scaled(args[0], SECOND).map(Value::Time)),
+    plain(&["to_timestamp_seconds", "from_unixtime"], &[Number], Time, |args, _| {
+        scaled(args[0], SECOND).map(Value::Time)
+    }),
     plain(&["to_timestamp_millis"], &[Number], Time, |args, _| scaled(args[0], MILLISECOND).map(Value::Time)),
     plain(&["to_timestamp_micros"], &[Number], Time, |args, _| scaled(args[0], 1000).map(Value::Time)),
     plain(&["to_timestamp_nanos"], &[Number], Time, |args, _| scaled(args[0], 1).map(Value::Time)),
@@ -25,20 +27,30 @@ pub(super) const TABLE: &[Function] = &[
     prepared(&["to_char", "date_format"], &[Time, Text], Text, to_char),
     prepared(&["date_trunc", "datetrunc"], &[Text, Time], Time, date_trunc),
     prepared(&["date_part", "datepart"], &[Text, Time], Number, date_part),
-    prepared(&["date_bin"], &[Interval, Time, Time], Time, |setup| match setup.constants[0].and_then(Value::nanoseconds) {
-        Some(width @ 1..) => routine(move |args, _| {
-            binned(args[1].nanoseconds()?, width, args.get(2).map_or(Some(0), |origin| origin.nanoseconds())?)
-        }),
-        _ => Err(BadArgument(0, "this must be a length of time, as in INTERVAL '1 minute'".into())),
+    prepared(&["date_bin"], &[Interval, Time, Time], Time, |setup| {
+        match setup.constants[0].and_then(Value::nanoseconds) {
+            Some(width @ 1..) => routine(move |args, _| {
+                binned(args[1].nanoseconds()?, width, args.get(2).map_or(Some(0), |origin| origin.nanoseconds())?)
+            }),
+            _ => Err(BadArgument(0, "this must be a length of time, as in INTERVAL '1 minute'".into())),
+        }
     })
     .optional(1),
-    plain(&["as interval"], &[Any], Interval, |args, _| args[0].nanoseconds().or_else(|| interval(args[0].text()?)).map(Value::Interval)),
+    plain(&["as interval"], &[Any], Interval, |args, _| {
+        args[0].nanoseconds().or_else(|| interval(args[0].text()?)).map(Value::Interval)
+    }),
     plain(&["time + interval"], &[Time, Interval], Time, |args, _| on_both(args, i64::checked_add).map(Value::Time)),
     plain(&["time - interval"], &[Time, Interval], Time, |args, _| on_both(args, i64::checked_sub).map(Value::Time)),
     plain(&["time - time"], &[Time, Time], Interval, |args, _| on_both(args, i64::checked_sub).map(Value::Interval)),
-    plain(&["interval + interval"], &[Interval, Interval], Interval, |args, _| on_both(args, i64::checked_add).map(Value::Interval)),
-    plain(&["interval - interval"], &[Interval, Interval], Interval, |args, _| on_both(args, i64::checked_sub).map(Value::Interval)),
-    plain(&["interval * number"], &[Interval, Number], Interval, |args, _| scaled(args[1], args[0].nanoseconds()?).map(Value::Interval)),
+    plain(&["interval + interval"], &[Interval, Interval], Interval, |args, _| {
+        on_both(args, i64::checked_add).map(Value::Interval)
+    }),
+    plain(&["interval - interval"], &[Interval, Interval], Interval, |args, _| {
+        on_both(args, i64::checked_sub).map(Value::Interval)
+    }),
+    plain(&["interval * number"], &[Interval, Number], Interval, |args, _| {
+        scaled(args[1], args[0].nanoseconds()?).map(Value::Interval)
+    }),
     plain(&["seconds in"], &[Interval], Number, |args, _| Value::from_float(args[0].nanoseconds()? as f64 / 1e9)),
 ];
 
@@ -148,7 +160,8 @@ fn date_part(setup: &Setup<'_>) -> Prepared {
         "millisecond" => |time| within_minute(time) / MILLISECOND,
         "microsecond" => |time| within_minute(time) / 1000,
         _ => {
-            let parts = "year, quarter, month, week, day, doy, dow, hour, minute, second, millisecond, microsecond and epoch";
+            let parts =
+                "year, quarter, month, week, day, doy, dow, hour, minute, second, millisecond, microsecond and epoch";
             return Err(BadArgument(0, format!("the parts are {parts}")));
         }
     };
