@@ -115,7 +115,7 @@ impl Tail {
             // The rest of the batch was never looked at, so a later run has to read it.
             _ if self.stages.exhausted_limit().is_some() => {}
             Some(end) if self.query.surroundings.has_checkpoints => {
-                drop(self.held.insert((end, ticket.sequence), ticket))
+                self.held.insert((end, ticket.sequence), ticket);
             }
             None if !self.leaving.is_empty() => self.answered.push(ticket),
             _ => self.mailbox.post(Event::Acknowledged { output: self.output.index, tickets: vec![ticket] }),
