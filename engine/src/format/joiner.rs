@@ -119,11 +119,13 @@ impl Joiner {
         let pending = &mut self.parts[part.stream as usize];
         let (mut record, start) = (Record { text: part.content, stream: Some(part.stream), ..line }, line.place.start);
         record.text.end -= u32::from(!part.partial && chunk.text.at(part.content).ends_with(b"\r"));
-        if !part.partial && !pending.is_open() {
+        // The rest of a torn part is gone, so what follows it may be another record.
+        let is_last = !part.partial || line.truncated;
+        if is_last && !pending.is_open() {
             return self.push_line(framing, chunk, record, &[start], now);
         }
         pending.add(chunk.text.at(record.text), record, &[start], framing.max_record, now + PART_TIMEOUT);
-        if !part.partial {
+        if is_last {
             self.finish_parts(framing, chunk, part.stream, now);
         }
     }

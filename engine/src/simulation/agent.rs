@@ -178,9 +178,9 @@ impl Agent {
         let Some(job) = self.jobs.pop_front() else { return };
         let is_flush = matches!(&job, Job::Scan(job) if matches!(job.work.task, Task::Flush(_)));
         let Content::Rows(rows) = self.scanner.run(job).1.content else { return };
-        let records: Vec<_> =
-            str::from_utf8(&rows.bytes).unwrap().lines().map(|line| self.world.lock().number_of(line)).collect();
-        trace(format_args!("read {records:?}"));
+        let text = str::from_utf8(&rows.bytes).unwrap();
+        trace(format_args!("read {text:?}"));
+        let records: Vec<_> = text.lines().map(|line| self.world.lock().number_of(line)).collect();
         // A directory that changes in mid-scan can hide a generation until a newer one was read.
         for &number in records.iter().flatten().filter(|_| self.world.lock().race_odds.is_none()) {
             assert!(self.last_scanned.replace(number) < Some(number), "record {number} is out of order");

@@ -5,6 +5,7 @@ use super::fs::LogFile;
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::sync::Arc;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// Longer than any banner that a program starts each of its logs with.
 const FINGERPRINT_BYTES: u64 = 64 << 10;
@@ -13,20 +14,22 @@ const TAIL_MARK_BYTES: u64 = 1024;
 
 /// Checksums of a file's first and last bytes at one size. They hold while the file only grows,
 /// so they show a truncation even after the file has grown back.
+///
+/// They are no CRCs: a small gzip file holds the CRC of its own bytes, which cancels out of a CRC of the whole.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Marks {
     pub(crate) size: u64,
-    head: u32,
-    tail: u32,
+    head: u64,
+    tail: u64,
 }
 
 impl Marks {
     /// `None` if the file has fewer than `size` bytes.
     fn take(file: &dyn LogFile, size: u64) -> io::Result<Option<Self>> {
-        let checksum = |offset: u64, len: u64| -> io::Result<Option<u32>> {
+        let checksum = |offset: u64, len: u64| -> io::Result<Option<u64>> {
             let mut bytes = [0; TAIL_MARK_BYTES as usize];
             let bytes = &mut bytes[..len as usize];
-            Ok((file.fill_at(bytes, offset)? == bytes.len()).then(|| crc32fast::hash(bytes)))
+            Ok((file.fill_at(bytes, offset)? == bytes.len()).then(|| xxh3_64(bytes)))
         };
         let head = checksum(0, size.min(HEAD_MARK_BYTES))?;
         let tail = checksum(size.saturating_sub(TAIL_MARK_BYTES), size.min(TAIL_MARK_BYTES))?;

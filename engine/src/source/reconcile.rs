@@ -221,10 +221,7 @@ impl Tracker {
         match self.fs.open(&sighting.path).and_then(|file| Ok((file.meta()?, file))) {
             Ok((meta, file)) if meta.id == sighting.meta.id => return Some((file, meta)),
             Err(error) if !is_absent(&error) => self.report_trouble(sighting.path.clone(), error),
-            _ => {
-                self.unsteady.insert(newcomer.source);
-                self.request_scan(now.tick);
-            }
+            _ => self.look_again(newcomer.source, now),
         }
         None
     }
@@ -250,6 +247,21 @@ impl Tracker {
         }
         self.troubled.remove(&newcomer.sighting.path);
         (newcomer.sighting.age.is_none() || newcomer.content.marks.size > 0).then_some(file)
+    }
+
+    /// With inode reuse, the name and the id may by now be another file's.
+    fn reopen_examined(&mut self, newcomer: &Newcomer<'_>, now: Now) -> Option<Arc<dyn LogFile>> {
+        let (file, _) = self.open_sighted(newcomer, now)?;
+        if newcomer.content.marks.hold_for(&*file).is_ok_and(|holds| !holds) {
+            self.look_again(newcomer.source, now);
+            return None;
+        }
+        Some(file)
+    }
+
+    fn look_again(&mut self, family: SourceId, now: Now) {
+        self.unsteady.insert(family);
+        self.request_scan(now.tick);
     }
 
     fn admit_all(&mut self, mut newcomers: Vec<Newcomer<'_>>, sightings: &[Sighting], now: Now) {
@@ -301,7 +313,7 @@ impl Tracker {
     ) -> Option<Arc<dyn LogFile>> {
         let file = match newcomer.sighting.age {
             None => self.examine(newcomer, now)?,
-            Some(_) => self.open_sighted(newcomer, now)?.0,
+            Some(_) => self.reopen_examined(newcomer, now)?,
         };
         if let Some(id) = self.find_original(newcomer, &file, family) {
             self.adopt(id, newcomer, file, now);
@@ -421,6 +433,7 @@ impl Tracker {
         let generation = self.generation_mut(id);
         (generation.file, generation.modified) = (newcomer.sighting.meta.id, newcomer.modified);
         (generation.content, generation.unseen, generation.retry_at) = (newcomer.content.clone(), false, None);
+        generation.changed = generation.changed.max(now.tick_at(newcomer.modified));
         generation.content_changed();
         if !generation.ignored {
             self.keep_open(id, file);
