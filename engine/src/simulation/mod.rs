@@ -150,10 +150,11 @@ fn nothing_readable_is_lost_and_only_crashes_and_unanswered_requests_cause_repea
     assert!(records > 0);
 }
 
-/// Runs that take a reused inode, a torn container part or a late write to a copy, which few seeds reach.
+/// Few seeds reach a reused inode, a torn container part, or an older file found while a newer one is hidden.
 #[test]
 fn rare_interleavings_hold_too() {
-    for seed in [45401, 124748, 243706, 297891, 397222, 613429, 650360, 712282, 766060, 807495, 978248] {
+    for seed in [45401, 107266, 124748, 243706, 297891, 397222, 517931, 613429, 650360, 712282, 766060, 807495, 978248]
+    {
         println!("seed {seed}");
         assert!(Simulation::run(seed).receiver.received > 0);
     }

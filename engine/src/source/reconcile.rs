@@ -416,8 +416,13 @@ impl Tracker {
         let order = &self.sources[&newcomer.source].generations;
         let is_newer = |other: &GenerationId| {
             let known = &self.generations[other];
-            let is_younger = known.live || (known.age.is_some() && known.age <= sighting.age);
-            sighting.age.is_some() && known.is_reachable() && is_younger
+            let is_younger = match known.presence {
+                // It has no name to judge by, and may well come back.
+                Presence::Missing { .. } => known.modified > newcomer.modified,
+                Presence::Gone { .. } => false,
+                _ => known.live || (known.age.is_some() && known.age <= sighting.age),
+            };
+            sighting.age.is_some() && is_younger
         };
         let place = order.iter().position(is_newer).unwrap_or(order.len());
         self.source_mut(newcomer.source).generations.insert(place, id);
