@@ -12,8 +12,8 @@ use crate::format::walk::Walk;
 use crate::notice::Notifier;
 use crate::query::{Head, Pace, Partial, Scan};
 use crate::sink::columns::RECORDS_FOR_COLUMNS;
+use crate::sink::feed::Feed;
 use crate::sink::render::Renderer;
-use crate::sink::spool::Spool;
 use crate::source::origin::Origin;
 use std::sync::Arc;
 
@@ -137,18 +137,18 @@ impl<'a> Rendering<'a> {
             tools: Tools { selection, head, renderers, .. }, chunk: Chunk { text, records, .. }, parser, ..
         } = self;
         let mut bytes = if selection.indices.is_empty() && partial.is_none() { lease } else { lease.with_buffer() };
-        let mut spool = Spool::new(&mut *renderers[output.index], &mut bytes, output, walk.wall);
+        let mut feed = Feed::new(&mut *renderers[output.index], &mut bytes, output, walk.wall);
         if let Some((head, partial)) = head.as_mut().zip(partial) {
-            head.render(partial, origin, &mut spool);
+            head.render(partial, origin, &mut feed);
         }
         let text_len = text.len();
         for index in selection.indices.iter().map(|&index| index as usize) {
             text.truncate(text_len);
             if let Some(parsed) = walk.parse(parser, text, records, index) {
-                spool.write(origin, parser, text, &records[index], parsed);
+                feed.write(origin, parser, text, &records[index], parsed);
             }
         }
-        let (count, ends) = spool.finish();
+        let (count, ends) = feed.finish();
         bytes.settle();
         output.learn_expansion(bytes_read, bytes.len().max(records_memory));
         output.counters.passed.add(count as u64);

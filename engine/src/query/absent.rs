@@ -8,7 +8,7 @@ use crate::pipeline::mailbox::Mailbox;
 use crate::pipeline::plan::OutputPlan;
 use crate::sink::collate::{Holder, Payload};
 use crate::sink::columns::Columns;
-use crate::sink::spool::Spool;
+use crate::sink::feed::Feed;
 use crate::source::origin::Origin;
 use crate::{Error, Pipeline};
 use std::convert::Infallible;
@@ -54,7 +54,7 @@ impl Head {
 
     pub(crate) fn decide_columns(&mut self, _: &mut Partial, _: &Columns) {}
 
-    pub(crate) fn render(&mut self, _: Partial, _: &Arc<Origin>, _: &mut Spool<'_>) {}
+    pub(crate) fn render(&mut self, _: Partial, _: &Arc<Origin>, _: &mut Feed<'_>) {}
 }
 
 impl Tail {

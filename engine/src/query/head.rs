@@ -16,7 +16,7 @@ use crate::format::chunk::{Chunk, Record};
 use crate::notice::Notifier;
 use crate::pipeline::plan::OutputPlan;
 use crate::sink::columns::Columns;
-use crate::sink::spool::Spool;
+use crate::sink::feed::Feed;
 use crate::source::origin::Origin;
 use arrow_buffer::Buffer as ArrowBuffer;
 use lograil_kernel::buffer::Buffer;
@@ -172,8 +172,8 @@ impl Head {
         self.results.decide_columns(&mut partial.frame, &mut self.stages.evaluator, columns);
     }
 
-    pub(crate) fn render(&mut self, mut partial: Partial, origin: &Arc<Origin>, spool: &mut Spool<'_>) {
-        self.results.render(&mut partial.frame, &mut self.stages.evaluator, origin, spool);
+    pub(crate) fn render(&mut self, mut partial: Partial, origin: &Arc<Origin>, feed: &mut Feed<'_>) {
+        self.results.render(&mut partial.frame, &mut self.stages.evaluator, origin, feed);
     }
 }
 

@@ -7,7 +7,7 @@ use super::value::Value;
 use crate::format::chunk::Record;
 use crate::format::parser::{Depth, Parsed, Parser};
 use crate::sink::columns::{Columns, RECORDS_FOR_COLUMNS};
-use crate::sink::spool::Spool;
+use crate::sink::feed::Feed;
 use crate::source::origin::Origin;
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::json;
@@ -52,12 +52,12 @@ impl Results {
         frame: &mut Frame,
         evaluator: &mut Evaluator,
         origin: &Arc<Origin>,
-        spool: &mut Spool<'_>,
+        feed: &mut Feed<'_>,
     ) {
         self.evaluate(frame, evaluator);
         for (row, envelope) in frame.envelopes.iter().enumerate() {
-            let (parser, text, record, parsed) = self.record(frame, row, spool.depth);
-            spool.write(envelope.origin.as_ref().unwrap_or(origin), parser, text, &record, parsed);
+            let (parser, text, record, parsed) = self.record(frame, row, feed.depth);
+            feed.write(envelope.origin.as_ref().unwrap_or(origin), parser, text, &record, parsed);
         }
     }
 

@@ -14,8 +14,8 @@ use crate::pipeline::job::{Content, Mark, Ticket};
 use crate::pipeline::mailbox::{Event, Mailbox};
 use crate::pipeline::plan::OutputPlan;
 use crate::sink::collate::{FULL_PAYLOAD, Holder, Payload, Purpose};
+use crate::sink::feed::Feed;
 use crate::sink::render::Renderer;
-use crate::sink::spool::Spool;
 use crate::source::origin::Origin;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -161,9 +161,9 @@ impl Tail {
 
     /// Spells rows until the payload is full. Tells whether there are no more.
     fn fill(&mut self, payload: &mut Payload, mut fork: Option<&mut Stages>) -> Result<bool, Error> {
-        let mut spool = Spool::new(&mut *self.renderer, &mut payload.body, &self.output, self.wall);
+        let mut feed = Feed::new(&mut *self.renderer, &mut payload.body, &self.output, self.wall);
         let stages = fork.take().unwrap_or(&mut self.stages);
-        while spool.out.len() < FULL_PAYLOAD
+        while feed.out.len() < FULL_PAYLOAD
             && let Some((frames, step)) = self.leaving.front_mut()
         {
             let Some(frame) = frames.next() else {
@@ -174,9 +174,9 @@ impl Tail {
             if let Some(columns) = self.output.spelling.undecided_columns() {
                 self.results.decide_columns(&mut frame, &mut stages.evaluator, columns);
             }
-            self.results.render(&mut frame, &mut stages.evaluator, &self.nowhere, &mut spool);
+            self.results.render(&mut frame, &mut stages.evaluator, &self.nowhere, &mut feed);
         }
-        payload.records = spool.finish().0;
+        payload.records = feed.finish().0;
         Ok(self.leaving.is_empty())
     }
 

@@ -9,7 +9,7 @@ use lograil_kernel::buffer::Buffer;
 use lograil_kernel::tape::Row;
 use std::sync::Arc;
 
-pub(crate) struct Spool<'a> {
+pub(crate) struct Feed<'a> {
     renderer: &'a mut dyn Renderer,
     pub(crate) out: &'a mut Buffer,
     /// How much of a record the renderer needs.
@@ -22,7 +22,7 @@ pub(crate) struct Spool<'a> {
     ends: Vec<(i64, usize)>,
 }
 
-impl<'a> Spool<'a> {
+impl<'a> Feed<'a> {
     pub(crate) fn new(renderer: &'a mut dyn Renderer, out: &'a mut Buffer, output: &OutputPlan, wall: i64) -> Self {
         Self { renderer, out, depth: output.depth, sorts: output.sorts, wall, origin: None, count: 0, ends: Vec::new() }
     }
