@@ -1,249 +1,256 @@
-//! Every flag, once. Parsing, `--help`, the man page and the completions all come from this table.
+//! Every flag and config key, once. Parsing, `--help`, the man page and the completions all come from this table.
 
-use crate::help;
-use crate::options::Options;
-use crate::values;
-use lograil_engine::{Compression, Format, Layout, Multiline, Output, Start};
-use std::path::PathBuf;
+use crate::flag::Count::{Many, Pairs};
+use crate::flag::Scope::{Command, Listener, Output, Pipeline, Run, Source, To};
+use crate::flag::Takes::{Directory, File, Nothing, OneOf, Text};
+use crate::flag::{Flag, Outcome, flag};
+use crate::{admin, describe, help, values};
+use lograil_engine::{Compression, Format, Framing, Layout, Multiline, Start};
 
-type Outcome = Result<(), String>;
-
-#[derive(Clone, Copy)]
-pub(crate) enum Takes {
-    Nothing(fn(&mut Options)),
-    /// Nothing, and turns on a setting of an output.
-    Switch(fn(&mut Output, bool)),
-    Text(&'static str, fn(&mut Options, &str) -> Outcome),
-    Directory(fn(&mut Options, PathBuf)),
-    /// The function gets the place of the word among the choices.
-    OneOf(&'static str, &'static [&'static str], fn(&mut Options, usize)),
+/// Those that a command line can have.
+pub(crate) fn flags() -> impl Iterator<Item = &'static Flag> + Clone {
+    FLAGS.iter().filter(|flag| !flag.long.is_empty())
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Flag {
-    pub(crate) long: &'static str,
-    pub(crate) short: Option<char>,
-    /// Set on the first flag of each section of the help.
-    pub(crate) section: Option<&'static str>,
-    /// The engine's name for it, so that its errors can name the flag.
-    pub(crate) setting: &'static str,
-    pub(crate) help: &'static str,
-    pub(crate) takes: Takes,
-}
-
-const fn flag(long: &'static str, takes: Takes, help: &'static str) -> Flag {
-    Flag { long, short: None, section: None, setting: "", help, takes }
-}
-
-impl Flag {
-    const fn short(self, short: char) -> Self {
-        Self { short: Some(short), ..self }
-    }
-
-    const fn opens(self, section: &'static str) -> Self {
-        Self { section: Some(section), ..self }
-    }
-
-    const fn sets(self, setting: &'static str) -> Self {
-        Self { setting, ..self }
-    }
-
-    pub(crate) fn value_name(&self) -> Option<&'static str> {
-        match self.takes {
-            Takes::Nothing(_) | Takes::Switch(_) => None,
-            Takes::Directory(_) => Some("DIR"),
-            Takes::Text(name, _) | Takes::OneOf(name, ..) => Some(name),
-        }
-    }
+pub(crate) fn keyed(key: &str) -> &'static Flag {
+    FLAGS.iter().find(|flag| flag.key() == key).expect("the program names only keys that it has")
 }
 
 fn set<T>(place: &mut T, value: Result<impl Into<T>, String>) -> Outcome {
     value.map(|value| *place = value.into())
 }
 
-fn add<T: From<String>>(list: &mut Vec<T>, text: &str) -> Outcome {
-    list.push(text.to_owned().into());
-    Ok(())
+fn add<T>(list: &mut Vec<T>, value: Result<impl Into<T>, String>) -> Outcome {
+    value.map(|value| list.push(value.into()))
 }
-
-use Takes::{Directory, Nothing, OneOf, Switch, Text};
 
 #[rustfmt::skip]
 pub(crate) const FLAGS: &[Flag] = &[
-    flag("match", Text("RE", |o, text| add(&mut o.pipeline.matches, text)),
+    flag("match", Text("RE"), Pipeline(|p, v| add(&mut p.pipeline.matches, Ok(v.text))),
         "Keep records that match this regex. Given more than once, any may match.")
-        .short('m').sets("matches").opens("Filtering"),
-    flag("exclude", Text("RE", |o, text| add(&mut o.pipeline.excludes, text)),
+        .short('m').times(Many).sets("matches").opens("Filtering"),
+    flag("exclude", Text("RE"), Pipeline(|p, v| add(&mut p.pipeline.excludes, Ok(v.text))),
         "Drop records that match this regex. Repeatable.")
-        .short('x').sets("excludes"),
-    flag("ignore-case", Nothing(|o| o.pipeline.ignore_case = true),
+        .short('x').times(Many).sets("excludes"),
+    flag("ignore-case", Nothing, Pipeline(|p, v| set(&mut p.pipeline.ignore_case, Ok(v.is_on))),
         "Ignore case in -m, -x and -e.")
         .short('i'),
-    flag("after-context", Text("N", |o, text| set(&mut o.after, values::number::<usize>(text))),
+    flag("after-context", Text("N"), Pipeline(|p, v| set(&mut p.after, values::number::<usize>(v.text))),
         "Also keep N records after each match.")
         .short('A'),
-    flag("before-context", Text("N", |o, text| set(&mut o.before, values::number::<usize>(text))),
+    flag("before-context", Text("N"), Pipeline(|p, v| set(&mut p.before, values::number::<usize>(v.text))),
         "Also keep N records before each match.")
         .short('B'),
-    flag("context", Text("N", |o, text| set(&mut o.context, values::number::<usize>(text))),
+    flag("context", Text("N"), Pipeline(|p, v| set(&mut p.context, values::number::<usize>(v.text))),
         "Also keep N records before and after each match.")
         .short('C'),
 
-    flag("since", Text("TIME", |o, text| set(&mut o.since, Ok(text.to_owned()))),
+    flag("since", Text("TIME"), Pipeline(|p, v| p.time(v.text).map(|time| p.pipeline.since = Some(time))),
         "Keep records from this time on. TIME is an age (10m, 1h30m, 2d), a date (2026-01-31), a time today (14:30), \
          or a date and time (2026-01-31T14:30:00Z).")
         .opens("Time"),
-    flag("until", Text("TIME", |o, text| set(&mut o.until, Ok(text.to_owned()))),
+    flag("until", Text("TIME"), Pipeline(|p, v| p.time(v.text).map(|time| p.pipeline.until = Some(time))),
         "Keep records from before this time. Following ends once it has passed.")
         .sets("until"),
-    flag("tz", Text("ZONE", |o, text| set(&mut o.pipeline.time_zone, Ok(text.to_owned()))),
+    flag("tz", Text("ZONE"), Pipeline(|p, v| set(&mut p.pipeline.time_zone, Ok(v.text.to_owned()))),
         "The zone of times that name none, and of the times shown: UTC, Europe/Paris, +02:00. Default: local.")
         .sets("time_zone"),
-    flag("time-format", Text("FORMAT", |o, text| set(&mut o.pipeline.time_format, Ok(text.to_owned()))),
+    flag("time-format", Text("FORMAT"), Pipeline(|p, v| set(&mut p.pipeline.time_format, Ok(v.text.to_owned()))),
         "How the log spells its times, if lograil can't tell. Takes strptime's codes, as in '%d.%m.%Y %H:%M:%S'.")
         .sets("time_format"),
-    flag("no-bisect", Nothing(|o| o.pipeline.bisect = false),
+    flag("no-bisect", Nothing, Pipeline(|p, v| set(&mut p.pipeline.bisect, Ok(v.is_on))),
         "Read all of a large file for --since or --until, even if it looks to be in time order."),
-    flag("sort", Nothing(|o| o.pipeline.sort = true),
+    flag("sort", Nothing, Pipeline(|p, v| set(&mut p.pipeline.sort, Ok(v.is_on))),
         "Merge the sources by time. When following, records wait 250 ms for earlier ones.")
         .sets("sort"),
 
-    flag("where", Text("EXPR", |o, text| add(&mut o.pipeline.conditions, text)),
+    flag("where", Text("EXPR"), Pipeline(|p, v| add(&mut p.pipeline.conditions, Ok(v.text))),
         "Keep records for which this SQL condition holds. Given more than once, all must.")
-        .sets("conditions").opens("SQL"),
-    flag("sql", Text("QUERY", |o, text| match o.pipeline.sql.replace(text.to_owned()) {
+        .times(Many).sets("conditions").opens("SQL"),
+    flag("sql", Text("QUERY"), Pipeline(|p, v| match p.pipeline.sql.replace(v.text.to_owned()) {
         None => Ok(()),
         Some(_) => Err("give one query; WITH can chain several".to_owned()),
     }), "Run this SELECT on the table logs, which holds the records that pass the other filters.")
         .sets("sql"),
-    flag("table", Text("NAME=FILE", |o, text| values::table(text).map(|table| o.pipeline.tables.push(table))),
+    flag("table", Text("NAME=FILE"), Pipeline(|p, v| add(&mut p.pipeline.tables, values::table(v.text))),
         "A CSV or JSON-lines file for the query to join. It is read again when it changes. Repeatable.")
-        .sets("tables"),
-    flag("geo", Text("FILE", |o, text| add(&mut o.pipeline.geo, text)),
+        .keyed("tables").times(Pairs).sets("tables"),
+    flag("geo", File, Pipeline(|p, v| add(&mut p.pipeline.geo, Ok(v.path))),
         "An MMDB file for geo_lookup. Repeatable, as for cities and ASNs.")
-        .sets("geo"),
-    flag("lateness", Text("DURATION", |o, text| set(&mut o.pipeline.lateness, values::duration(text))),
+        .times(Many).sets("geo"),
+    flag("lateness", Text("DURATION"), Pipeline(|p, v| set(&mut p.pipeline.lateness, values::duration(v.text))),
         "When following, how long after its end a time window still takes records. Default: 5s."),
 
-    flag("no-follow", Nothing(|o| o.pipeline.follow = false),
+    flag("", File, Source, "").keyed("source").sets("inputs"),
+    flag("no-follow", Nothing, Pipeline(|p, v| set(&mut p.pipeline.follow, Ok(v.is_on))),
         "Read from the start to the end, and exit.")
         .opens("Reading"),
-    flag("lines", Text("N", |o, text| set(&mut o.pipeline.start, values::number(text).map(Start::LastLines))),
+    flag("lines", Text("N"), Pipeline(|p, v| set(&mut p.pipeline.start, values::number(v.text).map(Start::LastLines))),
         "Start at each file's last N lines, counted before filtering. Default: 10 when following to stdout.")
         .short('n'),
-    flag("from-start", Nothing(|o| o.pipeline.start = Some(Start::Beginning)),
-        "Start at the beginning of each file. This is the default when shipping."),
-    flag("poll", Nothing(|o| o.pipeline.poll = true),
+    flag("from-start", Nothing, Pipeline(|p, v| {
+        let start = if v.is_on { Some(Start::Beginning) } else { p.pipeline.start.or(Some(Start::LastLines(0))) };
+        set(&mut p.pipeline.start, Ok(start))
+    }), "Start at the beginning of each file. This is the default when shipping."),
+    flag("poll", Nothing, Pipeline(|p, v| set(&mut p.pipeline.poll, Ok(v.is_on))),
         "Look for changes every 200 ms instead of waiting for file events. Use it on network file systems."),
-    flag("format", OneOf("FORMAT", &["auto", "json", "logfmt", "cri", "docker", "syslog", "raw"], |o, choice| {
+    flag("format", OneOf("FORMAT", &["auto", "json", "logfmt", "cri", "docker", "syslog", "raw"]), Pipeline(|p, v| {
         use Format::*;
-        o.pipeline.format = [Auto, Json, Logfmt, Cri, Docker, Syslog, Raw][choice];
+        set(&mut p.pipeline.format, Ok([Auto, Json, Logfmt, Cri, Docker, Syslog, Raw][v.choice]))
     }), "How to find a record's fields. The default, auto, decides line by line."),
-    flag("multiline", Text("auto|RE", |o, text| {
-        set(&mut o.pipeline.multiline, Ok(if text == "auto" { Multiline::Auto } else { Multiline::FirstLine(text.to_owned()) }))
+    flag("multiline", Text("auto|RE"), Pipeline(|p, v| {
+        set(&mut p.pipeline.multiline, Ok(if v.text == "auto" { Multiline::Auto } else { Multiline::FirstLine(v.text.to_owned()) }))
     }), "Join continuation lines into one record: Java, Python, Go and Rust stack traces with auto, or every line \
          up to the next that matches RE.")
         .sets("multiline"),
-    flag("extract", Text("RE", |o, text| add(&mut o.pipeline.extracts, text)),
+    flag("extract", Text("RE"), Pipeline(|p, v| add(&mut p.pipeline.extracts, Ok(v.text))),
         "Make fields of named groups, (?P<name>...), and grok patterns, %{INT:name} or %{INT:name:int}. Given more \
          than once, the first that matches wins.")
-        .short('e').sets("extracts"),
+        .short('e').times(Many).sets("extracts"),
 
-    flag("output", OneOf("LAYOUT", &["stream", "table", "pretty", "raw", "json", "csv", "arrow", "parquet"], |o, choice| {
+    flag("framing", OneOf("HOW", &["auto", "newline", "counted"]),
+        Listener(|l, v| set(&mut l.framing, Ok([None, Some(Framing::Newline), Some(Framing::Counted)][v.choice]))),
+        "How tcp:// finds where records end. The default, auto, recognises counted syslog.")
+        .sets("framing").opens("For the listener before them, or for all if they come first"),
+    flag("tls-cert", File, Listener(|l, v| set(&mut l.tls_cert, Ok(v.path.to_owned()))),
+        "Speak TLS, with this PEM certificate chain.")
+        .sets("tls_cert"),
+    flag("tls-key", File, Listener(|l, v| set(&mut l.tls_key, Ok(v.path.to_owned()))),
+        "Its PEM key, unless that is in the same file.")
+        .sets("tls_key"),
+    flag("tls-client-ca", File, Listener(|l, v| set(&mut l.tls_client_ca, Ok(v.path.to_owned()))),
+        "Take only clients whose certificates were signed by one of these.")
+        .sets("tls_client_ca"),
+    flag("token", Text("SECRET"), Listener(|l, v| set(&mut l.token, values::secret(v.text))),
+        "The bearer token that otlp:// requires. A value of @FILE or @env:NAME is read from there.")
+        .indirect().sets("token"),
+    flag("socket-buffer", Text("SIZE"), Listener(|l, v| set(&mut l.socket_buffer, values::size::<usize>(v.text))),
+        "The kernel's receive buffer for udp://. Default: 4MiB, or as much as the system allows.")
+        .sets("socket_buffer"),
+    flag("idle-timeout", Text("DURATION"), Listener(|l, v| set(&mut l.idle_timeout, values::duration(v.text))),
+        "Close a connection that is silent for this long. Default: 5m.")
+        .sets("idle_timeout"),
+    flag("max-connections", Text("N"), Listener(|l, v| set(&mut l.max_connections, values::number::<usize>(v.text))),
+        "Further connections wait to be accepted. Default: 1024.")
+        .sets("max_connections"),
+    flag("max-request", Text("SIZE"), Listener(|l, v| set(&mut l.max_request, values::size::<usize>(v.text))),
+        "The largest request that otlp:// takes, after decompression. Default: 32MiB.")
+        .sets("max_request"),
+
+    flag("output", OneOf("LAYOUT", &["stream", "table", "pretty", "raw", "json", "csv", "arrow", "parquet"]), Output(|o, v| {
         use Layout::*;
-        o.outputs.layout = Some([Stream, Table, Pretty, Raw, Json, Csv, Arrow, Parquet][choice]);
+        set(&mut o.layout, Ok([Stream, Table, Pretty, Raw, Json, Csv, Arrow, Parquet][v.choice]))
     }), "How stdout and files get records. Stdout's default is stream, which is 'label | text'; with -e or a select \
          list, table. A file's is json.")
-        .short('o').sets("layout").opens("Showing"),
-    flag("color", OneOf("WHEN", &["auto", "always", "never"], |o, choice| o.outputs.color = [None, Some(true), Some(false)][choice]),
-        "The default, auto, uses colour on a terminal unless NO_COLOR is set."),
-    flag("meta", OneOf("on|off", &["on", "off"], |o, choice| o.outputs.meta = Some(choice == 0)),
+        .short('o').keyed("layout").sets("layout").opens("Showing"),
+    flag("color", OneOf("WHEN", &["auto", "always", "never"]), Output(|o, v| {
+        let color = [describe::shows_color(&o.target), true, false][v.choice];
+        set(&mut o.color, Ok(color))
+    }), "The default, auto, uses colour on a terminal unless NO_COLOR is set.")
+        .sets("color"),
+    flag("meta", OneOf("on|off", &["on", "off"]), Output(|o, v| set(&mut o.meta, Ok(v.is_on))),
         "Add _log to JSON records: time, source, stream and Kubernetes names. Default: on, except on stdout.")
         .sets("meta"),
 
-    flag("to", Text("KIND[=TARGET]", |o, text| o.outputs.add(text)),
+    flag("to", Text("KIND[=TARGET]"), To,
         "Where records go: otlp=URL, otlp-grpc=URL, loki=URL, elasticsearch=URL/INDEX, JSON lines to http=URL, \
          tcp=[tls://]HOST:PORT or file=PATH, stdout (the default), or null. Repeatable; each output keeps its own \
          position.")
         .sets("target").opens("Shipping"),
-    flag("state-dir", Directory(|o, path| o.pipeline.state_dir = Some(path)),
-        "Keep checkpoints and rejected records here, so that a restart resumes where delivery stopped."),
-    flag("drain-timeout", Text("DURATION", |o, text| set(&mut o.settings.drain_timeout, values::duration(text))),
+    flag("", Text("NAME"), Output(|o, v| set(&mut o.name, values::name(v.text))), "").keyed("name").sets("name"),
+    flag("", Nothing, Output(|o, v| set(&mut o.checkpoint, Ok(v.is_on))), "").keyed("checkpoint").sets("checkpoint"),
+    flag("state-dir", Directory, Pipeline(|p, v| set(&mut p.pipeline.state_dir, Ok(v.path.to_owned()))),
+        "Keep checkpoints, spools and rejected records here, so that a restart resumes where delivery stopped.")
+        .sets("state_dir"),
+    flag("drain-timeout", Text("DURATION"), Run(|r, v| set(&mut r.settings.drain_timeout, values::duration(v.text))),
         "How long SIGINT or SIGTERM waits for the outputs. Default: 5s."),
-    flag("retry-for", Text("DURATION", |o, text| set(&mut o.settings.retry_for, values::duration(text))),
+    flag("retry-for", Text("DURATION"), Run(|r, v| set(&mut r.settings.retry_for, values::duration(v.text))),
         "How long a run that ends by itself retries a request. Following retries without end. Default: 30s."),
 
-    flag("compress", OneOf("HOW", &["gzip", "zstd", "none"], |o, choice| {
-        let compression = [Compression::Gzip, Compression::Zstd, Compression::None][choice];
-        _ = o.outputs.set(Ok(compression), |output, compression| output.compression = Some(compression));
-    }), "Default: snappy for loki, gzip for other URLs, otherwise none.")
+    flag("compress", OneOf("HOW", &["gzip", "zstd", "none"]),
+        Output(|o, v| set(&mut o.compression, Ok([Compression::Gzip, Compression::Zstd, Compression::None][v.choice]))),
+        "Default: snappy for loki, gzip for other URLs, otherwise none.")
         .sets("compression").opens("For the --to before them, or for all if they come first"),
-    flag("header", Text("K=V", |o, text| o.outputs.set(values::pair(text), |output, header| output.headers.push(header))),
+    flag("header", Text("K=V"), Output(|o, v| add(&mut o.headers, values::pair(v.text))),
         "Send this header. Here and below, a value of @FILE or @env:NAME is read from there. Repeatable.")
-        .sets("headers"),
-    flag("auth", Text("KIND=SECRET", |o, text| o.outputs.set(values::authorization(text), |output, header| output.headers.push(header))),
+        .keyed("headers").times(Pairs).indirect().sets("headers"),
+    flag("auth", Text("KIND=SECRET"), Output(|o, v| add(&mut o.headers, values::authorization(v.text))),
         "Log in with basic=USER:PASSWORD, api-key=KEY or bearer=TOKEN.")
-        .sets("headers"),
-    flag("timeout", Text("DURATION", |o, text| o.outputs.set(values::duration(text), |output, timeout| output.timeout = Some(timeout))),
+        .times(Pairs).indirect().sets("headers"),
+    flag("timeout", Text("DURATION"), Output(|o, v| set(&mut o.timeout, values::duration(v.text))),
         "How long a connect, a write or a reply may take. Default: 30s.")
         .sets("timeout"),
-    flag("ca-file", Text("FILE", |o, text| o.outputs.set(Ok(text.into()), |output, path| output.ca_file = Some(path))),
+    flag("ca-file", File, Output(|o, v| set(&mut o.ca_file, Ok(v.path.to_owned()))),
         "Trust these PEM certificates instead of the system's.")
         .sets("ca_file"),
-    flag("client-cert", Text("FILE", |o, text| o.outputs.set(Ok(text.into()), |output, path| output.client_cert = Some(path))),
+    flag("client-cert", File, Output(|o, v| set(&mut o.client_cert, Ok(v.path.to_owned()))),
         "Present this PEM certificate chain.")
         .sets("client_cert"),
-    flag("client-key", Text("FILE", |o, text| o.outputs.set(Ok(text.into()), |output, path| output.client_key = Some(path))),
+    flag("client-key", File, Output(|o, v| set(&mut o.client_key, Ok(v.path.to_owned()))),
         "Its PEM key, unless that is in the same file.")
         .sets("client_key"),
-    flag("resource", Text("K=V", |o, text| o.outputs.set(values::pair(text), |output, pair| output.resource.push(pair))),
+    flag("resource", Text("K=V"), Output(|o, v| add(&mut o.resource, values::pair(v.text))),
         "Add an attribute to OTLP's resource. Repeatable.")
-        .sets("resource"),
-    flag("label", Text("K[=V]", |o, text| o.outputs.set(values::field_or_pair(text), |output, label| output.labels.push(label))),
+        .times(Pairs).indirect().sets("resource"),
+    flag("label", Text("K[=V]"), Output(|o, v| add(&mut o.labels, values::field_or_pair(v.text))),
         "Give Loki a label from a field, or a constant one. Repeatable. Default: service_name, host, filename and \
          the Kubernetes names.")
-        .sets("labels"),
-    flag("loki-metadata", Text("K[=V]", |o, text| o.outputs.set(values::field_or_pair(text), |output, item| output.metadata.push(item))),
+        .keyed("labels").times(Pairs).indirect().sets("labels"),
+    flag("loki-metadata", Text("K[=V]"), Output(|o, v| add(&mut o.metadata, values::field_or_pair(v.text))),
         "Give Loki structured metadata, in the same way.")
-        .sets("metadata"),
-    flag("max-label-values", Text("N", |o, text| o.outputs.set(values::number(text), |output, most| output.max_label_values = Some(most))),
+        .times(Pairs).indirect().sets("metadata"),
+    flag("max-label-values", Text("N"), Output(|o, v| set(&mut o.max_label_values, values::number::<usize>(v.text))),
         "How many values a field may give a label. Further ones go as metadata. Default: 100.")
         .sets("max_label_values"),
-    flag("max-line", Text("SIZE", |o, text| o.outputs.set(values::size(text), |output, most| output.max_line = Some(most))),
+    flag("max-line", Text("SIZE"), Output(|o, v| set(&mut o.max_line, values::size::<usize>(v.text))),
         "Cut and mark longer lines for Loki. Default: 256KiB.")
         .sets("max_line"),
-    flag("tenant", Text("NAME", |o, text| o.outputs.set(values::tenant(text), |output, header| output.headers.push(header))),
+    flag("tenant", Text("NAME"), Output(|o, v| add(&mut o.headers, values::tenant(v.text))),
         "Send this tenant to Loki, as X-Scope-OrgID.")
-        .sets("labels"),
-    flag("dedot", Switch(|output, on| output.dedot = on),
+        .indirect().sets("labels"),
+    flag("dedot", Nothing, Output(|o, v| set(&mut o.dedot, Ok(v.is_on))),
         "Replace the dots in keys with underscores for Elasticsearch, which takes them for nesting.")
         .sets("dedot"),
 
-    flag("threads", Text("N", |o, text| set(&mut o.settings.threads, values::number::<usize>(text))),
+    flag("threads", Text("N"), Run(|r, v| set(&mut r.settings.threads, values::number::<usize>(v.text))),
         "Scanner threads. Default: LOGRAIL_THREADS, or one for each core.")
         .sets("threads").opens("Resources"),
-    flag("pin", Text("auto|off|LIST", |o, text| set(&mut o.settings.pinning, values::pinning(text))),
+    flag("pin", Text("auto|off|LIST"), Run(|r, v| set(&mut r.settings.pinning, values::pinning(v.text))),
         "The cores to pin threads to, as in 0,2-3. The default, auto, uses all that the process may.")
         .sets("pinning"),
-    flag("memory", Text("SIZE", |o, text| set(&mut o.settings.memory, values::size::<usize>(text))),
+    flag("memory", Text("SIZE"), Run(|r, v| set(&mut r.settings.memory, values::size::<usize>(v.text))),
         "The budget for buffers in flight. Reading waits when it is used up. Default: 16MiB, and 2MiB a thread.")
         .sets("memory"),
-    flag("max-record", Text("SIZE", |o, text| set(&mut o.settings.max_record, values::size::<usize>(text))),
+    flag("max-record", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_record, values::size::<usize>(v.text))),
         "Cut and mark longer records. Default: 4MiB.")
         .sets("max_record"),
-    flag("query-memory", Text("SIZE", |o, text| set(&mut o.settings.query_memory, values::size::<usize>(text))),
+    flag("query-memory", Text("SIZE"), Run(|r, v| set(&mut r.settings.query_memory, values::size::<usize>(v.text))),
         "Stop if a query must keep more than this, in groups, rows to sort or a table. Default: 512MiB."),
-    flag("max-deleted", Text("SIZE", |o, text| set(&mut o.settings.max_deleted, values::size::<u64>(text))),
+    flag("max-deleted", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_deleted, values::size::<u64>(v.text))),
         "How much of deleted files to hold open for an output that lags. Default: 1GiB."),
-    flag("max-rejected", Text("SIZE", |o, text| set(&mut o.settings.max_rejected, values::size::<u64>(text))),
+    flag("max-rejected", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_rejected, values::size::<u64>(v.text))),
         "How much of rejected records to keep in the state directory. Default: 64MiB."),
+    flag("max-spool", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_spool, values::size::<u64>(v.text))),
+        "How much each listener may keep in the state directory before senders must wait. Default: 1GiB.")
+        .sets("max_spool"),
 
-    flag("stats", Nothing(|o| o.stats = true),
+    flag("config", File, Command(|w, v| w.config = Some(v.path.to_owned())),
+        "Run the pipelines of this YAML file. SIGHUP reloads it.")
+        .opens("As a service"),
+    flag("check", Nothing, Command(|w, _| w.check = true),
+        "Check the config or the flags, compile the regexes and SQL, read the tables, and exit."),
+    flag("print-config", Nothing, Command(|w, _| w.print_config = true),
+        "Print the YAML that is equal to these flags, and exit."),
+    flag("admin", Text("ADDRESS"), Run(|r, v| set(&mut r.admin, admin::address(v.text))),
+        "Serve /live, /ready, /metrics, /status and a live page at HOST:PORT. A port alone is on loopback.")
+        .sets("admin"),
+
+    flag("stats", Nothing, Run(|r, v| set(&mut r.stats, Ok(v.is_on))),
         "At exit, account for every record on stderr.")
         .opens("Other"),
-    flag("generate", OneOf("WHAT", &["man", "bash", "zsh", "fish"], |o, choice| {
-        o.print = Some([help::man_page, help::bash, help::zsh, help::fish][choice]);
-    }), "Print the man page, or the completions for a shell."),
-    flag("help", Nothing(|o| o.print = Some(help::help)), "Print this help.").short('h'),
-    flag("version", Nothing(|o| o.print = Some(help::version)), "Print the version.").short('V'),
+    flag("generate", OneOf("WHAT", &["man", "bash", "zsh", "fish"]),
+        Command(|w, v| w.print = Some([help::man_page, help::bash, help::zsh, help::fish][v.choice])),
+        "Print the man page, or the completions for a shell."),
+    flag("help", Nothing, Command(|w, _| w.print = Some(help::help)), "Print this help.").short('h'),
+    flag("version", Nothing, Command(|w, _| w.print = Some(help::version)), "Print the version.").short('V'),
 ];

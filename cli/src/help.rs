@@ -1,10 +1,12 @@
 //! The help, the man page and the shell completions.
 
-use crate::flags::{FLAGS, Flag, Takes};
+use crate::flag::{Flag, Takes};
+use crate::flags::flags;
 
 const SUMMARY: &str = "follow logs, filter them, and show or ship them";
 const USAGE: &str = "lograil [OPTIONS] [SOURCE]...";
 const SOURCES: &str = "A SOURCE is a file, a directory, a quoted glob, or - for standard input, which is also the default. \
+    tcp://ADDRESS and udp://ADDRESS listen for lines or syslog, and otlp://ADDRESS for OTLP/HTTP. \
     Files are followed through rotation, and directories and globs pick up new files. JSON, logfmt, syslog, Kubernetes \
     and Docker logs, gzip and zstd are recognised without help.";
 
@@ -21,6 +23,7 @@ const EXAMPLES: &[(&str, &str)] = &[
         "lograil --no-follow app.log --sql 'SELECT service, count(*) FROM logs GROUP BY 1'",
     ),
     ("Ship, and resume after a restart", "lograil app.log --to otlp=http://127.0.0.1:4318 --state-dir state"),
+    ("Receive syslog into a file of JSON lines", "lograil tcp://0.0.0.0:514 udp://0.0.0.0:514 --to file=syslog.json"),
 ];
 
 const ENVIRONMENT: &[(&str, &str)] = &[
@@ -28,13 +31,14 @@ const ENVIRONMENT: &[(&str, &str)] = &[
     ("LOGRAIL_SIMD", "Forces a classifier: scalar, portable, avx2 or avx512."),
     ("OTEL_EXPORTER_OTLP_*", "Defaults for OTLP outputs, and the URL of a bare --to otlp."),
     ("OTEL_RESOURCE_ATTRIBUTES", "Attributes for OTLP's resource, as is OTEL_SERVICE_NAME."),
+    ("STATE_DIRECTORY", "Where a config's pipelines keep their state. Default: XDG_STATE_HOME/lograil."),
     ("NO_COLOR", "Turns off --color auto."),
 ];
 
 const STATUSES: &[(&str, &str)] = &[
     ("0", "A clean end, SIGINT, SIGTERM, or a closed stdout pipe."),
     ("2", "A named source could not be read."),
-    ("64", "A bad flag, regex or query."),
+    ("64", "A bad flag, regex, query or config."),
     ("74", "An output or the state could not be written, or records were rejected or left undelivered."),
 ];
 
@@ -53,7 +57,7 @@ impl Flag {
 
     fn description(&self) -> String {
         match self.takes {
-            Takes::OneOf(_, choices, _) => format!("One of {}. {}", choices.join(", "), self.help),
+            Takes::OneOf(_, choices) => format!("One of {}. {}", choices.join(", "), self.help),
             _ => self.help.to_owned(),
         }
     }
@@ -84,7 +88,7 @@ pub(crate) fn version() -> String {
 pub(crate) fn help() -> String {
     let mut text = format!("lograil: {SUMMARY}\n\nUsage: {USAGE}\n\n{}\nExamples:\n", paragraph("", 0, SOURCES));
     text.extend(EXAMPLES.iter().map(|(purpose, command)| format!("  # {purpose}\n  {command}\n")));
-    for flag in FLAGS {
+    for flag in flags() {
         text.extend(flag.section.map(|section| format!("\n{section}:\n")));
         let head = format!("{}{}", if flag.short.is_some() { "  " } else { "      " }, flag.synopsis());
         text += &paragraph(&head, HELP_COLUMN, &flag.description());
@@ -101,7 +105,7 @@ pub(crate) fn man_page() -> String {
     let entry = |term: &str, meaning: &str| format!(".TP\n\\fB{}\\fR\n{}\n", roff(term), roff(meaning));
     let mut page = format!(".TH LOGRAIL 1 \"\" \"{}\"\n.SH NAME\nlograil \\- {SUMMARY}\n", version().trim());
     page += &format!(".SH SYNOPSIS\n{}\n.SH DESCRIPTION\n{}\n.SH OPTIONS\n", roff(USAGE), roff(SOURCES));
-    for flag in FLAGS {
+    for flag in flags() {
         page.extend(flag.section.map(|section| format!(".SS {section}\n")));
         page += &entry(&flag.synopsis(), &flag.description());
     }
@@ -113,18 +117,18 @@ pub(crate) fn man_page() -> String {
 }
 
 pub(crate) fn bash() -> String {
-    let cases = FLAGS.iter().filter_map(|flag| {
+    let cases = flags().filter_map(|flag| {
         let reply = match flag.takes {
-            Takes::Nothing(_) | Takes::Switch(_) => return None,
-            Takes::Text(..) => "COMPREPLY=()".to_owned(),
-            Takes::Directory(_) => r#"mapfile -t COMPREPLY < <(compgen -d -- "$2")"#.to_owned(),
-            Takes::OneOf(_, choices, _) => {
+            Takes::Nothing => return None,
+            Takes::Text(_) | Takes::File => "COMPREPLY=()".to_owned(),
+            Takes::Directory => r#"mapfile -t COMPREPLY < <(compgen -d -- "$2")"#.to_owned(),
+            Takes::OneOf(_, choices) => {
                 format!(r#"mapfile -t COMPREPLY < <(compgen -W '{}' -- "$2")"#, choices.join(" "))
             }
         };
         Some(format!("        {}) {reply} ;;\n", flag.names().collect::<Vec<_>>().join("|")))
     });
-    let (cases, names) = (cases.collect::<String>(), FLAGS.iter().flat_map(Flag::names).collect::<Vec<_>>().join(" "));
+    let (cases, names) = (cases.collect::<String>(), flags().flat_map(Flag::names).collect::<Vec<_>>().join(" "));
     format!(
         r#"_lograil() {{
     case "$3" in
@@ -138,12 +142,13 @@ complete -o default -F _lograil lograil
 }
 
 pub(crate) fn zsh() -> String {
-    let specifications = FLAGS.iter().flat_map(|flag| {
+    let specifications = flags().flat_map(|flag| {
         let value = match flag.takes {
-            Takes::Nothing(_) | Takes::Switch(_) => String::new(),
-            Takes::Text(..) => ":value: ".to_owned(),
-            Takes::Directory(_) => ":directory:_files -/".to_owned(),
-            Takes::OneOf(_, choices, _) => format!(":choice:({})", choices.join(" ")),
+            Takes::Nothing => String::new(),
+            Takes::Text(_) => ":value: ".to_owned(),
+            Takes::File => ":file:_files".to_owned(),
+            Takes::Directory => ":directory:_files -/".to_owned(),
+            Takes::OneOf(_, choices) => format!(":choice:({})", choices.join(" ")),
         };
         flag.names().map(move |name| format!("    '*{name}[{}]{value}' \\\n", flag.brief()))
     });
@@ -154,12 +159,13 @@ pub(crate) fn fish() -> String {
     let line = |flag: &Flag| {
         let short = flag.short.map_or(String::new(), |short| format!(" -s {short}"));
         let value = match flag.takes {
-            Takes::Nothing(_) | Takes::Switch(_) => String::new(),
-            Takes::Text(..) => " -x".to_owned(),
-            Takes::Directory(_) => " -x -a '(__fish_complete_directories)'".to_owned(),
-            Takes::OneOf(_, choices, _) => format!(" -x -a '{}'", choices.join(" ")),
+            Takes::Nothing => String::new(),
+            Takes::Text(_) => " -x".to_owned(),
+            Takes::File => " -r".to_owned(),
+            Takes::Directory => " -x -a '(__fish_complete_directories)'".to_owned(),
+            Takes::OneOf(_, choices) => format!(" -x -a '{}'", choices.join(" ")),
         };
         format!("complete -c lograil{short} -l {}{value} -d '{}'\n", flag.long, flag.brief())
     };
-    FLAGS.iter().map(line).collect()
+    flags().map(line).collect()
 }

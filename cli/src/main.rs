@@ -1,83 +1,94 @@
-//! The `lograil` command: flags, signals, messages and exit statuses around the engine.
+//! The `lograil` command: flags, configs, signals, messages and exit statuses around the engine.
 
+mod admin;
+mod command_line;
+mod config;
+mod describe;
+mod document;
+mod flag;
 mod flags;
 mod help;
 mod messages;
-mod options;
 mod otel;
-mod outputs;
 mod progress;
+mod service;
+mod systemd;
+mod throttle;
 mod values;
 
-use lograil_engine::{Engine, Error, Handle, Report, Target};
-use options::{Command, Run};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
+use command_line::CommandLine;
+use describe::Run;
+use document::Document;
+use lograil_engine::{Engine, Error, Report};
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::time::Instant;
 
 const SOURCE_FAILED: u8 = 2;
 const USAGE: u8 = 64;
 const INTERNAL: u8 = 70;
 const OUTPUT_FAILED: u8 = 74;
 
-fn main() -> ExitCode {
-    let status = match options::parse(std::env::args_os().skip(1)) {
-        Ok(Command::Run(run)) => run_pipeline(&run).unwrap_or_else(|error| {
-            messages::error(&error);
-            match error {
-                Error::Invalid { .. } => USAGE,
-                Error::Panicked(_) => INTERNAL,
-                _ => OUTPUT_FAILED,
+/// An exit status, and why.
+struct Failure(u8, String);
+
+impl Failure {
+    fn of(error: Error, document: &Document) -> Self {
+        match error {
+            Error::Invalid { setting, reason, pipeline, item, .. } => {
+                Self(USAGE, document.explain(document.blame(setting, &reason, pipeline, item)))
             }
-        }),
-        Ok(Command::Print(text)) => match io::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => OUTPUT_FAILED,
-            _ => 0,
-        },
-        Err(message) => {
-            messages::say(&message);
-            USAGE
+            Error::Listen { .. } => Self(SOURCE_FAILED, error.to_string()),
+            Error::Panicked(_) => Self(INTERNAL, error.to_string()),
+            Error::QueryMemory { .. } => Self(OUTPUT_FAILED, format!("{error}; --query-memory raises that")),
+            _ => Self(OUTPUT_FAILED, error.to_string()),
         }
-    };
-    ExitCode::from(status)
-}
-
-fn run_pipeline(run: &Run) -> Result<u8, Error> {
-    let system = |action| move |source| Error::System { action, source };
-    // More open files mean fewer that can vanish unread. The engine works within whatever limit it finds.
-    let descriptors = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors });
-
-    // With no file to reopen, a hang-up must end the run, as it does any program in a terminal.
-    let writes_a_file = run.pipeline.outputs.iter().any(|output| matches!(output.target, Target::File(_)));
-    let signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(writes_a_file.then_some(SIGHUP)))
-        .map_err(system("handle signals"))?;
-    let started = Instant::now();
-    let engine = Engine::start(&run.pipeline, &run.settings)?;
-    let handle = engine.handle();
-    let thread = std::thread::Builder::new().name("signals".to_owned());
-    thread.spawn(move || obey(signals, &handle)).map_err(system("start a thread"))?;
-    let progress = progress::Progress::start(engine.handle(), run.pipeline.follow);
-    let report = engine.wait(|notice| progress.set_aside(|| messages::notice(&notice)));
-    drop(progress);
-    let report = report?;
-    if run.stats {
-        messages::stats(&report, started.elapsed());
     }
-    Ok(status(&report))
 }
 
-fn obey(mut signals: Signals, handle: &Handle) {
-    let mut is_stopping = false;
-    for signal in &mut signals {
-        match signal {
-            SIGHUP => handle.reopen_files(),
-            _ if std::mem::replace(&mut is_stopping, true) => signal_hook::low_level::exit(128 + signal),
-            _ => handle.stop(),
+fn main() -> ExitCode {
+    ExitCode::from(obey().unwrap_or_else(|Failure(status, message)| {
+        messages::say(&message);
+        status
+    }))
+}
+
+fn obey() -> Result<u8, Failure> {
+    let command = CommandLine::parse(std::env::args_os().skip(1)).map_err(|fault| Failure(USAGE, fault.message))?;
+    if let Some(text) = command.wishes.print {
+        return print(&text());
+    }
+    let document = document(&command)?;
+    let failure = |error| Failure::of(error, &document);
+    // The secrets and tables of a config that is printed may well be on another machine.
+    if command.wishes.check || !command.wishes.print_config {
+        let run = describe(&document)?;
+        if !command.wishes.check {
+            return service::run(command, run).map(|report| status(&report)).map_err(failure);
         }
+        Engine::check(&run.pipelines, &run.settings).map_err(failure)?;
+    }
+    if command.wishes.print_config {
+        return print(&config::print::yaml(&document).map_err(|fault| Failure(USAGE, document.explain(fault)))?);
+    }
+    messages::say(if document.config.is_some() { "the config is valid" } else { "the flags are valid" });
+    Ok(0)
+}
+
+fn document(command: &CommandLine) -> Result<Document, Failure> {
+    let mut document = Document { config: command.wishes.config.clone(), ..Document::default() };
+    let read = command.wishes.config.iter().try_for_each(|path| config::read(path, &mut document));
+    read.and_then(|()| command.complete(&mut document)).map_err(|fault| Failure(USAGE, document.explain(fault)))?;
+    Ok(document)
+}
+
+fn describe(document: &Document) -> Result<Run, Failure> {
+    describe::run(document).map_err(|fault| Failure(USAGE, document.explain(fault)))
+}
+
+fn print(text: &str) -> Result<u8, Failure> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure(OUTPUT_FAILED, error.to_string())),
+        _ => Ok(0),
     }
 }
 

@@ -1,8 +1,7 @@
 //! Everything that goes to stderr.
 
-use crate::flags::FLAGS;
 use crate::values;
-use lograil_engine::{Error, Notice, Report};
+use lograil_engine::{Notice, Report};
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -20,12 +19,18 @@ fn harmless(text: &str) -> String {
         .collect()
 }
 
-pub(crate) fn notice(notice: &Notice) {
+pub(crate) fn notice(notice: &Notice) -> String {
     let hint = match notice {
         Notice::NoCheckpoints => "; add --state-dir DIR to resume instead",
         Notice::NoTimes { .. } => " (--time-format can describe their times)",
         Notice::RejectedOverflow { .. } => " (--max-rejected raises the cap)",
         Notice::ManyLabelValues { .. } => " (use --loki-metadata for it, or raise --max-label-values)",
+        Notice::Listening { listener, address, .. } if !listener.ends_with(&format!("/{address}")) => {
+            &format!(" at {address}")
+        }
+        Notice::Dropped { .. } => " (--socket-buffer makes room for longer bursts)",
+        Notice::SmallSocketBuffer { .. } => " (the sysctl net.core.rmem_max raises that)",
+        Notice::Crowded { .. } => " (--max-connections raises the limit)",
         Notice::Late { .. } => " (--lateness waits longer, and --no-follow takes them all)",
         Notice::UnknownName { name, keys, .. } => &match values::nearest(name, keys.iter().map(String::as_str)) {
             Some(near) => format!("; did you mean {near}?"),
@@ -33,23 +38,13 @@ pub(crate) fn notice(notice: &Notice) {
         },
         _ => "",
     };
-    say(&harmless(&format!("{notice}{hint}")));
-}
-
-pub(crate) fn error(error: &Error) {
-    let (setting, reason) = match error {
-        Error::Invalid { setting, reason } => (setting, reason),
-        Error::QueryMemory { .. } => return say(&format!("{error}; --query-memory raises that")),
-        _ => return say(&error.to_string()),
-    };
-    match FLAGS.iter().find(|flag| flag.setting == *setting) {
-        Some(flag) => say(&format!("--{}: {reason}", flag.long)),
-        None if *setting == "simd" => say(&format!("LOGRAIL_SIMD: {reason}")),
-        None => say(reason),
-    }
+    harmless(&format!("{notice}{hint}"))
 }
 
 pub(crate) fn stats(report: &Report, elapsed: Duration) {
+    let has_several = report.outputs.iter().any(|output| output.pipeline != report.outputs[0].pipeline);
+    let spell =
+        |counts: &[(&str, u64)]| counts.iter().map(|(name, count)| format!(" {name}={count}")).collect::<String>();
     for output in &report.outputs {
         let counts = [
             ("read", output.read),
@@ -60,6 +55,7 @@ pub(crate) fn stats(report: &Report, elapsed: Duration) {
             ("delivered", output.delivered),
             ("rejected", output.rejected),
             ("undelivered", output.undelivered),
+            ("lost", output.lost),
             ("truncated", output.truncated),
             ("invalid_utf8", output.repaired),
             ("malformed", output.malformed),
@@ -67,7 +63,11 @@ pub(crate) fn stats(report: &Report, elapsed: Duration) {
             ("bytes_read", output.bytes_read),
             ("bytes_lost", output.bytes_lost),
         ];
-        let counts = counts.map(|(name, count)| format!("{name}={count}")).join(" ");
-        say(&format!("{}: {counts} seconds={:.3}", output.name, elapsed.as_secs_f64()));
+        let pipeline = if has_several { format!("{}/", output.pipeline) } else { String::new() };
+        say(&format!("{pipeline}{}:{} seconds={:.3}", output.name, spell(&counts), elapsed.as_secs_f64()));
+    }
+    for listener in &report.listeners {
+        let counts = [("received", listener.records), ("dropped", listener.dropped), ("refused", listener.refused)];
+        say(&format!("{}:{} bytes_spooled={}", listener.name, spell(&counts), listener.bytes_spooled));
     }
 }

@@ -14,6 +14,11 @@ fn exporter(suffix: &str) -> Option<(String, String)> {
     })
 }
 
+/// Whether this value of `--to` leaves the URL to the environment.
+pub(crate) fn gives_target(to: &str) -> bool {
+    matches!(to, "otlp" | "otlp-grpc")
+}
+
 /// For an OTLP output with no URL.
 pub(crate) fn target(must_be_grpc: bool) -> Result<Target, String> {
     let is_grpc = must_be_grpc

@@ -38,9 +38,10 @@ impl Progress {
         Self { bar, ticker }
     }
 
-    /// Takes the bar off the screen while something else is written.
-    pub(crate) fn set_aside(&self, write: impl FnOnce()) {
-        self.bar.suspend(write);
+    /// Says messages with the bar taken off the screen.
+    pub(crate) fn speaker(&self) -> impl Fn(&str) + Send + Sync + use<> {
+        let bar = self.bar.clone();
+        move |message| bar.suspend(|| crate::messages::say(message))
     }
 }
 

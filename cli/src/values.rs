@@ -1,11 +1,12 @@
 //! Flag values as people write them.
 
+use crate::otel;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
-use lograil_engine::{Pinning, Target};
-use std::path::PathBuf;
+use lograil_engine::{Input, Listener, Pinning, Protocol, Target};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
@@ -65,10 +66,36 @@ pub(crate) fn pinning(text: &str) -> Result<Pinning, String> {
     }
 }
 
+pub(crate) fn source(path: &Path) -> Result<Input, String> {
+    let listener =
+        |protocol, address: &str| Ok(Input::Listen(Box::new(Listener::new(protocol, address.trim_end_matches('/')))));
+    match path.to_str().map(|text| text.split_once("://").ok_or(text)) {
+        Some(Err("-")) => Ok(Input::Stdin),
+        Some(Ok(("tcp", address))) => listener(Protocol::Tcp, address),
+        Some(Ok(("udp", address))) => listener(Protocol::Udp, address),
+        Some(Ok(("otlp", address))) => listener(Protocol::Otlp, address),
+        Some(Ok((scheme, _))) if scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) && !path.exists() => {
+            Err(format!("there is no source {scheme}://; write a path, tcp://, udp:// or otlp://"))
+        }
+        _ => Ok(Input::Path(path.to_owned())),
+    }
+}
+
+/// Of a pipeline or an output. It must do as a directory's name.
+pub(crate) fn name(text: &str) -> Result<String, String> {
+    let is_plain = text.chars().all(|character| character.is_alphanumeric() || "-_.".contains(character));
+    if is_plain && (1..=100).contains(&text.len()) && !text.starts_with('.') {
+        Ok(text.to_owned())
+    } else {
+        Err(format!("{text:?} is not a name of up to 100 letters, digits, dashes, underscores and inner dots"))
+    }
+}
+
 /// The errors quote only the kind, because a URL may hold a password.
 pub(crate) fn target(text: &str) -> Result<Target, String> {
     const KINDS: &str = "write otlp=URL, otlp-grpc=URL, loki=URL, elasticsearch=URL/INDEX, http=URL, tcp=ADDRESS, file=PATH, stdout or null";
     match text.split_once('=').unwrap_or((text, "")) {
+        _ if otel::gives_target(text) => otel::target(text == "otlp-grpc"),
         ("stdout", "") => Ok(Target::Stdout),
         ("null", "") => Ok(Target::Null),
         (kind @ ("stdout" | "null"), _) => Err(format!("{kind} takes no target")),
@@ -81,7 +108,9 @@ pub(crate) fn target(text: &str) -> Result<Target, String> {
         ("tcp", address) => Ok(Target::Tcp(address.to_owned())),
         ("file", path) => Ok(Target::File(path.into())),
         (kind, _) if kind.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') => {
-            Err(format!("there is no output kind {kind:?}; {KINDS}"))
+            let kinds = KINDS.split([' ', ',']).filter_map(|word| word.split('=').next());
+            let advice = nearest(kind, kinds).map_or(KINDS.to_owned(), |near| format!("did you mean {near}?"));
+            Err(format!("there is no output kind {kind:?}; {advice}"))
         }
         _ => Err(format!("the output's kind is missing; {KINDS}")),
     }
@@ -99,10 +128,11 @@ pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
 }
 
-/// The text itself, or what `@FILE` or `@env:NAME` holds. The errors never quote that.
+/// The text itself, or what `@FILE` or `@env:NAME` holds. `@@` stands for a leading `@`. The errors never quote that.
 pub(crate) fn secret(text: &str) -> Result<String, String> {
     let Some(place) = text.strip_prefix('@') else { return Ok(text.to_owned()) };
     let contents = match place.strip_prefix("env:") {
+        None if place.starts_with('@') => return Ok(place.to_owned()),
         Some(name) => variable(name).ok_or_else(|| format!("the variable {name} is not set"))?,
         None => std::fs::read_to_string(place).map_err(|error| format!("cannot read {place}: {error}"))?,
     };

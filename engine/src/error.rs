@@ -6,9 +6,16 @@ use std::path::PathBuf;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The description asks for something that can't be done. `setting` is the field that is at fault.
+    /// The description asks for something that can't be done. `setting` is the field that is at fault. Where that
+    /// is known, `pipeline` is the index of its pipeline, and `item` that of its input or output.
     #[error("{reason}")]
-    Invalid { setting: &'static str, reason: String },
+    #[non_exhaustive]
+    Invalid { setting: &'static str, reason: String, pipeline: Option<usize>, item: Option<usize> },
+    #[error("cannot listen on {listener}: {source}")]
+    #[non_exhaustive]
+    Listen { listener: String, source: io::Error },
+    #[error("the run is ending")]
+    Ending,
     #[error("the state directory {} is in use by another process", .0.display())]
     StateLocked(PathBuf),
     #[error("{} has format version {version}, which only a newer lograil can read", path.display())]
@@ -28,7 +35,21 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn invalid(setting: &'static str, reason: impl ToString) -> Self {
-        Self::Invalid { setting, reason: reason.to_string() }
+        Self::Invalid { setting, reason: reason.to_string(), pipeline: None, item: None }
+    }
+
+    pub(crate) fn in_pipeline(mut self, index: usize) -> Self {
+        if let Self::Invalid { pipeline, .. } = &mut self {
+            *pipeline = Some(index);
+        }
+        self
+    }
+
+    pub(crate) fn in_item(mut self, index: usize) -> Self {
+        if let Self::Invalid { item, .. } = &mut self {
+            *item = Some(index);
+        }
+        self
     }
 
     #[cfg(not(feature = "sql"))]

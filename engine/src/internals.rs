@@ -6,7 +6,7 @@ pub use crate::query::columns::ColumnBuilder;
 use crate::format::chunk::{Record, split_lines};
 use crate::format::parser::Parsed;
 use crate::notice::Notifier;
-use crate::pipeline::plan::Plan;
+use crate::pipeline::plan::{Company, Plan};
 use crate::sink::collate::Payload;
 use crate::sink::render::View;
 use crate::source::origin::Origin;
@@ -18,7 +18,8 @@ use std::sync::Arc;
 
 /// Parses `lines`, and gives a function that encodes them for `output` and tells the size of the result.
 pub fn encoder(output: Output, lines: &[u8]) -> Result<impl FnMut() -> Result<usize, Error> + use<>, Error> {
-    let plan = Plan::new(&Pipeline { outputs: vec![output], ..Pipeline::default() }, &Settings::default(), 0)?;
+    let pipeline = Pipeline { outputs: vec![output], ..Pipeline::default() };
+    let plan = Plan::new(&pipeline, &Settings::default(), Company::default(), 0)?;
     let (output, mut parser, mut text) = (plan.outputs[0].clone(), plan.parser.parser(), Buffer::from(lines));
     let parse = |line: Span| {
         let mut record = Record::of_line(lines, line);

@@ -8,7 +8,7 @@
 //! pipeline.matches.push("ERROR".into());
 //! pipeline.outputs.push(Output::new(Target::Otlp("http://127.0.0.1:4318".into())));
 //!
-//! let engine = Engine::start(&pipeline, &Settings::default())?;
+//! let engine = Engine::start(&[pipeline], &Settings::default())?;
 //! let report = engine.wait(|notice| eprintln!("{notice}"))?;
 //! println!("{} records delivered", report.outputs[0].delivered);
 //! # Ok::<(), lograil_engine::Error>(())
@@ -18,11 +18,13 @@
 #![cfg_attr(not(feature = "sql"), allow(dead_code))]
 
 mod clock;
+mod counters;
 mod description;
 mod error;
 mod filter;
 mod format;
 mod notice;
+mod pem;
 mod pipeline;
 mod query;
 mod report;
@@ -33,12 +35,13 @@ mod source;
 mod state;
 
 pub use description::{
-    Compression, Format, Input, Layout, Multiline, Output, Pinning, Pipeline, Settings, Start, Target, Terminal,
+    Compression, Format, Framing, Input, Layout, Listener, Multiline, Output, Pinning, Pipeline, Protocol, Settings,
+    Start, Target, Terminal,
 };
 pub use error::Error;
 pub use notice::Notice;
 pub use pipeline::{Engine, Handle};
-pub use report::{OutputReport, Report};
+pub use report::{FileReport, ListenerReport, OutputReport, Report, StageReport};
 
 #[doc(hidden)]
 pub mod internals;

@@ -2,6 +2,7 @@
 
 use crossbeam_channel::{Receiver, Sender};
 use std::io;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 /// A notice's text may quote file names and server replies, so escape it before showing it in a terminal.
@@ -41,6 +42,35 @@ pub enum Notice {
     #[error("cannot write {}: {error}", path.display())]
     #[non_exhaustive]
     StateUnwritable { path: PathBuf, error: io::Error },
+    #[error("listening on {listener}")]
+    #[non_exhaustive]
+    Listening { listener: String, address: SocketAddr },
+    #[error("cannot listen on {listener}, and will keep trying: {error}")]
+    #[non_exhaustive]
+    CannotListen { listener: String, error: io::Error },
+    #[error("{listener} turned {peer} away: {reason}")]
+    #[non_exhaustive]
+    Refused { listener: String, peer: SocketAddr, reason: String },
+    #[error("{listener} lost {datagrams} datagrams that the kernel had no room for")]
+    #[non_exhaustive]
+    Dropped { listener: String, datagrams: u64 },
+    #[error("{listener} has a socket buffer of {granted} bytes, the most that the system allows")]
+    #[non_exhaustive]
+    SmallSocketBuffer { listener: String, granted: usize },
+    #[error("{listener} has all the connections that it may; further ones wait")]
+    #[non_exhaustive]
+    Crowded { listener: String },
+    #[error("the spool of {listener} is full; senders wait until the outputs catch up")]
+    #[non_exhaustive]
+    SpoolFull { listener: String },
+    #[error("cannot write the spool {}: {error}; records are kept in memory meanwhile", path.display())]
+    #[non_exhaustive]
+    SpoolUnwritable { path: PathBuf, error: io::Error },
+    #[error(
+        "the spool of {listener} is damaged: lost at least {records} records, {bytes} bytes, that had not reached {output}"
+    )]
+    #[non_exhaustive]
+    SpoolDamaged { listener: String, output: String, records: u64, bytes: u64 },
     #[error("{output} is failing, and will be retried: {reason}")]
     #[non_exhaustive]
     OutputFailing { output: String, reason: String },

@@ -1,16 +1,22 @@
-//! A run's counters.
+//! How a run stands, or how it went.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::path::PathBuf;
+use std::time::Duration;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Report {
-    /// In the order of the pipeline's outputs.
+    /// In the order of the pipelines and their outputs. At the end, those that a reload removed follow.
     pub outputs: Vec<OutputReport>,
+    pub files: Vec<FileReport>,
+    pub listeners: Vec<ListenerReport>,
+    pub stages: Vec<StageReport>,
     /// A source that was asked for could not be read.
     pub source_failed: bool,
     /// The last checkpoint could not be written.
     pub state_failed: bool,
+    /// The run was asked to stop.
+    pub stopping: bool,
 }
 
 /// Each output reads the sources for itself, and
@@ -18,7 +24,8 @@ pub struct Report {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct OutputReport {
-    /// The kind and target, without credentials.
+    pub pipeline: String,
+    /// Its own name, or else its kind and target without credentials.
     pub name: String,
     pub read: u64,
     /// Rows that a query made: an aggregate's results, and a join's repeats of a record.
@@ -32,6 +39,8 @@ pub struct OutputReport {
     pub rejected: u64,
     /// In flight; at the end of a run, never answered.
     pub undelivered: u64,
+    /// Records of a spool that were damaged, and so could not be read.
+    pub lost: u64,
     /// Records that were cut at the size limit.
     pub truncated: u64,
     /// Records in which invalid UTF-8 was replaced.
@@ -40,81 +49,69 @@ pub struct OutputReport {
     pub malformed: u64,
     pub retries: u64,
     pub bytes_read: u64,
-    /// Bytes that vanished before they could be read.
+    /// The size of the answered requests and finished writes, after compression.
+    pub bytes_sent: u64,
+    /// Bytes that vanished before they could be read, or were damaged in a spool.
     pub bytes_lost: u64,
+    /// Bytes of its sources that it has yet to take delivery of.
+    pub bytes_behind: u64,
+    /// From the reading of records to their acknowledgement: how many took at most each of these times.
+    /// The last is [`Duration::MAX`].
+    pub latencies: Vec<(Duration, u64)>,
+    /// The sum over all of those records.
+    pub total_latency: Duration,
+    /// Its last request failed, and will be retried.
+    pub failing: bool,
+    /// It may quote a server's reply.
+    pub last_error: Option<String>,
     /// The output could not be written, or records were left with no checkpoint to resume from.
     pub failed: bool,
 }
 
-#[derive(Default)]
-pub(crate) struct Counter(AtomicU64);
-
-impl Counter {
-    pub(crate) fn add(&self, count: u64) {
-        self.0.fetch_add(count, Relaxed);
-    }
-
-    pub(crate) fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FileReport {
+    pub pipeline: String,
+    pub path: PathBuf,
+    /// After decompression, as far as it is known.
+    pub size: u64,
+    /// By output, up to where it was delivered.
+    pub positions: Vec<(String, u64)>,
+    /// Why it can't be read.
+    pub last_error: Option<String>,
 }
 
-/// Goes up once and stays up.
-#[derive(Default)]
-pub(crate) struct Flag(AtomicBool);
-
-impl Flag {
-    /// Tells whether it was down.
-    pub(crate) fn raise(&self) -> bool {
-        !self.0.swap(true, Relaxed)
-    }
-
-    pub(crate) fn is_raised(&self) -> bool {
-        self.0.load(Relaxed)
-    }
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ListenerReport {
+    pub pipeline: String,
+    /// As in `tcp://0.0.0.0:514`.
+    pub name: String,
+    /// `None` while it can't be bound.
+    pub address: Option<std::net::SocketAddr>,
+    pub connections: u64,
+    pub records: u64,
+    pub bytes_received: u64,
+    /// Datagrams that the kernel had no room for.
+    pub dropped: u64,
+    /// Requests that were not answered with 200, and failed TLS sessions.
+    pub refused: u64,
+    /// What its spool holds, on disk and in memory.
+    pub bytes_spooled: u64,
+    /// Its spool has no room, so senders wait or are turned away.
+    pub full: bool,
+    pub last_error: Option<String>,
 }
 
-/// Threads add to these once a chunk or request, never once a record.
-#[derive(Default)]
-pub(crate) struct Counters {
-    pub(crate) read: Counter,
-    pub(crate) made: Counter,
-    pub(crate) aggregated: Counter,
-    pub(crate) late: Counter,
-    pub(crate) passed: Counter,
-    pub(crate) delivered: Counter,
-    pub(crate) rejected: Counter,
-    pub(crate) truncated: Counter,
-    pub(crate) repaired: Counter,
-    pub(crate) malformed: Counter,
-    pub(crate) retries: Counter,
-    pub(crate) bytes_read: Counter,
-    pub(crate) bytes_lost: Counter,
-    pub(crate) failed: Flag,
-}
-
-impl Counters {
-    pub(crate) fn report(&self, name: &str) -> OutputReport {
-        let (delivered, rejected) = (self.delivered.get(), self.rejected.get());
-        let (passed, read) = (self.passed.get(), self.read.get());
-        let (made, aggregated, late) = (self.made.get(), self.aggregated.get(), self.late.get());
-        OutputReport {
-            name: name.to_owned(),
-            made,
-            aggregated,
-            late,
-            read,
-            filtered: (read + made).saturating_sub(aggregated + late + passed),
-            delivered,
-            rejected,
-            undelivered: passed.saturating_sub(delivered + rejected),
-            truncated: self.truncated.get(),
-            repaired: self.repaired.get(),
-            malformed: self.malformed.get(),
-            retries: self.retries.get(),
-            bytes_read: self.bytes_read.get(),
-            bytes_lost: self.bytes_lost.get(),
-            failed: self.failed.is_raised(),
-        }
-    }
+/// The threads that do one kind of work.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StageReport {
+    /// `watcher`, `spool`, `scanner`, `encoder` or `writer`.
+    pub stage: &'static str,
+    /// The pipeline, and its listener or output, if the threads work for only one.
+    pub owner: Option<(String, String)>,
+    pub threads: usize,
+    /// Summed over the threads. A writer is busy while it waits for a reply or a retry.
+    pub busy: Duration,
 }

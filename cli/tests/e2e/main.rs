@@ -1,7 +1,9 @@
 //! The real binary, with real files, sockets, terminals and signals.
 
+mod admin;
 mod checkpoints;
 mod command_line;
+mod config;
 mod discovery;
 mod elasticsearch;
 mod extraction;
@@ -12,10 +14,14 @@ mod formats;
 mod grpc;
 mod json_lines;
 mod layouts;
+mod listeners;
 mod loki;
 mod otlp;
+mod otlp_input;
 mod reassembly;
+mod reload;
 mod rotation;
+mod spool;
 mod sql;
 mod sql_streams;
 mod support;

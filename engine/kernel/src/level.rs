@@ -64,6 +64,17 @@ impl Level {
         })
     }
 
+    /// The first of its four severity numbers in OTLP.
+    #[inline]
+    pub fn severity(self) -> u8 {
+        1 + 4 * self as u8
+    }
+
+    pub fn from_severity(number: u64) -> Option<Self> {
+        let levels = [Self::Trace, Self::Debug, Self::Info, Self::Warn, Self::Error, Self::Fatal];
+        levels.get(usize::try_from(number.checked_sub(1)? / 4).ok()?).copied()
+    }
+
     pub fn label(self) -> &'static str {
         ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"][self as usize]
     }

@@ -5,6 +5,7 @@ use crate::buffer::Buffer;
 pub const VARINT: u8 = 0;
 pub const FIXED64: u8 = 1;
 pub const BYTES: u8 = 2;
+pub const FIXED32: u8 = 5;
 
 pub const fn tag(field: u8, wire_type: u8) -> u8 {
     field << 3 | wire_type
@@ -46,6 +47,11 @@ pub fn bytes(out: &mut Buffer, field: u8, value: &[u8]) {
     out.push(tag(field, BYTES));
     varint(out, value.len() as u64);
     out.extend(value);
+}
+
+pub fn integer(out: &mut Buffer, field: u8, value: u64) {
+    out.push(tag(field, VARINT));
+    varint(out, value);
 }
 
 #[inline]
@@ -98,21 +104,25 @@ pub enum Value<'a> {
 
 /// The numbered fields of a message, up to the first damaged one.
 pub fn fields(mut message: &[u8]) -> impl Iterator<Item = (u64, Value<'_>)> + Clone {
-    core::iter::from_fn(move || {
-        let tag = read_varint(&mut message)?;
-        let fixed = |bytes: &[u8]| bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
-        let value = match tag as u8 & 7 {
-            VARINT => Value::Number(read_varint(&mut message)?),
-            FIXED64 => Value::Number(fixed(message.split_off(..8)?)),
-            BYTES => {
-                let len = usize::try_from(read_varint(&mut message)?).ok()?;
-                Value::Bytes(message.split_off(..len)?)
-            }
-            5 => Value::Number(fixed(message.split_off(..4)?)),
-            _ => return None,
-        };
-        Some((tag >> 3, value))
-    })
+    core::iter::from_fn(move || next_field(&mut message))
+}
+
+/// Takes the first field off `message`. `None` if that is damaged.
+#[inline]
+pub fn next_field<'a>(message: &mut &'a [u8]) -> Option<(u64, Value<'a>)> {
+    let tag = read_varint(message)?;
+    let fixed = |bytes: &[u8]| bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+    let value = match tag as u8 & 7 {
+        VARINT => Value::Number(read_varint(message)?),
+        FIXED64 => Value::Number(fixed(message.split_off(..8)?)),
+        BYTES => {
+            let len = usize::try_from(read_varint(message)?).ok()?;
+            Value::Bytes(message.split_off(..len)?)
+        }
+        FIXED32 => Value::Number(fixed(message.split_off(..4)?)),
+        _ => return None,
+    };
+    Some((tag >> 3, value))
 }
 
 /// The first integer field with this number, or 0.

@@ -1,7 +1,9 @@
 //! What a run is to do. The command line fills this in, and so do embedders.
 
+mod listener;
 mod output;
 
+pub use listener::{Framing, Listener, Protocol};
 pub use output::{Compression, Layout, Output, Target, Terminal};
 
 use std::path::PathBuf;
@@ -11,10 +13,14 @@ use std::time::{Duration, SystemTime};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Pipeline {
+    /// Tells it from the run's other pipelines, in reports and across a reload.
+    pub name: String,
     /// With none, standard input is read.
     pub inputs: Vec<Input>,
     /// Keep reading as files grow. On by default.
     pub follow: bool,
+    /// When following, a path that does not exist yet is waited for, as a glob is, and is no failure.
+    pub wait_for_paths: bool,
     /// Where to start in a file that has no checkpoint. By default: its last 10 lines when following to
     /// stdout with no time window or aggregate, and otherwise its beginning.
     pub start: Option<Start>,
@@ -57,15 +63,17 @@ pub struct Pipeline {
     pub lateness: Duration,
     /// With none, records go to stdout.
     pub outputs: Vec<Output>,
-    /// Where checkpoints and rejected records are kept.
+    /// Where checkpoints, spools and rejected records are kept. Each pipeline needs its own.
     pub state_dir: Option<PathBuf>,
 }
 
 impl Default for Pipeline {
     fn default() -> Self {
         Self {
+            name: "main".to_owned(),
             inputs: Vec::new(),
             follow: true,
+            wait_for_paths: false,
             start: None,
             poll: false,
             format: Format::Auto,
@@ -99,6 +107,7 @@ pub enum Input {
     /// A file, a pipe, a directory or a glob.
     Path(PathBuf),
     Stdin,
+    Listen(Box<Listener>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,6 +155,8 @@ pub struct Settings {
     pub max_deleted: u64,
     /// Bytes of rejected records to keep.
     pub max_rejected: u64,
+    /// Bytes that each listener may keep in the state directory for outputs that lag.
+    pub max_spool: u64,
     /// How long a stop waits for outputs.
     pub drain_timeout: Duration,
     /// How long a run that ends by itself keeps trying a request.
@@ -164,6 +175,7 @@ impl Default for Settings {
             query_memory: 512 << 20,
             max_deleted: 1 << 30,
             max_rejected: 64 << 20,
+            max_spool: 1 << 30,
             drain_timeout: Duration::from_secs(5),
             retry_for: Duration::from_secs(30),
             simd: None,

@@ -9,6 +9,10 @@ use std::time::Duration;
 #[non_exhaustive]
 pub struct Output {
     pub target: Target,
+    /// Its key in checkpoints, so that its target can change. By default its kind and target.
+    pub name: Option<String>,
+    /// Keep its position in the pipeline's state directory, if there is one. On by default.
+    pub checkpoint: bool,
     /// For stdout and files. A file has JSON by default. Stdout has a table if there are patterns to extract or a
     /// select list, and otherwise a stream.
     pub layout: Option<Layout>,
@@ -48,6 +52,8 @@ impl Output {
     pub fn new(target: Target) -> Self {
         Self {
             target,
+            name: None,
+            checkpoint: true,
             layout: None,
             color: false,
             terminal: None,
@@ -102,7 +108,7 @@ impl Output {
                 (matches!(self.target, Loki(_)), "it is for Loki")
             }
             "dedot" => (matches!(self.target, Elasticsearch(_)), "it is for Elasticsearch"),
-            _ => (matches!(setting, "target" | "compression"), "no output has that setting"),
+            _ => (matches!(setting, "target" | "name" | "checkpoint" | "compression"), "no output has that setting"),
         };
         if takes { Ok(()) } else { Err(refusal) }
     }

@@ -65,12 +65,14 @@ pub(crate) struct Chunk {
     /// Whether `records` is filled in. If not, each of `lines` is a record as it stands.
     pub(crate) listed: bool,
     pub(crate) records: Vec<Record>,
+    /// Set if the lines are a spool's: how many were damaged, and their size.
+    pub(crate) spool_damage: Option<(u64, u64)>,
 }
 
 impl Chunk {
     /// Empties the chunk and gives room for the `len` bytes at `offset` of a file. `text.advance` keeps them.
     pub(crate) fn start(&mut self, len: usize, offset: u64) -> &mut [u8] {
-        (self.lines, self.listed) = (Span::default(), false);
+        (self.lines, self.listed, self.spool_damage) = (Span::default(), false, None);
         self.records.clear();
         self.text.clear();
         let address = self.text.spare(HEADROOM + PAGE + len).as_ptr().addr();

@@ -1,10 +1,11 @@
 //! The ordered step of a source: finishing the records that cross from one chunk into the next.
 
-use super::chunk::{Chunk, HEADROOM, Record};
-use super::joiner::Joiner;
+use super::chunk::{Chunk, HEADROOM, Place, Record};
+use super::joiner::{Joiner, emit};
 use super::parser::Parser;
 use crate::clock::Tick;
 use crate::description::Format;
+use crate::state::spool::line;
 use lograil_kernel::buffer::Span;
 use lograil_kernel::ledger::{GenerationId, Hold};
 use regex_automata::meta::Regex;
@@ -99,7 +100,10 @@ impl Framer {
             carry.bytes.shrink_to(HEADROOM);
         }
         let rest = &chunk.text[read_start + whole_len..];
-        carry.extend(rest, start.offset + whole_len as u64, framing.max_record + WRAPPER_ALLOWANCE);
+        let is_spooled = chunk.spool_damage.is_some();
+        let hole = if is_spooled { 0 } else { carry.hole_in(rest) };
+        let limit = if is_spooled { line::LONGEST } else { framing.max_record + WRAPPER_ALLOWANCE };
+        carry.extend(&rest[hole..], start.offset + (whole_len + hole) as u64, limit);
         if !carry.bytes.is_empty() {
             self.carries.push(carry);
         }
@@ -109,7 +113,8 @@ impl Framer {
         }
 
         let is_torn = flush == Some(Flush::TornLine);
-        if self.joiner.is_active(framing) || framing.needs_place || is_torn || chunk.lines.len() > framing.max_record {
+        let is_plain = !(self.joiner.is_active(framing) || framing.needs_place || is_torn || is_spooled);
+        if !is_plain || chunk.lines.len() > framing.max_record {
             let lines = chunk.lines;
             let mut rest = lines;
             parser.forget_text();
@@ -121,14 +126,43 @@ impl Framer {
                 } else {
                     start.offset + u64::from(line.start) - read_start as u64
                 };
-                let mut record = Record { truncated: is_torn, ..Record::of_line(&chunk.text, line) };
-                record.place.start = Hold { offset, ..start };
-                self.joiner.push(framing, parser, chunk, record, now);
+                let place = Place { start: Hold { offset, ..start }, ..Place::default() };
+                if is_spooled {
+                    self.unspool(framing, parser, chunk, line, place, now);
+                } else {
+                    let record = Record { truncated: is_torn, place, ..Record::of_line(&chunk.text, line) };
+                    self.joiner.push(framing, parser, chunk, record, now);
+                }
             }
             self.joiner.flush(framing, chunk, flush, now);
             chunk.listed = true;
         } else if framing.list_records {
             chunk.list_lines();
+        }
+    }
+
+    fn unspool(
+        &mut self,
+        framing: &Framing,
+        parser: &mut Parser,
+        chunk: &mut Chunk,
+        line: Span,
+        place: Place,
+        now: Tick,
+    ) {
+        let Some(spooled) = line::read(&mut chunk.text, line) else {
+            chunk.spool_damage = chunk.spool_damage.map(|(lines, bytes)| (lines + 1, bytes + line.len() as u64 + 1));
+            return;
+        };
+        let (time, truncated) = (Some(spooled.time), spooled.flags & line::TRUNCATED != 0);
+        let record = Record { time, truncated, place, ..Record::of_line(&chunk.text, spooled.text) };
+        if spooled.flags & line::NEW_SENDER != 0 {
+            self.joiner.flush(framing, chunk, Some(Flush::Joins), now);
+        }
+        if spooled.flags & line::WHOLE != 0 {
+            emit(framing, chunk, record);
+        } else {
+            self.joiner.push(framing, parser, chunk, record, now);
         }
     }
 
@@ -142,11 +176,15 @@ impl Framer {
 }
 
 impl Carry {
+    /// How many of the bytes that would start it are a hole in the file.
+    fn hole_in(&self, bytes: &[u8]) -> usize {
+        bytes.iter().take_while(|&&byte| byte == 0 && self.bytes.is_empty()).count()
+    }
+
     /// Keeps no more than `limit` bytes: the record will be cut before that anyway.
-    fn extend(&mut self, mut bytes: &[u8], offset: u64, limit: usize) {
+    fn extend(&mut self, bytes: &[u8], offset: u64, limit: usize) {
         if self.bytes.is_empty() {
-            let hole = bytes.iter().take_while(|&&byte| byte == 0).count();
-            (bytes, self.start.offset) = (&bytes[hole..], offset + hole as u64);
+            self.start.offset = offset;
         }
         self.bytes.extend_from_slice(&bytes[..bytes.len().min(limit - self.bytes.len())]);
     }

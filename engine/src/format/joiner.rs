@@ -104,7 +104,7 @@ impl Joiner {
             if let Some(part) = part {
                 self.wrapped = true;
                 let time = framing.needs_time.then(|| parser.container_time(&chunk.text, part.stamp)).flatten();
-                return self.push_part(framing, chunk, part, Record { time, ..line }, now);
+                return self.push_part(framing, chunk, part, Record { time: time.or(line.time), ..line }, now);
             }
             line.malformed = match framing.format {
                 Format::Auto => self.wrapped && container::is_torn(chunk.text.at(line.text)),
@@ -199,7 +199,7 @@ impl Joiner {
 
 /// Adds a finished record to the chunk, cut at a character if it is too long.
 #[inline]
-fn emit(framing: &Framing, chunk: &mut Chunk, mut record: Record) {
+pub(super) fn emit(framing: &Framing, chunk: &mut Chunk, mut record: Record) {
     if record.text.len() > framing.max_record {
         let text = chunk.text.at(record.text);
         let is_boundary = |&at: &usize| text[at] & 0xC0 != 0x80;

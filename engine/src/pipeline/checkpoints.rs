@@ -1,11 +1,11 @@
 //! When to save, and what earlier runs left that this one has no use for yet.
 
-use super::lane::SKIPPED;
+use super::lane::{Lane, SKIPPED};
 use super::lanes::Lanes;
 use super::plan::Plan;
 use crate::clock::{MILLISECOND, Now, Tick};
 use crate::source::tracker::Tracker;
-use crate::state::snapshot::{Snapshot, StoredProgress, StoredSource};
+use crate::state::snapshot::{Snapshot, StoredProgress, StoredSegment, StoredSource};
 use lograil_kernel::ledger::{GenerationId, Progress};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +13,8 @@ use std::sync::atomic::Ordering::Relaxed;
 const SAVE_INTERVAL: i64 = 500 * MILLISECOND;
 
 pub(super) struct Checkpoints {
+    /// There is a state directory. With none, a snapshot only serves a reload.
+    is_durable: bool,
     framing: u32,
     /// The outputs of earlier runs.
     known_outputs: BTreeSet<String>,
@@ -43,7 +45,13 @@ impl Checkpoints {
             }
             unclaimed.insert(generation.id, generation.progress.clone());
         }
+        unclaimed.extend(snapshot.segments.into_iter().map(|mut segment| {
+            segment.progress.values_mut().filter(|_| snapshot.framing != framing).for_each(|old| old.delivered.clear());
+            (segment.id, segment.progress)
+        }));
+        let is_durable = plan.pipeline.state_dir.is_some();
         Self {
+            is_durable,
             framing,
             known_outputs: snapshot.outputs,
             windows: snapshot.windows,
@@ -51,7 +59,7 @@ impl Checkpoints {
             dormant: tracker.restore(snapshot.sources, now),
             dirty: true,
             saving: None,
-            stored_serial: 0,
+            stored_serial: if is_durable { 0 } else { u64::MAX },
             last_save: Tick::MIN,
             last_save_failed: false,
         }
@@ -66,18 +74,26 @@ impl Checkpoints {
     }
 
     pub(super) fn is_settled(&self) -> bool {
-        !self.dirty && self.saving.is_none()
+        !self.is_durable || (!self.dirty && self.saving.is_none())
     }
 
     /// A new generation can't be read before its id is stored, so that does not wait for the interval.
     pub(super) fn due(&self, tracker: &Tracker, is_last: bool) -> Option<Tick> {
         let is_urgent = is_last || tracker.generation_serial > self.stored_serial;
-        let wanted = self.dirty || (self.last_save_failed && !is_last);
+        let wanted = self.is_durable && (self.dirty || (self.last_save_failed && !is_last));
         (wanted && self.saving.is_none()).then(|| if is_urgent { Tick::MIN } else { self.last_save + SAVE_INTERVAL })
     }
 
     pub(super) fn begin_save(&mut self, tracker: &Tracker, outputs: &[Lanes], now: Tick) -> Snapshot {
         (self.dirty, self.saving, self.last_save) = (false, Some(tracker.generation_serial), now);
+        let mut snapshot = self.snapshot(tracker, outputs);
+        for Lanes { output, .. } in outputs.iter().filter(|lanes| !lanes.output.has_checkpoint) {
+            snapshot.forget(&output.name, output.windows_key.as_deref());
+        }
+        snapshot
+    }
+
+    pub(super) fn snapshot(&mut self, tracker: &Tracker, outputs: &[Lanes]) -> Snapshot {
         let mut sources = tracker.store(|generation, stored| {
             stored.progress = self.unclaimed.get(&generation.id).cloned().unwrap_or_default();
             for lanes in outputs {
@@ -88,6 +104,13 @@ impl Checkpoints {
             }
         });
         sources.extend(self.dormant.iter().cloned());
+        let mut segments = BTreeMap::new();
+        for Lanes { output, lanes, .. } in outputs {
+            for (id, progress) in lanes.values().flat_map(Lane::segment_progress) {
+                let stored = segments.entry(id).or_insert_with(|| self.unclaimed.get(&id).cloned().unwrap_or_default());
+                stored.insert(output.name.clone(), progress.into());
+            }
+        }
         let names = outputs.iter().map(|lanes| &lanes.output.name).chain(&self.known_outputs);
         for Lanes { output, .. } in outputs {
             self.windows.extend(output.windows_key.clone().map(|key| (key, output.windows_delivered.load(Relaxed))));
@@ -98,6 +121,7 @@ impl Checkpoints {
             outputs: names.cloned().collect(),
             sources,
             windows: self.windows.clone(),
+            segments: segments.into_iter().map(|(id, progress)| StoredSegment { id, progress }).collect(),
         }
     }
 

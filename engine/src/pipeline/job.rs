@@ -2,7 +2,7 @@
 
 use super::pool::Lease;
 use super::turnstile::Turnstile;
-use crate::clock::Now;
+use crate::clock::{Now, Tick};
 use crate::filter::context::Context;
 use crate::format::framer::{Flush, Framer, Unfinished};
 use crate::query::Partial;
@@ -12,6 +12,7 @@ use crate::source::fs::LogFile;
 use crate::source::identity::Marks;
 use crate::source::origin::Origin;
 use crate::source::stream::Block;
+use crate::state::spool::Storage;
 use lograil_kernel::ledger::{GenerationId, Hold};
 use std::io;
 use std::ops::Range;
@@ -22,6 +23,7 @@ pub(crate) struct Ticket {
     pub(crate) source: SourceId,
     /// The job's place among all of its output's jobs.
     pub(crate) sequence: u64,
+    pub(crate) issued: Tick,
 }
 
 pub(crate) enum Job {
@@ -64,6 +66,11 @@ pub(crate) enum Task {
     /// With `replay`, an earlier run delivered these records. They are read for what they leave unfinished.
     Read {
         file: OpenFile,
+        len: usize,
+        replay: bool,
+    },
+    Spooled {
+        storage: Arc<Storage>,
         len: usize,
         replay: bool,
     },

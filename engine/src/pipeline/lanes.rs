@@ -143,7 +143,7 @@ impl Lanes {
                 Step::Work(work) => {
                     self.unanswered += 1;
                     let (ticket, lease) = (
-                        Ticket { source, sequence: self.take_sequence() },
+                        Ticket { source, sequence: self.take_sequence(), issued: now.tick },
                         self.output.pool.reserve(self.output.job_memory),
                     );
                     return Some(Job::Scan(ScanJob { output: self.output.index, ticket, lease, now, work }));
@@ -164,9 +164,9 @@ impl Lanes {
         if let Some(ending) = self.ending.filter(|_| self.output.has_finale && is_settled && self.unfinished.is_empty())
         {
             self.has_marked_end = true;
-            return Some(
-                self.mark(Mark::End { resumable: ending.resumable && !self.lanes.values().any(Lane::is_stream) }),
-            );
+            let is_lost = |lane: &Lane| lane.is_stream() || (!ending.has_heir && lane.holds_spooled_memory());
+            let resumable = ending.resumable && self.output.resumes_windows && !self.lanes.values().any(is_lost);
+            return Some(self.mark(Mark::End { resumable }));
         }
         (self.waiting.is_empty() && std::mem::take(&mut self.owes_end_of_backlog))
             .then(|| self.mark(Mark::EndOfBacklog))

@@ -1,6 +1,9 @@
 //! The way back to the watcher. Posting never blocks.
 
-use super::job::{Job, Outcome, Ticket};
+use super::job::{Outcome, Ticket};
+use super::prepare::Prepared;
+use super::stages::Assignment;
+use super::watcher::Inspection;
 use crate::Error;
 use crate::source::SourceId;
 use crate::source::stream::Block;
@@ -18,6 +21,7 @@ pub(crate) enum Event {
     Acknowledged {
         output: usize,
         tickets: Vec<Ticket>,
+        records: usize,
     },
     RoomFreed,
     StreamRead {
@@ -41,26 +45,37 @@ pub(crate) enum Event {
         reason: String,
     },
     Stop,
+    /// With a place for the word that the new pipelines run.
+    Reload(Vec<Prepared>, Sender<()>),
+    Inspect(Sender<Inspection>),
     Fatal(Error),
 }
+
+/// A reload gives each pipeline a new one, so that late news from its old threads is ignored. 0 is none's.
+pub(crate) type PipelineId = u64;
 
 #[derive(Clone)]
 pub(crate) struct Mailbox {
     /// Has no bound of its own: all but a few events answer a job, and the pools bound those.
-    events: Sender<Event>,
+    events: Sender<(PipelineId, Event)>,
+    pipeline: PipelineId,
     alarm: Option<Arc<Alarm>>,
 }
 
 pub(crate) struct Alarm {
     pub(crate) waker: mio::Waker,
-    pub(crate) jobs: Receiver<Job>,
+    pub(crate) jobs: Receiver<Assignment>,
     pub(crate) scanners: usize,
 }
 
 impl Mailbox {
-    pub(crate) fn new(alarm: Option<Alarm>) -> (Self, Receiver<Event>) {
+    pub(crate) fn new(alarm: Option<Alarm>) -> (Self, Receiver<(PipelineId, Event)>) {
         let (events, receiver) = crossbeam_channel::unbounded();
-        (Self { events, alarm: alarm.map(Arc::new) }, receiver)
+        (Self { events, pipeline: 0, alarm: alarm.map(Arc::new) }, receiver)
+    }
+
+    pub(crate) fn for_pipeline(&self, pipeline: PipelineId) -> Self {
+        Self { pipeline, ..self.clone() }
     }
 
     /// Wakes the watcher only if the scanners are about to run out of jobs. If they are not, one of
@@ -76,7 +91,7 @@ impl Mailbox {
 
     fn send(&self, event: Event, wake: bool) {
         // Both fail only when the watcher is gone, and then nobody needs the news.
-        let _ = self.events.send(event);
+        let _ = self.events.send((self.pipeline, event));
         if let Some(alarm) = self.alarm.as_ref().filter(|_| wake) {
             let _ = alarm.waker.wake();
         }

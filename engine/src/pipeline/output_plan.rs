@@ -4,11 +4,11 @@ use super::control::Control;
 use super::plan::Plan;
 use super::pool::Pool;
 use crate::Error;
+use crate::counters::Counters;
 use crate::description::{Input, Layout, Output, Start, Target};
 use crate::format::framer::Framing;
 use crate::format::parser::Depth;
 use crate::query::Pace;
-use crate::report::Counters;
 use crate::sink::collate::FULL_PAYLOAD;
 use crate::sink::columns::{Basis, Columns};
 use crate::sink::compress::Codec;
@@ -30,6 +30,10 @@ pub(crate) struct OutputPlan {
     pub(crate) index: usize,
     /// Also its key in checkpoints.
     pub(crate) name: String,
+    /// Its position is kept in the state directory.
+    pub(crate) has_checkpoint: bool,
+    /// The records of a window are acknowledged only with it, so another run can make it again.
+    pub(crate) resumes_windows: bool,
     pub(crate) destination: Destination,
     pub(crate) spelling: Spelling,
     pub(crate) codec: Codec,
@@ -54,7 +58,7 @@ pub(crate) struct OutputPlan {
     pub(crate) job_memory: usize,
     pub(crate) chunk_len: AtomicUsize,
     pub(crate) control: Control,
-    pub(crate) counters: Counters,
+    pub(crate) counters: Arc<Counters>,
 }
 
 impl OutputPlan {
@@ -69,6 +73,7 @@ impl OutputPlan {
             return Err(Error::invalid("sql", reason));
         }
         let Route { name, destination, spelling, codec } = Route::new(output, || text_style(plan, output))?;
+        let name = output.name.clone().unwrap_or(name);
         let is_file = matches!(output.target, Target::File(_));
         // A query has dealt with the window before any row of its own is spelled.
         let is_timed = pipeline.sort || (plan.window.is_some() && plan.query.is_none());
@@ -114,7 +119,9 @@ impl OutputPlan {
             job_memory,
             chunk_len: AtomicUsize::new((job_memory / 8).max(SMALLEST_CHUNK)),
             control: Control::default(),
-            counters: Counters::default(),
+            counters: Arc::default(),
+            has_checkpoint: output.checkpoint && pipeline.state_dir.is_some(),
+            resumes_windows: pipeline.state_dir.is_some(),
             name,
             destination,
             spelling,

@@ -11,14 +11,18 @@ use crate::format::framer::Continuation;
 use crate::format::parser::Recipe;
 use crate::format::times::Times;
 use crate::query::{Outline, Pace, Query, Surroundings};
+use crate::source::net::terms::Terms;
 use crate::source::stream::stdin_is_a_file;
+use crate::state::spool::Caps;
 use lograil_kernel::classify::Backend;
 use std::num::NonZero;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 const MAX_THREADS: usize = 256;
 const MIN_MEMORY: usize = 64 << 10;
+const MIN_SPOOL: u64 = 64 << 10;
+const MAX_SPOOL_MEMORY: u64 = 4 << 20;
 /// Offsets in a chunk have 32 bits, and a record is copied when it is joined, repaired and unescaped.
 const MAX_RECORD: usize = 256 << 20;
 
@@ -35,10 +39,28 @@ pub(crate) struct Plan {
     pub(crate) parser: Recipe,
     pub(crate) query: Option<Arc<Query>>,
     pub(super) continuation: Option<Continuation>,
+    pub(super) listeners: Vec<Arc<Terms>>,
+    pub(super) spool_caps: Caps,
+    /// How many bytes its files held at the start. 0 if that is unknown.
+    pub(super) backlog: OnceLock<u64>,
+}
+
+/// A pipeline's place in its run.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Company<'a> {
+    /// How many more share the memory.
+    pub(super) others: usize,
+    /// Its plan before a reload, whose counters go on.
+    pub(super) earlier: Option<&'a Plan>,
 }
 
 impl Plan {
-    pub(crate) fn new(pipeline: &Pipeline, settings: &Settings, wall: i64) -> Result<Self, Error> {
+    pub(crate) fn new(
+        pipeline: &Pipeline,
+        settings: &Settings,
+        company: Company<'_>,
+        wall: i64,
+    ) -> Result<Self, Error> {
         let threads = settings
             .threads
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS));
@@ -52,6 +74,8 @@ impl Plan {
             "max_record",
             format!("must be from 1 byte to {} MiB", MAX_RECORD >> 20),
         )?;
+        require(settings.max_spool >= MIN_SPOOL, "max_spool", format!("must be at least {} KiB", MIN_SPOOL >> 10))?;
+        let memory = memory / (company.others + 1);
         let (since, until) = (pipeline.since.map(unix_nanoseconds), pipeline.until.map(unix_nanoseconds));
         let window = since.or(until).map(|_| since.unwrap_or(i64::MIN)..until.unwrap_or(i64::MAX));
         require(
@@ -87,21 +111,34 @@ impl Plan {
                 times: Times::new(pipeline.time_zone.as_deref(), pipeline.time_format.as_deref())?,
             },
             query: None,
+            listeners: Vec::new(),
+            spool_caps: Caps {
+                disk: settings.max_spool,
+                memory: (memory as u64 / 4).clamp(MIN_SPOOL, MAX_SPOOL_MEMORY),
+            },
+            backlog: OnceLock::new(),
             continuation: continuation.transpose().map_err(|reason| Error::invalid("multiline", reason))?,
         };
         if plan.pipeline.inputs.is_empty() {
             plan.pipeline.inputs.push(Input::Stdin);
         }
+        for (index, input) in pipeline.inputs.iter().enumerate() {
+            let Input::Listen(listener) = input else { continue };
+            let terms = require(plan.follow, "inputs", format!("{listener} has no end, so it must be followed"))
+                .and_then(|()| Terms::new(listener, settings.max_record, plan.parser.backend));
+            plan.listeners.push(Arc::new(terms.map_err(|error| error.in_item(index))?));
+        }
         plan.query = plan.plan_query(wall)?;
         let stdout = [Output::new(Target::Stdout)];
         let outputs = if pipeline.outputs.is_empty() { &stdout[..] } else { &pipeline.outputs };
-        for output in outputs {
-            let output = OutputPlan::new(&plan, output, memory / outputs.len())?;
-            require(
-                plan.outputs.iter().all(|other| other.name != output.name),
-                "target",
-                format!("{} is given twice", output.name),
-            )?;
+        for (index, output) in outputs.iter().enumerate() {
+            let in_output = |error: Error| error.in_item(index);
+            let mut output = OutputPlan::new(&plan, output, memory / outputs.len()).map_err(in_output)?;
+            let is_unique = plan.outputs.iter().all(|other| other.name != output.name);
+            require(is_unique, "target", format!("{} is given twice", output.name)).map_err(in_output)?;
+            let earlier =
+                company.earlier.and_then(|earlier| earlier.outputs.iter().find(|old| old.name == output.name));
+            output.counters = earlier.map_or(output.counters, |earlier| earlier.counters.clone());
             plan.outputs.push(Arc::new(output));
         }
         Ok(plan)

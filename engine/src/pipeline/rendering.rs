@@ -116,10 +116,10 @@ impl<'a> Rendering<'a> {
         bytes_read: usize,
     ) -> Content {
         let (output, origin) = (self.output, self.origin);
-        self.count(bytes_read);
         let records_memory = size_of_val(&self.chunk.records[..]);
         let partial = match partial {
             Some(partial) if self.plan.pace() >= Pace::InOrder => {
+                self.count(bytes_read, 0);
                 output.learn_expansion(bytes_read, partial.memory().max(records_memory));
                 let _lease = lease.exchange(partial.memory());
                 return Content::Partial {
@@ -151,7 +151,7 @@ impl<'a> Rendering<'a> {
         let (count, ends) = feed.finish();
         bytes.settle();
         output.learn_expansion(bytes_read, bytes.len().max(records_memory));
-        output.counters.passed.add(count as u64);
+        self.count(bytes_read, count);
         if count == 0 {
             Content::Nothing { _lease: bytes.exchange(0) }
         } else {
@@ -159,13 +159,16 @@ impl<'a> Rendering<'a> {
         }
     }
 
-    fn count(&self, bytes_read: usize) {
+    fn count(&self, bytes_read: usize, passed: usize) {
         let (selection, counters) = (&self.tools.selection, &self.output.counters);
         let own_records = self.chunk.records.iter().take(selection.total as usize);
         let marked =
             |is_marked: fn(&Record) -> bool| own_records.clone().filter(|record| is_marked(record)).count() as u64;
         counters.bytes_read.add(bytes_read as u64);
-        counters.read.add(selection.total);
+        counters.together(|| {
+            counters.read.add(selection.total);
+            counters.passed.add(passed as u64);
+        });
         counters.repaired.add(selection.repaired);
         counters.truncated.add(marked(|record| record.truncated));
         counters.malformed.add(marked(|record| record.malformed));

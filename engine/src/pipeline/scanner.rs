@@ -68,7 +68,7 @@ impl Scanner {
             }
         };
         if let Ok(Content::Nothing { .. }) = content {
-            self.mailbox.post(Event::Acknowledged { output: index, tickets: vec![ticket] });
+            self.mailbox.post(Event::Acknowledged { output: index, tickets: vec![ticket], records: 0 });
         }
         let content = content.unwrap_or_else(|error| {
             self.mailbox.interrupt(Event::Fatal(error));
@@ -104,6 +104,16 @@ impl Scanner {
                     return Err(Stop::Changed);
                 }
                 self.chunk.text.advance(filled);
+            }
+            Task::Spooled { storage, len, .. } => {
+                let room = self.chunk.start(*len, work.start.offset);
+                let filled = storage.fill_at(room, work.start.offset).map_err(|error| {
+                    self.notifier.tell(Notice::Unreadable { path: work.origin.name(), error });
+                    Stop::Changed
+                })?;
+                // What a segment has lost then counts as a damaged line.
+                room[filled..].fill(0);
+                self.chunk.text.advance(*len);
             }
             _ => {}
         }
@@ -158,16 +168,25 @@ impl Scanner {
                     stop = self.read_coded(file, work.start, *len, state).err();
                 }
             }
+            Task::Spooled { replay, .. } => is_replay = *replay,
             Task::Flush(what) => flush = Some(*what),
             Task::Stream(_) => {}
         }
         state.epoch += u64::from(stop.is_some());
-        if offset == 0 && self.chunk.has_only_carriage_returns() && work.origin.reported_carriage_returns.raise() {
+        self.chunk.spool_damage = work.origin.is_listener().then_some((0, 0));
+        let starts_a_file = offset == 0 && !work.origin.is_listener();
+        if starts_a_file && self.chunk.has_only_carriage_returns() && work.origin.reported_carriage_returns.raise() {
             self.notifier.tell(Notice::CarriageReturns { path: work.origin.name() });
         }
         let bytes_read = self.chunk.bytes_read();
         state.framer.frame(&output.framing, &mut self.parser, &mut self.chunk, work.start, flush, now.tick);
         self.parser.forget_text();
+        if let Some((records @ 1.., bytes)) = self.chunk.spool_damage.filter(|_| !is_replay) {
+            output.counters.lost.add(records);
+            output.counters.bytes_lost.add(bytes);
+            let (listener, output) = (work.origin.source_name().into_owned(), output.name.clone());
+            self.notifier.tell(Notice::SpoolDamaged { listener, output, records, bytes });
+        }
         let mut framed = Framed { bytes_read, time_before: state.last_time, chosen: None };
         if output.framing.needs_time {
             self.carry_time(&mut state.last_time);

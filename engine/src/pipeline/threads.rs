@@ -32,6 +32,12 @@ impl Spawner {
         Ok(Self { cores, next_core, mailbox })
     }
 
+    /// One for a thread that is to own this one.
+    pub(super) fn split(&mut self) -> Self {
+        self.next_core += 1;
+        Self { cores: self.cores.clone(), next_core: self.next_core - 1, mailbox: self.mailbox.clone() }
+    }
+
     /// Threads get the cores in turn. If one panics, the watcher hears of it.
     pub(super) fn spawn<T: Send + 'static>(
         &mut self,

@@ -1,8 +1,8 @@
 //! Names that a query uses and no record has had.
 
 use super::graph::{Graph, Id, Op};
+use crate::counters::Flag;
 use crate::notice::Notice;
-use crate::report::Flag;
 use std::sync::OnceLock;
 
 pub(super) struct Hints {

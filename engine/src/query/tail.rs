@@ -118,7 +118,9 @@ impl Tail {
                 self.held.insert((end, ticket.sequence), ticket);
             }
             None if !self.leaving.is_empty() => self.answered.push(ticket),
-            _ => self.mailbox.post(Event::Acknowledged { output: self.output.index, tickets: vec![ticket] }),
+            _ => {
+                self.mailbox.post(Event::Acknowledged { output: self.output.index, tickets: vec![ticket], records: 0 })
+            }
         }
         let in_windows = self.windows.as_ref().map_or(0, |windows| windows.memory);
         over_budget(self.stages.memory() + in_windows + self.held.len() * HELD_TICKET_BYTES, &self.query.surroundings)

@@ -10,8 +10,8 @@ use crate::description::{Input, Layout, Output, Pipeline, Settings, Start, Targe
 use crate::notice::{Notice, Notifier};
 use crate::pipeline::coordinator::Coordinator;
 use crate::pipeline::job::{Content, Job, Rows, Task};
-use crate::pipeline::mailbox::{Event, Mailbox};
-use crate::pipeline::plan::Plan;
+use crate::pipeline::mailbox::{Event, Mailbox, PipelineId};
+use crate::pipeline::plan::{Company, Plan};
 use crate::pipeline::scanner::Scanner;
 use crate::sink::delivery::{Action, Delivery};
 use crate::source::pattern::Pattern;
@@ -40,7 +40,7 @@ pub(super) struct Agent {
     scanner: Scanner,
     store: Store<SimulatedDisk>,
     mailbox: Mailbox,
-    events: crossbeam_channel::Receiver<Event>,
+    events: crossbeam_channel::Receiver<(PipelineId, Event)>,
     notices: crossbeam_channel::Receiver<Notice>,
     jobs: VecDeque<Job>,
     requests: Vec<Request>,
@@ -59,10 +59,12 @@ impl Agent {
             outputs: vec![output],
             start: Some(Start::Beginning),
             poll: random.u8(..4) == 0,
+            state_dir: Some("simulated".into()),
             time_zone: Some("+00:00".to_owned()),
             ..Pipeline::default()
         };
-        let plan = Arc::new(Plan::new(&pipeline, &Settings { threads: Some(1), ..Settings::default() }, 0).unwrap());
+        let settings = Settings { threads: Some(1), ..Settings::default() };
+        let plan = Arc::new(Plan::new(&pipeline, &settings, Company::default(), 0).unwrap());
         let pattern = match world.lock().glob {
             None => Pattern::file(0, &Path::new(DIRECTORY).join(LOG)),
             Some(glob) => Pattern::glob(0, &Path::new(DIRECTORY).join(glob)),
@@ -74,7 +76,8 @@ impl Agent {
             rotation: true,
             max_open,
             max_deleted: 1 << 20,
-            excluded_directory: None,
+            waits: false,
+            excluded_directories: Vec::new(),
             own_files: Vec::new(),
         };
         let ((notifier, notices), (mailbox, events)) = (Notifier::new(32), Mailbox::new(None));
@@ -92,7 +95,7 @@ impl Agent {
             Tracker::new(Arc::new(world.clone()), Arc::new(tracking), notifier.clone(), random.u64(..), now.wall);
         let mut agent = Self {
             world: world.clone(),
-            coordinator: Coordinator::new(plan.clone(), tracker, Some(recovered), notifier.clone(), now),
+            coordinator: Coordinator::new(plan.clone(), tracker, recovered, notifier.clone(), now),
             scanner: Scanner::new(plan.clone(), mailbox.clone(), notifier),
             random,
             plan,
@@ -147,10 +150,10 @@ impl Agent {
     fn watch(&mut self, receiver: &mut Receiver) {
         let now = self.world.lock().now();
         let changes = std::mem::take(&mut self.world.lock().files.events);
-        self.events.try_iter().for_each(|event| self.coordinator.on_event(event, now));
+        self.events.try_iter().for_each(|(_, event)| self.coordinator.on_event(event, now));
         receiver.acknowledge(&std::mem::take(&mut self.answered));
         for change in changes.into_iter().filter(|_| !self.plan.pipeline.poll) {
-            self.coordinator.on_file_event(change, now);
+            self.coordinator.on_file_event(&change, now);
         }
         if self.coordinator.advance(now) {
             let tracker = &self.coordinator.tracker;
@@ -209,7 +212,7 @@ impl Agent {
         if delivery.part().is_none() {
             let Request { rows, records, .. } = self.requests.swap_remove(index);
             self.answered.extend(records);
-            self.mailbox.post(Event::Acknowledged { output: 0, tickets: vec![rows.ticket] });
+            self.mailbox.post(Event::Acknowledged { output: 0, tickets: vec![rows.ticket], records: rows.count });
         }
     }
 

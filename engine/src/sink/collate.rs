@@ -106,11 +106,11 @@ impl Inbox {
 
     fn pass_through(&mut self, holder: &mut dyn Holder) -> Result<Option<Payload>, Error> {
         loop {
-            if let Some(payload) = holder.next_payload()? {
+            if let Some(payload) = self.output.counters.encoding.time(|| holder.next_payload())? {
                 return Ok(Some(payload));
             }
             match self.take(holder.deadline()) {
-                Ok(content) => holder.add(content)?,
+                Ok(content) => self.output.counters.encoding.time(|| holder.add(content))?,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Ok(None),
             }
@@ -151,7 +151,8 @@ impl Collator {
         };
         if let Some(payload) = &mut next {
             self.is_over = payload.purpose == Purpose::Last;
-            self.finisher.as_mut().map_or(Ok(()), |finisher| finisher.finish(payload))?;
+            let busy = &self.inbox.output.counters.encoding;
+            self.finisher.as_mut().map_or(Ok(()), |finisher| busy.time(|| finisher.finish(payload)))?;
         }
         self.payloads_given += 1;
         Ok(next.map(|payload| (self.payloads_given - 1, payload)))
@@ -178,7 +179,8 @@ impl Encoding {
             let mut result = Ok(());
             if output.codec != Codec::Plain && !payload.body.is_empty() {
                 let compressed = payload.compressed.insert(output.pool.lease());
-                result = compressor.encode(&payload.body, compressed).map(drop).map_err(Error::system("compress"));
+                let encoded = output.counters.encoding.time(|| compressor.encode(&payload.body, compressed).map(drop));
+                result = encoded.map_err(Error::system("compress"));
                 compressed.settle();
             }
             payload.body.settle();

@@ -4,6 +4,7 @@ use super::collate::{Payload, Purpose};
 use super::compress::Compressor;
 use super::delivery::{Action, Delivery, Verdict};
 use super::destination::{Destination, Endpoint, Sender};
+use crate::counters::lock;
 use crate::notice::{Notice, Notifier};
 use crate::pipeline::mailbox::{Event, Mailbox};
 use crate::pipeline::plan::OutputPlan;
@@ -42,6 +43,8 @@ pub(crate) struct Writer {
     pub(crate) output: Arc<OutputPlan>,
     pub(crate) health: Arc<Mutex<Health>>,
     pub(crate) rejected: Option<Arc<Mutex<RejectedStore>>>,
+    /// Pipelines take turns at stdout, so that their lines stay whole.
+    pub(crate) stdout: Arc<Mutex<()>>,
     pub(crate) mailbox: Mailbox,
     pub(crate) notifier: Notifier,
 }
@@ -63,16 +66,8 @@ impl Writer {
     pub(crate) fn run(&self, payloads: &Receiver<Payload>) {
         let (output, mut sender) = (self.output.index, self.output.endpoint().map(Endpoint::sender));
         for mut payload in payloads {
-            let result = match (&self.output.destination, &mut sender) {
-                (Destination::Stdout, _) => write_stdout(payload.on_the_wire())
-                    .map(|()| self.count_delivered(payload.records))
-                    .map_err(Halt::from),
-                (_, Some(sender)) if !payload.body.is_empty() => self.deliver(sender, &payload),
-                _ => {
-                    self.count_delivered(payload.records);
-                    Ok(())
-                }
-            };
+            let result = self.output.counters.writing.time(|| self.write(&payload, sender.as_mut()));
+            let records = payload.records;
             let (tickets, purpose, windows_until) =
                 (std::mem::take(&mut payload.tickets), payload.purpose, payload.windows_until);
             // The room must be free by the time that the watcher hears of it.
@@ -80,7 +75,7 @@ impl Writer {
             match result {
                 Ok(()) => {
                     self.output.windows_delivered.fetch_max(windows_until.unwrap_or(i64::MIN), Relaxed);
-                    self.mailbox.post(Event::Acknowledged { output, tickets });
+                    self.mailbox.post(Event::Acknowledged { output, tickets, records });
                     if purpose == Purpose::Last {
                         self.mailbox.interrupt(Event::Finished { output });
                     }
@@ -90,6 +85,20 @@ impl Writer {
                 Err(Halt::Failed(reason)) => return self.mailbox.interrupt(Event::OutputFailed { output, reason }),
             }
         }
+    }
+
+    fn write(&self, payload: &Payload, sender: Option<&mut Sender<'_>>) -> Result<(), Halt> {
+        match (&self.output.destination, sender) {
+            (Destination::Stdout, _) => {
+                let _turn = lock(&self.stdout);
+                write_stdout(payload.on_the_wire())?;
+                self.count_delivered(payload.records);
+            }
+            (_, Some(sender)) if !payload.body.is_empty() => self.deliver(sender, payload)?,
+            _ => self.count_delivered(payload.records),
+        }
+        self.output.counters.bytes_sent.add(payload.on_the_wire().len() as u64);
+        Ok(())
     }
 
     fn count_delivered(&self, records: usize) {
@@ -142,8 +151,14 @@ impl Writer {
         // The parts of an itemised reply each come here with their own verdict.
         health.failing =
             matches!(verdict, Verdict::Retry { .. }) || (was_failing && matches!(verdict, Verdict::Itemised(_)));
+        self.output.counters.failing.store(health.failing, Relaxed);
+        if let Verdict::Retry { reason, .. } = verdict {
+            *lock(&self.output.counters.last_error) = Some(reason.clone());
+        }
         match verdict {
             Verdict::Retry { reason, .. } if !was_failing => {
+                // Requests to a listener may be waiting for this output.
+                self.mailbox.interrupt(Event::RoomFreed);
                 self.notifier.tell(Notice::OutputFailing { output: output(), reason: reason.clone() })
             }
             Verdict::Delivered if was_failing => self.notifier.tell(Notice::OutputRecovered { output: output() }),
@@ -176,6 +191,7 @@ impl Writer {
 
     fn count_rejected(&self, records: usize, reason: String, kept_in: Option<std::path::PathBuf>) {
         self.output.counters.rejected.add(records as u64);
+        *lock(&self.output.counters.last_error) = Some(reason.clone());
         if self.may_tell_of_rejection() {
             let output = self.output.name.clone();
             self.notifier.tell(match records as u64 {

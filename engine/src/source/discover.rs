@@ -28,7 +28,7 @@ type Listing = Rc<[(OsString, FileKind)]>;
 
 pub(super) struct Survey<'a> {
     fs: &'a dyn FileSystem,
-    excluded: Option<&'a Path>,
+    excluded: &'a [PathBuf],
     listings: HashMap<PathBuf, Listing>,
     pub(super) sightings: Vec<Sighting>,
     /// The directories in which a change could alter the result.
@@ -40,7 +40,7 @@ pub(super) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub(super) fn of_patterns(fs: &'a dyn FileSystem, patterns: &[Pattern], excluded: Option<&'a Path>) -> Self {
+    pub(super) fn of_patterns(fs: &'a dyn FileSystem, patterns: &[Pattern], excluded: &'a [PathBuf]) -> Self {
         let mut survey = Self {
             fs,
             excluded,
@@ -125,7 +125,7 @@ impl<'a> Survey<'a> {
     }
 
     fn walk(&mut self, path: PathBuf, parts: &[Part], pattern: usize, named: bool) {
-        if self.excluded == Some(&path) {
+        if self.excluded.contains(&path) {
             return;
         }
         match parts {
@@ -192,7 +192,7 @@ impl<'a> Survey<'a> {
     }
 }
 
-pub(super) fn is_absent(error: &io::Error) -> bool {
+pub(crate) fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 

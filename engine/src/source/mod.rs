@@ -8,6 +8,7 @@ pub(crate) mod generation;
 mod handles;
 pub(crate) mod identity;
 pub(crate) mod locate;
+pub(crate) mod net;
 pub(crate) mod origin;
 pub(crate) mod own;
 pub(crate) mod pattern;

@@ -1,13 +1,15 @@
 //! What outputs say about where a record came from.
 
-use crate::report::Flag;
+use crate::counters::Flag;
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Origin {
-    /// `None` for standard input.
+    /// `None` for standard input and listeners.
     pub(crate) path: Option<PathBuf>,
+    /// As in `tcp://0.0.0.0:514`.
+    listener: Option<String>,
     /// `None` for a lone standard input.
     pub(crate) label: Option<String>,
     /// Picks the label's colour.
@@ -26,12 +28,25 @@ impl Origin {
     pub(crate) fn new(path: Option<PathBuf>, label: Option<String>, ordinal: u64) -> Self {
         Self {
             path,
+            listener: None,
             label,
             ordinal,
             reported_no_times: Flag::default(),
             reported_carriage_returns: Flag::default(),
             is_source: true,
         }
+    }
+
+    pub(crate) fn of_listener(name: &str, ordinal: u64) -> Self {
+        Self { listener: Some(name.to_owned()), ..Self::new(None, Some(name.to_owned()), ordinal) }
+    }
+
+    pub(crate) fn is_listener(&self) -> bool {
+        self.listener.is_some()
+    }
+
+    pub(crate) fn is_otlp(&self) -> bool {
+        self.listener.as_ref().is_some_and(|name| name.starts_with("otlp:"))
     }
 
     pub(crate) fn nowhere() -> Self {
@@ -45,12 +60,12 @@ impl Origin {
     }
 
     pub(crate) fn name(&self) -> PathBuf {
-        self.path.clone().unwrap_or_else(|| "standard input".into())
+        self.path.clone().unwrap_or_else(|| self.listener.as_deref().unwrap_or("standard input").into())
     }
 
     /// As records give it.
     pub(crate) fn source_name(&self) -> Cow<'_, str> {
-        self.path.as_ref().map_or("stdin".into(), |path| path.to_string_lossy())
+        self.path.as_ref().map_or(self.listener.as_deref().unwrap_or("stdin").into(), |path| path.to_string_lossy())
     }
 
     /// The OpenTelemetry resource attributes that the path gives.

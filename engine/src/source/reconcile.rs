@@ -42,7 +42,7 @@ impl Tracker {
         let (fs, options, first_new_source) = (self.fs.clone(), self.options.clone(), self.source_serial);
         let (mut last_look, were_unsteady) = (Look::new(), self.unsteady.clone());
         for looks_left in (0..MOST_LOOKS).rev() {
-            let mut survey = Survey::of_patterns(&*fs, &options.patterns, options.excluded_directory.as_deref());
+            let mut survey = Survey::of_patterns(&*fs, &options.patterns, &options.excluded_directories);
             survey.add_generations(&self.live_paths, &options.patterns, options.rotation);
             survey.leave_out(&options.own_files, &options.patterns);
             let sightings = std::mem::take(&mut survey.sightings);
@@ -454,8 +454,8 @@ impl Tracker {
     fn report_problems(&mut self, survey: &mut Survey<'_>, sightings: &[Sighting]) {
         let mut present: HashSet<&Path> = sightings.iter().map(|sighting| sighting.path.as_path()).collect();
         present.extend(survey.problems.iter().map(|(path, _)| path.as_path()));
-        self.troubled.retain(|path| present.contains(path.as_path()));
-        for sighting in sightings.iter().filter(|sighting| !self.troubled.contains(&sighting.path)) {
+        self.troubled.retain(|path, _| present.contains(path.as_path()));
+        for sighting in sightings.iter().filter(|sighting| !self.troubled.contains_key(&sighting.path)) {
             self.unopened.remove(&sighting.pattern.unwrap_or(usize::MAX));
         }
         // A log that was rotated and not yet created again is not missing.

@@ -2,8 +2,8 @@
 
 use super::SourceId;
 use super::decode::{Coding, TextReader};
+use crate::counters::Flag;
 use crate::pipeline::mailbox::{Event, Mailbox};
-use crate::report::Flag;
 use crossbeam_channel::Sender;
 use lograil_kernel::buffer::Buffer;
 use std::io::{self, Cursor, Read};

@@ -40,7 +40,9 @@ pub(crate) struct Tracking {
     pub(crate) rotation: bool,
     pub(crate) max_open: usize,
     pub(crate) max_deleted: u64,
-    pub(crate) excluded_directory: Option<PathBuf>,
+    /// A named file that does not exist yet is no failure.
+    pub(crate) waits: bool,
+    pub(crate) excluded_directories: Vec<PathBuf>,
     pub(crate) own_files: Vec<Arc<OwnFile>>,
 }
 
@@ -67,7 +69,7 @@ pub(crate) struct Tracker {
     pub(super) handles: Handles,
     pub(crate) directories: BTreeSet<PathBuf>,
     /// Paths whose error was reported and has not cleared.
-    pub(super) troubled: HashSet<PathBuf>,
+    pub(crate) troubled: BTreeMap<PathBuf, String>,
     /// Inputs that have not given a file yet.
     pub(super) unopened: BTreeSet<usize>,
     /// When a source is first found, its rotated files from before this time are history, and are not read.
@@ -100,7 +102,7 @@ impl Tracker {
             by_path: HashMap::new(),
             handles: Handles::new(options.max_open),
             directories: BTreeSet::new(),
-            troubled: HashSet::new(),
+            troubled: BTreeMap::new(),
             unopened: (0..options.patterns.len()).collect(),
             horizon,
             scans: 0,
@@ -183,6 +185,13 @@ impl Tracker {
         sources.collect()
     }
 
+    /// Takes over the files of the tracker before a reload. A deleted one can be reached in no other way.
+    pub(crate) fn inherit_files(&mut self, earlier: &mut Self) {
+        for id in self.generations.keys().copied().collect::<Vec<_>>() {
+            earlier.handles.get(id).into_iter().for_each(|file| self.keep_open(id, file));
+        }
+    }
+
     pub(crate) fn generations_of<'a>(&'a self, source: &'a Source) -> impl Iterator<Item = &'a Generation> {
         source.generations.iter().map(|id| &self.generations[id])
     }
@@ -193,13 +202,14 @@ impl Tracker {
 
     /// Whether there is nothing to follow: only files were named, and none of them could be opened.
     pub(crate) fn found_nothing(&self) -> bool {
-        self.unopened.len() == self.options.patterns.len() && self.options.patterns.iter().all(Pattern::is_named_file)
+        let Tracking { waits, patterns, .. } = &*self.options;
+        !waits && self.unopened.len() == patterns.len() && patterns.iter().all(Pattern::is_named_file)
     }
 
     pub(crate) fn has_failed_source(&self) -> bool {
         let is_named = |&index: &usize| self.options.patterns[index].is_named_file();
         if self.options.follow {
-            self.unopened.iter().any(is_named)
+            !self.options.waits && self.unopened.iter().any(is_named)
         } else {
             !self.unopened.is_empty() || !self.troubled.is_empty()
         }
@@ -347,7 +357,7 @@ impl Tracker {
     }
 
     pub(super) fn report_trouble(&mut self, path: PathBuf, error: io::Error) {
-        if self.troubled.insert(path.clone()) {
+        if self.troubled.insert(path.clone(), error.to_string()).is_none() {
             self.notifier.tell(Notice::Unreadable { path, error });
         }
     }

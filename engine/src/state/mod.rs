@@ -2,4 +2,5 @@
 
 pub(crate) mod rejected;
 pub(crate) mod snapshot;
+pub(crate) mod spool;
 pub(crate) mod store;

@@ -23,6 +23,17 @@ pub(crate) struct Snapshot {
     pub(crate) sources: Vec<StoredSource>,
     /// By output and query, the time up to which windows were delivered.
     pub(crate) windows: BTreeMap<String, i64>,
+    #[serde(default)]
+    pub(crate) segments: Vec<StoredSegment>,
+}
+
+/// Of a spool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredSegment {
+    #[serde(with = "hex_id")]
+    pub(crate) id: GenerationId,
+    /// By output.
+    pub(crate) progress: BTreeMap<String, StoredProgress>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,6 +145,15 @@ fn checksum(version: &str, body: &[u8]) -> String {
 }
 
 impl Snapshot {
+    /// Leaves no trace of an output.
+    pub(crate) fn forget(&mut self, output: &str, windows_key: Option<&str>) {
+        self.outputs.remove(output);
+        self.windows.retain(|key, _| Some(&key[..]) != windows_key);
+        let generations = self.sources.iter_mut().flat_map(|source| &mut source.generations);
+        let of_segments = self.segments.iter_mut().map(|segment| &mut segment.progress);
+        generations.map(|stored| &mut stored.progress).chain(of_segments).for_each(|stored| _ = stored.remove(output));
+    }
+
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut body = serde_json::to_vec(self).expect("every key is a string");
         body.push(b'\n');

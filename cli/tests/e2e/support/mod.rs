@@ -1,5 +1,6 @@
 //! A scratch directory, and ways to run lograil in it.
 
+pub(crate) mod client;
 pub(crate) mod receiver;
 pub(crate) mod recorder;
 
@@ -7,6 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::fs::{self, File};
 use std::io::{Read, Write};
+use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -95,7 +97,8 @@ impl Scratch {
         let path = format!("{}:{}", PathBuf::from(LOGRAIL).parent().unwrap().display(), std::env::var("PATH").unwrap());
         // bash replaces itself with the last command, so signals reach lograil.
         command.args(["-c", line]).current_dir(self.0.path()).env("PATH", path).env("TZ", "UTC").env("TERM", "xterm");
-        command.env_remove("NO_COLOR").env_remove("LOGRAIL_THREADS");
+        command.env_remove("NO_COLOR").env_remove("LOGRAIL_THREADS").env_remove("NOTIFY_SOCKET");
+        command.env_remove("STATE_DIRECTORY").env("XDG_STATE_HOME", self.path("xdg"));
         std::env::vars()
             .filter(|(name, _)| name.starts_with("OTEL_"))
             .for_each(|(name, _)| _ = command.env_remove(name));
@@ -203,6 +206,42 @@ impl Running {
     #[track_caller]
     pub(crate) fn says(&self, part: &str) {
         wait_until(|| self.stderr.text().contains(part), || format!("stderr: {}", self.stderr.text()));
+    }
+
+    #[track_caller]
+    pub(crate) fn says_times(&self, part: &str, times: usize) {
+        wait_until(|| self.stderr.text().matches(part).count() >= times, || format!("stderr: {}", self.stderr.text()));
+    }
+
+    /// The address that it announces for this listener of port 0, or for `diagnostics`.
+    #[track_caller]
+    pub(crate) fn address(&self, of: &str) -> SocketAddr {
+        let find = || {
+            let messages = self.stderr.text();
+            let line = messages.split_inclusive('\n').find(|line| line.contains(of) && line.contains(" at "))?;
+            line.strip_suffix('\n')?
+                .rsplit(' ')
+                .next()?
+                .trim_start_matches("http://")
+                .trim_end_matches('/')
+                .parse()
+                .ok()
+        };
+        wait_until(|| find().is_some(), || format!("stderr: {}", self.stderr.text()));
+        find().unwrap()
+    }
+
+    pub(crate) fn status(&self) -> Value {
+        client::get(self.address("diagnostics"), "/status").json()
+    }
+
+    /// Waits until the number at this JSON pointer of `/status` is at least `least`.
+    #[track_caller]
+    pub(crate) fn reports(&self, pointer: &str, least: u64) {
+        wait_until(
+            || self.status().pointer(pointer).and_then(Value::as_u64) >= Some(least),
+            || self.status().to_string(),
+        );
     }
 
     pub(crate) fn proc(&self, name: &str) -> PathBuf {

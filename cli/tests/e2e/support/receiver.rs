@@ -43,6 +43,7 @@ fn to_json(value: Option<&AnyValue>) -> Value {
             array.values.iter().map(|element| to_json(Some(element))).collect()
         }
         Some(any_value::Value::KvlistValue(list)) => object(&list.values),
+        Some(any_value::Value::BytesValue(bytes)) => json!(bytes),
         Some(other) => panic!("lograil sends no {other:?}"),
     }
 }

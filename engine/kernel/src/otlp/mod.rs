@@ -4,7 +4,7 @@
 
 mod record;
 
-pub use record::{id_bytes, record};
+pub use record::{any_value, id, id_bytes, record, text_attribute};
 
 use crate::buffer::Buffer;
 use crate::protobuf::{self, Nested, repeated, single};
@@ -16,15 +16,36 @@ const GROUP_SCOPE_LOGS: u8 = 2;
 const RESOURCE_ATTRIBUTE: u8 = 1;
 const SCOPE_LOGS_SCOPE: u8 = 1;
 const SCOPE_LOGS_RECORD: u8 = 2;
-const SCOPE_NAME: u8 = 1;
+/// In a group and in its logs alike.
+const SCHEMA_URL: u8 = 3;
 
 /// Encodes a `Resource` with these attributes.
 pub fn resource<'a>(attributes: impl IntoIterator<Item = (&'a str, &'a str)>) -> Buffer {
     let mut out = Buffer::default();
     for (key, value) in attributes {
-        record::text_attribute(&mut out, RESOURCE_ATTRIBUTE, key, value);
+        text_attribute(&mut out, RESOURCE_ATTRIBUTE, key, value);
     }
     out
+}
+
+/// What the records of a group share, encoded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Heading<'a> {
+    pub resource: &'a [u8],
+    pub resource_schema: &'a [u8],
+    pub scope: &'a [u8],
+    pub scope_schema: &'a [u8],
+}
+
+impl<'a> Heading<'a> {
+    /// With lograil as the scope.
+    pub fn of(resource: &'a [u8]) -> Self {
+        Self { resource, resource_schema: &[], scope: b"\x0A\x07lograil", scope_schema: &[] }
+    }
+
+    pub fn parts(self) -> [&'a [u8]; 4] {
+        [self.resource, self.resource_schema, self.scope, self.scope_schema]
+    }
 }
 
 /// A `ResourceLogs` that is being written. Records go between `begin` and `end`.
@@ -35,13 +56,18 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn begin(out: &mut Buffer, resource: &[u8]) -> Self {
+    pub fn begin(out: &mut Buffer, heading: Heading<'_>) -> Self {
+        let schema = |out: &mut Buffer, url: &[u8]| {
+            if !url.is_empty() {
+                protobuf::bytes(out, SCHEMA_URL, url);
+            }
+        };
         let group = Nested::begin(out, REQUEST_GROUP);
-        protobuf::bytes(out, GROUP_RESOURCE, resource);
+        protobuf::bytes(out, GROUP_RESOURCE, heading.resource);
+        schema(out, heading.resource_schema);
         let scope_logs = Nested::begin(out, GROUP_SCOPE_LOGS);
-        let scope = Nested::<1>::begin(out, SCOPE_LOGS_SCOPE);
-        protobuf::bytes(out, SCOPE_NAME, b"lograil");
-        scope.end(out);
+        protobuf::bytes(out, SCOPE_LOGS_SCOPE, heading.scope);
+        schema(out, heading.scope_schema);
         Self { group, scope_logs }
     }
 
@@ -51,22 +77,25 @@ impl Group {
     }
 }
 
-/// Each `LogRecord` of a request, with its `Resource`.
-pub fn records(request: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+/// Each `LogRecord` of a request.
+pub fn records(request: &[u8]) -> impl Iterator<Item = (Heading<'_>, &[u8])> {
     repeated(request, REQUEST_GROUP).flat_map(|group| {
-        let resource = single(group, GROUP_RESOURCE);
-        let records = repeated(group, GROUP_SCOPE_LOGS).flat_map(|logs| repeated(logs, SCOPE_LOGS_RECORD));
-        records.map(move |record| (resource, record))
+        let (resource, resource_schema) = (single(group, GROUP_RESOURCE), single(group, SCHEMA_URL));
+        repeated(group, GROUP_SCOPE_LOGS).flat_map(move |logs| {
+            let (scope, scope_schema) = (single(logs, SCOPE_LOGS_SCOPE), single(logs, SCHEMA_URL));
+            let heading = Heading { resource, resource_schema, scope, scope_schema };
+            repeated(logs, SCOPE_LOGS_RECORD).map(move |record| (heading, record))
+        })
     })
 }
 
 /// A request that holds these of the items of [`records`].
-pub fn request<'a>(records: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Buffer {
+pub fn request<'a>(records: impl Iterator<Item = (Heading<'a>, &'a [u8])>) -> Buffer {
     let mut out = Buffer::default();
     let mut records = records.peekable();
-    while let Some(&(resource, _)) = records.peek() {
-        let group = Group::begin(&mut out, resource);
-        while let Some((_, record)) = records.next_if(|(other, _)| *other == resource) {
+    while let Some(&(heading, _)) = records.peek() {
+        let group = Group::begin(&mut out, heading);
+        while let Some((_, record)) = records.next_if(|(other, _)| *other == heading) {
             protobuf::bytes(&mut out, SCOPE_LOGS_RECORD, record);
         }
         group.end(&mut out);

@@ -2,6 +2,7 @@
 
 use super::SCOPE_LOGS_RECORD;
 use crate::buffer::{Buffer, PADDING, Span};
+use crate::level::Level;
 use crate::number;
 use crate::protobuf::{self, BYTES, FIXED64, Nested, VARINT, tag};
 use crate::tape::{self, Field, Kind, Member, Role, Row, members};
@@ -38,7 +39,7 @@ pub fn record(out: &mut Buffer, row: &Row<'_>, observed: i64) {
     let record = Nested::<2>::begin(out, SCOPE_LOGS_RECORD);
     let time = row.time.and_then(|time| u64::try_from(time).ok());
     let head = &mut out.spare(20)[..20];
-    head[..2].copy_from_slice(&[tag(RECORD_SEVERITY_NUMBER, VARINT), row.level.map_or(0, |level| 1 + 4 * level as u8)]);
+    head[..2].copy_from_slice(&[tag(RECORD_SEVERITY_NUMBER, VARINT), row.level.map_or(0, Level::severity)]);
     head[2] = tag(RECORD_OBSERVED_TIME, FIXED64);
     head[3..11].copy_from_slice(&observed.to_le_bytes());
     head[11] = tag(RECORD_TIME, FIXED64);
@@ -178,13 +179,13 @@ pub fn id_bytes<const LEN: usize>(hex: &[u8]) -> Option<[u8; LEN]> {
     Some(id)
 }
 
-fn id<const LEN: usize>(out: &mut Buffer, number: u8, hex: &[u8]) {
+pub fn id<const LEN: usize>(out: &mut Buffer, number: u8, hex: &[u8]) {
     if let Some(id) = id_bytes::<LEN>(hex) {
         protobuf::bytes(out, number, &id);
     }
 }
 
-pub(super) fn text_attribute(out: &mut Buffer, number: u8, key: &str, text: &str) {
+pub fn text_attribute(out: &mut Buffer, number: u8, key: &str, text: &str) {
     let pair = Nested::<1>::begin(out, number);
     protobuf::bytes(out, PAIR_KEY, key.as_bytes());
     let value = Nested::<1>::begin(out, PAIR_VALUE);
@@ -207,14 +208,13 @@ fn pair(out: &mut Buffer, number: u8, text: &Buffer, member: Member<'_>) {
     pair.end(out);
 }
 
-fn any_value(out: &mut Buffer, number: u8, text: &Buffer, Member { field, inside }: Member<'_>) {
+pub fn any_value(out: &mut Buffer, number: u8, text: &Buffer, Member { field, inside }: Member<'_>) {
     let value = Nested::<1>::begin(out, number);
     match field.kind {
         Kind::Null => {}
         Kind::False | Kind::True => out.extend(&[tag(VALUE_BOOL, VARINT), u8::from(field.kind == Kind::True)]),
         Kind::Integer if let Some(integer) = number::integer_at(text.padded(), field.value) => {
-            out.push(tag(VALUE_INT, VARINT));
-            protobuf::varint(out, integer as u64);
+            protobuf::integer(out, VALUE_INT, integer as u64);
         }
         Kind::Decimal if let Some(decimal) = number::decimal_at(text.padded(), field.value) => {
             protobuf::fixed64(out, VALUE_DOUBLE, decimal.to_bits());

@@ -1,8 +1,8 @@
 //! Which labels and metadata a record gets.
 
 use crate::Error;
+use crate::counters::Flag;
 use crate::description::Output;
-use crate::report::Flag;
 use crate::sink::render::View;
 use crate::source::origin::{Origin, host_name};
 use hashbrown::HashSet;

@@ -2,6 +2,7 @@
 
 pub(super) mod grpc;
 pub(super) mod records;
+mod relay;
 
 use super::delivery::Verdict;
 use super::net::http::{Dialect, Reply};

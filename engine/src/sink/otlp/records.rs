@@ -1,12 +1,15 @@
 //! Records as OTLP, and back into JSON for those that are rejected.
 
+use super::relay;
 use crate::format::times::timestamp;
 use crate::sink::render::{Renderer, View};
+use crate::source::net::otlp::BYTES_TAG;
 use crate::source::origin::{Origin, host_name};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use lograil_kernel::buffer::Buffer;
-use lograil_kernel::otlp::{self, Group};
+use lograil_kernel::otlp::{self, Group, Heading};
 use lograil_kernel::protobuf::{Value as Wire, fields, repeated, single};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -18,11 +21,27 @@ pub(crate) struct OtlpRenderer {
     resource: Option<(Arc<Origin>, Buffer)>,
     group: Option<Group>,
     observed: i64,
+    /// Records that came in as OTLP each have their own heading. These are the open group's, and room for the next.
+    relayed: Option<([Vec<u8>; 4], Buffer)>,
 }
 
 impl OtlpRenderer {
     pub(crate) fn new(own: Arc<[(String, String)]>) -> Self {
-        Self { own, host: host_name(), resource: None, group: None, observed: 0 }
+        Self { own, host: host_name(), resource: None, group: None, observed: 0, relayed: None }
+    }
+
+    #[inline(never)]
+    fn relay(&mut self, out: &mut Buffer, view: &View<'_>) {
+        let Some(((open, scratch), (_, resource))) = self.relayed.as_mut().zip(self.resource.as_ref()) else { return };
+        let heading = relay::heading(&view.row, Heading::of(resource), &self.own, scratch);
+        if let Some(group) = self.group.take_if(|_| *open != heading.parts()) {
+            group.end(out);
+        }
+        if self.group.is_none() {
+            self.group = Some(Group::begin(out, heading));
+            heading.parts().into_iter().zip(open).for_each(|(part, open)| part.clone_into(open));
+        }
+        relay::record(out, &view.row, self.observed);
     }
 }
 
@@ -37,14 +56,20 @@ impl Renderer for OtlpRenderer {
                 from_path.chain([("host.name", self.host.as_str())]).chain(own).collect();
             (origin.clone(), otlp::resource(last_of_each))
         });
-        (self.group, self.observed) = (Some(Group::begin(out, resource)), wall);
+        self.group = (!origin.is_otlp()).then(|| Group::begin(out, Heading::of(resource)));
+        self.relayed = origin.is_otlp().then(|| self.relayed.take().unwrap_or_default());
+        self.observed = wall;
     }
 
     fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
         if view.is_blank() {
             return false;
         }
-        otlp::record(out, &view.row, self.observed);
+        if self.relayed.is_some() {
+            self.relay(out, view)
+        } else {
+            otlp::record(out, &view.row, self.observed)
+        }
         true
     }
 
@@ -57,7 +82,7 @@ impl Renderer for OtlpRenderer {
 
 /// Each record of a request as a JSON object.
 pub(crate) fn records_as_json(request: &[u8]) -> impl Iterator<Item = Value> {
-    otlp::records(request).map(|(resource, record)| {
+    otlp::records(request).map(|(Heading { resource, .. }, record)| {
         let hex = |id: &[u8]| id.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into();
         let known = fields(record).filter_map(|field| match field {
             (1, Wire::Number(time @ 1..)) => Some(("timestamp", timestamp(time as i64).to_string().into())),
@@ -88,6 +113,7 @@ fn any_value(message: &[u8]) -> Value {
         Some((4, Wire::Number(bits))) => f64::from_bits(bits).into(),
         Some((5, Wire::Bytes(list))) => repeated(list, 1).map(any_value).collect(),
         Some((6, Wire::Bytes(list))) => pairs(list, 1),
+        Some((7, Wire::Bytes(bytes))) => json!({ BYTES_TAG: BASE64_STANDARD.encode(bytes) }),
         _ => Value::Null,
     }
 }

@@ -1,5 +1,8 @@
 //! Every decision of the watcher, as a state machine: events and the time go in, jobs and snapshots come out.
 
+mod spools;
+mod status;
+
 use super::checkpoints::Checkpoints;
 use super::job::{Goal, Job};
 use super::lane::{Ending, Lane, Opening, SKIPPED};
@@ -7,6 +10,7 @@ use super::lanes::Lanes;
 use super::mailbox::Event;
 use super::plan::{OutputPlan, Plan};
 use crate::clock::{MILLISECOND, Now, SECOND, Tick, earliest, nanoseconds};
+use crate::counters::lock;
 use crate::description::Start;
 use crate::notice::{Notice, Notifier};
 use crate::source::SourceId;
@@ -34,11 +38,13 @@ pub(crate) struct Coordinator {
     pub(crate) tracker: Tracker,
     outputs: Vec<Lanes>,
     next_output: usize,
-    checkpoints: Option<Checkpoints>,
+    checkpoints: Checkpoints,
     /// All state was lost, so nothing may be skipped.
     read_everything: bool,
     open_streams: BTreeMap<SourceId, Arc<Origin>>,
     pub(crate) stream_failed: bool,
+    /// A listener is bound, so the run goes on even if no file opens.
+    pub(crate) listens: bool,
     has_scanned: bool,
     /// There are no file events to wait for.
     pub(crate) polling: bool,
@@ -46,26 +52,26 @@ pub(crate) struct Coordinator {
     pub(crate) scan_cost: i64,
     last_scan: Tick,
     stopped_at: Option<Tick>,
+    /// It stops for a reload, and another takes over.
+    has_heir: bool,
 }
 
 impl Coordinator {
     pub(crate) fn new(
         plan: Arc<Plan>,
         mut tracker: Tracker,
-        recovered: Option<Recovered>,
+        recovered: Recovered,
         notifier: Notifier,
         now: Now,
     ) -> Self {
-        let read_everything = matches!(recovered, Some(Recovered::Damaged));
-        let checkpoints = recovered.map(|recovered| {
-            let snapshot = match recovered {
-                Recovered::Saved(snapshot) => snapshot,
-                Recovered::Fresh => Snapshot { history_before: now.wall, ..Snapshot::default() },
-                Recovered::Damaged => Snapshot { history_before: i64::MIN, ..Snapshot::default() },
-            };
-            tracker.horizon = snapshot.history_before;
-            Checkpoints::restore(snapshot, &plan, &mut tracker, now)
-        });
+        let read_everything = matches!(recovered, Recovered::Damaged);
+        let snapshot = match recovered {
+            Recovered::Saved(snapshot) => snapshot,
+            Recovered::Fresh => Snapshot { history_before: now.wall, ..Snapshot::default() },
+            Recovered::Damaged => Snapshot { history_before: i64::MIN, ..Snapshot::default() },
+        };
+        tracker.horizon = snapshot.history_before;
+        let checkpoints = Checkpoints::restore(snapshot, &plan, &mut tracker, now);
         let mut coordinator = Self {
             outputs: plan.outputs.iter().map(|output| Lanes::new(output.clone(), plan.follow)).collect(),
             polling: plan.pipeline.poll,
@@ -77,10 +83,12 @@ impl Coordinator {
             read_everything,
             open_streams: BTreeMap::new(),
             stream_failed: false,
+            listens: false,
             has_scanned: false,
             scan_cost: 0,
             last_scan: Tick::MIN,
             stopped_at: None,
+            has_heir: false,
         };
         if !coordinator.plan.follow {
             coordinator.come_to_an_end();
@@ -96,11 +104,11 @@ impl Coordinator {
         self.open_streams.insert(source, origin);
     }
 
-    pub(crate) fn on_file_event(&mut self, event: FileEvent, now: Now) {
+    pub(crate) fn on_file_event(&mut self, event: &FileEvent, now: Now) {
         match event {
             _ if self.is_ending() => {}
-            FileEvent::Modified(path) => self.tracker.file_modified(&path, now),
-            FileEvent::NameChanged(path) => self.tracker.name_changed(&path, now),
+            FileEvent::Modified(path) => self.tracker.file_modified(path, now),
+            FileEvent::NameChanged(path) => self.tracker.name_changed(path, now),
             FileEvent::LookEverywhere => self.tracker.request_scan(now.tick),
         }
     }
@@ -114,8 +122,10 @@ impl Coordinator {
                 self.report_losses(output, ticket.source);
                 self.outputs[output].wake(ticket.source);
             }
-            Event::Acknowledged { output, tickets } => {
+            Event::Acknowledged { output, tickets, records } => {
                 let lanes = &mut self.outputs[output];
+                let issued = tickets.iter().map(|ticket| ticket.issued).min().unwrap_or(now.tick);
+                lock(&lanes.output.counters.latencies).add(Duration::from_nanos((now.tick - issued) as u64), records);
                 lanes.unanswered -= tickets.len();
                 for ticket in tickets {
                     lanes.lanes.entry(ticket.source).and_modify(|lane| lane.acknowledge(ticket.sequence));
@@ -129,12 +139,12 @@ impl Coordinator {
                     self.stream_failed = true;
                     self.notifier.tell(Notice::Unreadable { path: origin.name(), error });
                 }
-                if origin.path.is_none() || (self.open_streams.is_empty() && self.tracker.found_nothing()) {
+                if origin.path.is_none() || self.has_no_source() {
                     self.come_to_an_end();
                 }
             }
             Event::Saved { succeeded } => {
-                self.checkpoints.iter_mut().for_each(|checkpoints| checkpoints.end_save(succeeded));
+                self.checkpoints.end_save(succeeded);
                 self.outputs.iter_mut().for_each(Lanes::wake_waiting);
             }
             Event::Finished { output } => {
@@ -158,7 +168,7 @@ impl Coordinator {
                 }
             }
             Event::Stop => self.stop(now),
-            Event::RoomFreed | Event::Fatal(_) => {}
+            Event::RoomFreed | Event::Reload(..) | Event::Inspect(_) | Event::Fatal(_) => {}
         }
     }
 
@@ -210,7 +220,7 @@ impl Coordinator {
     }
 
     pub(crate) fn next_job(&mut self, now: Now) -> Option<Job> {
-        let stored_serial = self.checkpoints.as_ref().map_or(u64::MAX, |checkpoints| checkpoints.stored_serial);
+        let stored_serial = self.checkpoints.stored_serial;
         let is_settled = self.sources_are_settled();
         (0..self.outputs.len()).find_map(|_| {
             self.next_output = (self.next_output + 1) % self.outputs.len();
@@ -222,11 +232,11 @@ impl Coordinator {
     pub(crate) fn next_snapshot(&mut self, now: Now) -> Option<Snapshot> {
         self.save_deadline().filter(|&due| due <= now.tick)?;
         self.sync_lanes();
-        Some(self.checkpoints.as_mut()?.begin_save(&self.tracker, &self.outputs, now.tick))
+        Some(self.checkpoints.begin_save(&self.tracker, &self.outputs, now.tick))
     }
 
     /// No more jobs will come.
-    pub(crate) fn has_read_everything(&self) -> bool {
+    fn has_read_everything(&self) -> bool {
         self.sources_are_settled() && self.outputs.iter().all(Lanes::has_read_everything)
     }
 
@@ -236,7 +246,7 @@ impl Coordinator {
     }
 
     pub(crate) fn is_finished(&self) -> bool {
-        self.outputs_are_finished() && self.checkpoints.as_ref().is_none_or(Checkpoints::is_settled)
+        self.outputs_are_finished() && self.checkpoints.is_settled()
     }
 
     pub(crate) fn has_open_streams(&self) -> bool {
@@ -245,23 +255,43 @@ impl Coordinator {
 
     /// Marks the outputs that left something behind for good. Tells whether the last checkpoint failed.
     pub(crate) fn conclude(&self) -> bool {
-        for lanes in
-            self.outputs.iter().filter(|lanes| !lanes.output.control.is_abandoned() && !lanes.output.is_stdout())
+        for Lanes { output, lanes, .. } in
+            self.outputs.iter().filter(|lanes| !self.has_heir && !lanes.output.is_stdout())
         {
-            if self.checkpoints.is_none() && lanes.lanes.values().any(|lane| lane.cut_short) {
-                lanes.output.counters.failed.raise();
+            if output.control.is_abandoned() {
+                if lanes.values().any(Lane::holds_spooled_memory) {
+                    output.counters.failed.raise();
+                }
+            } else if !output.has_checkpoint && lanes.values().any(|lane| lane.cut_short) {
+                output.counters.failed.raise();
                 let reason = "the run was stopped before the files were read to their ends".to_owned();
-                self.notifier.tell(Notice::OutputAbandoned { output: lanes.output.name.clone(), reason });
+                self.notifier.tell(Notice::OutputAbandoned { output: output.name.clone(), reason });
             }
         }
-        self.checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.last_save_failed)
+        self.checkpoints.last_save_failed
+    }
+
+    /// Stops for a reload. Whatever is not delivered by then is left to the heir.
+    pub(super) fn hand_over(&mut self, now: Now) {
+        self.has_heir = true;
+        self.stop(now);
+    }
+
+    /// Where every output stands, once it is finished.
+    pub(super) fn bequeath(&mut self) -> Snapshot {
+        self.sync_lanes();
+        self.checkpoints.snapshot(&self.tracker, &self.outputs)
+    }
+
+    fn has_no_source(&self) -> bool {
+        !self.listens && self.open_streams.is_empty() && self.tracker.found_nothing()
     }
 
     fn outputs_are_finished(&self) -> bool {
         self.has_read_everything() && self.outputs.iter().all(Lanes::is_finished)
     }
 
-    fn is_ending(&self) -> bool {
+    pub(super) fn is_ending(&self) -> bool {
         self.outputs.iter().all(|lanes| lanes.ending.is_some())
     }
 
@@ -270,7 +300,7 @@ impl Coordinator {
     }
 
     fn save_deadline(&self) -> Option<Tick> {
-        self.checkpoints.as_ref().filter(|_| self.has_scanned)?.due(&self.tracker, self.outputs_are_finished())
+        self.checkpoints.due(&self.tracker, self.outputs_are_finished()).filter(|_| self.has_scanned)
     }
 
     fn scan_deadline(&self) -> Option<Tick> {
@@ -299,10 +329,7 @@ impl Coordinator {
             outputs.iter().filter_map(|lanes| lanes.lanes.get(&source)).any(|lane| lane.is_busy(generation))
         });
         self.last_scan = now.tick;
-        if !std::mem::replace(&mut self.has_scanned, true)
-            && self.open_streams.is_empty()
-            && self.tracker.found_nothing()
-        {
+        if !std::mem::replace(&mut self.has_scanned, true) && self.has_no_source() {
             self.come_to_an_end();
         }
     }
@@ -318,11 +345,9 @@ impl Coordinator {
                     continue;
                 };
                 let (checkpoints, name) = (&mut self.checkpoints, &lanes.output.name);
-                let is_new = !self.has_scanned
-                    && !self.read_everything
-                    && checkpoints.as_ref().is_none_or(|stored| !stored.knows(name));
+                let is_new = !self.has_scanned && !self.read_everything && !checkpoints.knows(name);
                 lanes.lanes.entry(source).or_default().sync(self.tracker.generations_of(known), |generation| {
-                    let stored = checkpoints.as_mut().and_then(|checkpoints| checkpoints.claim(generation.id, name));
+                    let stored = checkpoints.claim(generation.id, name);
                     stored.map_or_else(|| opening(&self.plan, &lanes.output, generation, is_new), Opening::At)
                 });
                 lanes.wake(source);
@@ -346,7 +371,7 @@ impl Coordinator {
     }
 
     fn mark_dirty(&mut self) {
-        self.checkpoints.iter_mut().for_each(|checkpoints| checkpoints.dirty = true);
+        self.checkpoints.dirty = true;
     }
 
     fn for_each_lane(&mut self, source: SourceId, change: impl Fn(&mut Lane)) {
@@ -366,10 +391,13 @@ impl Coordinator {
         if self.is_ending() {
             return;
         }
-        let resumable = self.plan.follow && self.checkpoints.is_some();
-        let ending = Ending { read_until: Tick::MAX, files_are_finished: !self.plan.follow, resumable };
         for lanes in &mut self.outputs {
-            lanes.ending = Some(ending);
+            lanes.ending = Some(Ending {
+                read_until: Tick::MAX,
+                files_are_finished: !self.plan.follow,
+                resumable: self.plan.follow && lanes.output.has_checkpoint,
+                has_heir: false,
+            });
             lanes.output.control.limit_patience(self.plan.settings.retry_for);
             lanes.wake_all();
         }
@@ -389,15 +417,21 @@ impl Coordinator {
             self.tracker.request_scan(Tick::MIN);
         }
         self.stopped_at = Some(now.tick);
-        let (resumable, drain) = (self.checkpoints.is_some(), nanoseconds(self.plan.settings.drain_timeout));
+        let (has_heir, drain) = (self.has_heir, nanoseconds(self.plan.settings.drain_timeout));
         for lanes in &mut self.outputs {
+            let resumable = has_heir || lanes.output.has_checkpoint;
             // With nothing to resume from, an output that ships gets as much as it can take in time.
             let reading =
                 if resumable || lanes.output.is_stdout() { LAST_READ + 3 * self.scan_cost } else { drain / 4 * 3 };
-            lanes.ending =
-                Some(Ending { read_until: now.tick.saturating_add(reading), files_are_finished: false, resumable });
+            lanes.ending = Some(Ending {
+                read_until: now.tick.saturating_add(reading),
+                files_are_finished: false,
+                resumable,
+                has_heir,
+            });
+            let is_volatile = |lane: &Lane| lane.holds_stream_data() || (!has_heir && lane.holds_spooled_memory());
             let can_wait_for_next_run =
-                resumable && self.open_streams.is_empty() && !lanes.lanes.values().any(Lane::holds_stream_data);
+                resumable && self.open_streams.is_empty() && !lanes.lanes.values().any(is_volatile);
             lanes.output.control.hurry(can_wait_for_next_run.then_some(Duration::ZERO));
             lanes.wake_all();
         }
@@ -410,7 +444,10 @@ impl Coordinator {
             return;
         }
         lanes.output.abandon();
-        if is_failure || self.checkpoints.is_none() || holds_stream_data {
+        if self.has_heir {
+            return;
+        }
+        if is_failure || !lanes.output.has_checkpoint || holds_stream_data {
             lanes.output.counters.failed.raise();
         }
         self.notifier.tell(Notice::OutputAbandoned { output: lanes.output.name.clone(), reason });

@@ -1,5 +1,7 @@
 //! One output's reading of one source: what to read next, and how much of it was delivered.
 
+mod spooled;
+
 use super::job::{Goal, OpenFile, OrderedState, Outcome, Stop, Task, Work};
 use super::turnstile::Turnstile;
 use crate::clock::{MILLISECOND, Now, SECOND, Tick, earliest};
@@ -36,6 +38,8 @@ pub(super) struct Ending {
     pub(super) files_are_finished: bool,
     /// The next run can finish the half-joined records of files.
     pub(super) resumable: bool,
+    /// That run is a reload's, so it also gets what is only in memory.
+    pub(super) has_heir: bool,
 }
 
 pub(super) struct Situation<'a> {
@@ -84,6 +88,15 @@ impl Cursor {
         }
     }
 
+    /// Takes the next chunk before `end`. Gives its size, and whether an earlier run delivered it.
+    fn advance(&mut self, ledger: &Ledger, end: u64, chunk_len: usize) -> (usize, bool) {
+        let committed = ledger.committed(self.generation);
+        let (replay, run_end) = committed.map_or((false, u64::MAX), |progress| progress.delivered.run_at(self.next));
+        let len = (end.min(run_end) - self.next).min(chunk_len as u64);
+        self.next += len;
+        (len as usize, replay)
+    }
+
     fn has_unread(&self, generation: &Generation) -> bool {
         !generation.is_gone() && self.next < generation.length.unwrap_or(u64::MAX).min(self.end)
     }
@@ -102,6 +115,7 @@ pub(super) struct Lane {
     cursors: Vec<Cursor>,
     /// For a pipe: the blocks that this lane has yet to read, and whether more may come.
     stream: Option<(VecDeque<Arc<Block>>, bool)>,
+    spool: Option<spooled::View>,
     ledger: Ledger,
     ordered: Arc<Turnstile<OrderedState>>,
     turns: u64,
@@ -196,6 +210,8 @@ impl Lane {
         let mut wake = None;
         let step = if self.stream.is_some() {
             self.next_in_stream(situation)
+        } else if self.spool.is_some() {
+            self.next_in_spool(situation)
         } else {
             self.next_in_files(situation, &mut wake)
         };
@@ -209,7 +225,10 @@ impl Lane {
         // `None` until the lane ends.
         let resumable = match &self.stream {
             Some((_, is_open)) => (!is_open).then_some(false),
-            None => situation.ending.map(|ending| ending.resumable),
+            None if self.spool.as_ref().is_some_and(spooled::View::is_open) => None,
+            None => {
+                situation.ending.map(|ending| ending.resumable && (ending.has_heir || !self.holds_spooled_memory()))
+            }
         };
         let flush = match (self.joins_due, resumable) {
             (None, _) => None,
@@ -314,20 +333,17 @@ impl Lane {
         let task = if let Some(goal) = cursor.goal {
             Task::Locate { file, goal }
         } else {
-            let committed = self.ledger.committed(generation.id);
-            let (replay, run_end) =
-                committed.map_or((false, u64::MAX), |progress| progress.delivered.run_at(cursor.next));
-            let end = generation.length.unwrap_or(u64::MAX).min(cursor.end).min(run_end);
-            let len = (end - cursor.next).min(situation.chunk_len as u64);
-            cursor.next += len;
-            Task::Read { file, len: len as usize, replay }
+            let end = generation.length.unwrap_or(u64::MAX).min(cursor.end);
+            let (len, replay) = cursor.advance(&self.ledger, end, situation.chunk_len);
+            Task::Read { file, len, replay }
         };
         let origin = cursor.origin.clone();
         self.issue(task, start, origin, generation.modified)
     }
 
     fn issue(&mut self, task: Task, start: Hold, origin: Arc<Origin>, written: i64) -> Step {
-        self.reading = matches!(task, Task::Read { .. } | Task::Stream(_)).then_some(start.generation);
+        self.reading =
+            matches!(task, Task::Read { .. } | Task::Spooled { .. } | Task::Stream(_)).then_some(start.generation);
         if self.reading.is_some() {
             self.last_read = Some((start, origin.clone(), written));
         }
@@ -370,6 +386,7 @@ impl Lane {
         };
         match stop {
             None => {}
+            Some(_) if let Some(spool) = &mut self.spool => spool.retry_at = now.tick + SECOND,
             Some(Stop::Changed) => tracker.refresh(generation, now),
             Some(Stop::Failed(error)) => tracker.read_failed(generation, error, now),
             Some(Stop::End { marks, length, damage }) => tracker.text_ended(generation, marks, length, damage, now),
@@ -382,6 +399,13 @@ impl Lane {
 
     pub(super) fn progress(&self, generation: GenerationId) -> Option<Progress> {
         self.ledger.progress(generation)
+    }
+
+    /// Up to where a generation was delivered, and how many of its first `len` bytes were not.
+    pub(super) fn standing(&self, generation: GenerationId, len: u64) -> (u64, u64) {
+        self.ledger.committed(generation).map_or((0, 0), |progress| {
+            (progress.position.min(len), progress.delivered.count_missing(progress.position.min(len)..len))
+        })
     }
 
     /// Whether part of the generation is yet to be delivered.

@@ -1,0 +1,93 @@
+//! A lane that reads a listener's spool.
+
+use super::{Cursor, Lane, Situation, Step};
+use crate::clock::{MILLISECOND, Tick};
+use crate::format::framer::Flush;
+use crate::pipeline::job::Task;
+use crate::state::spool::{Segment, Spool};
+use lograil_kernel::ledger::{GenerationId, Hold, Progress};
+
+/// How long a stop goes on reading a spool that has closed, when the next run could do so too.
+const LAST_READ: i64 = 100 * MILLISECOND;
+
+#[derive(Default)]
+pub(super) struct View {
+    /// One for each cursor.
+    segments: Vec<Segment>,
+    closed_at: Option<Tick>,
+    pub(super) retry_at: Tick,
+}
+
+impl View {
+    pub(super) fn is_open(&self) -> bool {
+        self.closed_at.is_none()
+    }
+}
+
+impl Lane {
+    /// Gives the lane a cursor for each segment. If `is_last`, it will not see the spool grow.
+    pub(in crate::pipeline) fn sync_spool(
+        &mut self,
+        spool: &Spool,
+        is_last: bool,
+        mut stored: impl FnMut(GenerationId) -> Option<Progress>,
+        now: Tick,
+    ) {
+        let view = self.spool.get_or_insert_default();
+        let first = spool.segments.front().map(|segment| segment.id);
+        let removed = self.cursors.iter().take_while(|cursor| Some(cursor.generation) != first).count();
+        self.cursors.drain(..removed).for_each(|cursor| self.ledger.close(cursor.generation));
+        for segment in spool.segments.range(self.cursors.len()..) {
+            let progress = stored(segment.id).unwrap_or_default();
+            self.cursors.push(Cursor { next: progress.position, ..Cursor::new(segment.id, spool.origin.clone()) });
+            self.ledger.open(segment.id, progress);
+        }
+        view.segments.clear();
+        view.segments.extend(spool.segments.iter().cloned());
+        view.closed_at = view.closed_at.or((is_last || !spool.is_open).then_some(now));
+    }
+
+    pub(super) fn next_in_spool(&mut self, situation: &Situation<'_>) -> Option<Step> {
+        let (view, now) = (self.spool.as_ref()?, situation.now.tick);
+        let has_work = |(cursor, segment): &(&mut Cursor, &Segment)| {
+            cursor.next < segment.len || (cursor.open_line && segment.is_sealed)
+        };
+        let (cursor, segment) = self.cursors.iter_mut().zip(&view.segments).find(has_work)?;
+        if let Some((ending, closed_at)) = situation.ending.zip(view.closed_at)
+            && (segment.is_on_disk() || ending.has_heir)
+            && now >= ending.read_until.max(closed_at + LAST_READ)
+        {
+            self.cut_short = true;
+            return None;
+        }
+        let has_unread = cursor.next < segment.len;
+        if now < view.retry_at || (self.unscanned > 0 && (!has_unread || self.reading != Some(segment.id))) {
+            return Some(Step::Wait(Some(view.retry_at).filter(|&retry_at| retry_at > now)));
+        }
+        let (start, origin) = (Hold { generation: segment.id, offset: cursor.next }, cursor.origin.clone());
+        let task = if has_unread {
+            let (len, replay) = cursor.advance(&self.ledger, segment.len, situation.chunk_len);
+            Task::Spooled { storage: segment.storage.clone(), len, replay }
+        } else {
+            Task::Flush(Flush::TornLine)
+        };
+        Some(self.issue(task, start, origin, situation.now.wall))
+    }
+
+    fn segments(&self) -> impl Iterator<Item = &Segment> {
+        self.spool.iter().flat_map(|view| &view.segments)
+    }
+
+    pub(in crate::pipeline) fn segment_progress(&self) -> impl Iterator<Item = (GenerationId, Progress)> {
+        self.segments().filter_map(|segment| Some((segment.id, self.progress(segment.id)?)))
+    }
+
+    pub(in crate::pipeline) fn spooled_bytes_behind(&self) -> u64 {
+        self.segments().map(|segment| self.standing(segment.id, segment.len).1).sum()
+    }
+
+    /// Whether it has yet to deliver spooled records that would end with the process.
+    pub(in crate::pipeline) fn holds_spooled_memory(&self) -> bool {
+        self.segments().any(|segment| !segment.is_on_disk() && self.standing(segment.id, segment.len).1 > 0)
+    }
+}

@@ -1,0 +1,15 @@
+//! Listeners. The watcher reads their sockets, and what arrives goes into a spool.
+
+mod connection;
+mod connections;
+mod datagram_batch;
+mod datagrams;
+mod frames;
+pub(crate) mod inlet;
+mod intake;
+mod link;
+pub(crate) mod otlp;
+pub(crate) mod port;
+mod reception;
+mod requests;
+pub(crate) mod terms;
