@@ -1,52 +1,71 @@
 //! Workloads, a counting receiver, races against other programs, and a soak test.
 
-mod contenders;
+mod agents;
+mod instructions;
+mod print;
 mod process;
 mod race;
+mod races;
 mod receiver;
+mod results;
+mod ship;
 mod soak;
 
 use anyhow::{Context, Result, bail};
 use lexopt::{Arg, ValueExt};
 use lograil_bench::workload::Workload;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::collections::HashMap;
+use std::path::Path;
 use std::time::Duration;
 
+const AGENTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/agents");
 const USAGE: &str = "\
-usage: lograil-bench workload app|wide|cri|access [--lines 1000000] [--seed 1]
+usage: lograil-bench workload app|wide|cri|access|syslog|escapes|many-keys|new-keys [--lines 1000000] [--seed 1]
        lograil-bench receive [--port 4318]
-       lograil-bench race [NAME]... [--lines 1000000] [--rounds 5]
+       lograil-bench race [NAME]... [--lines 1000000] [--rounds 5] [--agents bench/agents] [--out target/race] [--logs DIR]
+       lograil-bench instructions [--lines 50000] [--baseline target/instructions.json]
        lograil-bench soak [--lines 10000000] [--rotations 200] [--kills 100] [--outages 20] [--seconds 100] [--seed 1]";
 
 fn main() -> Result<()> {
-    let (mut parser, mut words, mut numbers) = (lexopt::Parser::from_env(), Vec::new(), HashMap::new());
+    let (mut parser, mut words, mut options) = (lexopt::Parser::from_env(), Vec::new(), HashMap::new());
     while let Some(argument) = parser.next()? {
         match argument {
             Arg::Value(word) => words.push(word.string()?),
-            Arg::Long(name) if name != "help" => drop(numbers.insert(name.to_owned(), parser.value()?.parse::<u64>()?)),
+            Arg::Long(name) if name != "help" => drop(options.insert(name.to_owned(), parser.value()?.string()?)),
             _ => bail!(USAGE),
         }
     }
     let (command, rest) = words.split_first().context(USAGE)?;
     let usage = USAGE.lines().find(|line| line.contains(&format!("bench {command} "))).context(USAGE)?;
-    if numbers.keys().any(|name| !usage.contains(&format!("[--{name} "))) {
+    if options.keys().any(|name| !usage.contains(&format!("[--{name} "))) {
         bail!(USAGE);
     }
-    let number = |name: &str, default: u64| numbers.get(name).copied().unwrap_or(default);
+    let number = |name: &str, default: u64| options.get(name).map_or(Ok(default), |text| text.parse()).context(format!("--{name}"));
+    let path = |name: &str, default: &'static str| Path::new(options.get(name).map_or(default, String::as_str));
+    // A thousand files or connections are more than the usual limit.
+    let descriptors = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors })?;
     match (command.as_str(), rest) {
         ("workload", [name]) => {
             let workload = Workload::ALL.into_iter().find(|workload| workload.name() == name).context(USAGE)?;
-            Ok(workload.write(std::io::stdout().lock(), number("lines", 1_000_000), number("seed", 1))?)
+            Ok(workload.write(std::io::stdout().lock(), number("lines", 1_000_000)?, number("seed", 1)?)?)
         }
-        ("receive", []) => receive(number("port", 4318).try_into()?),
-        ("race", names) => race::run(names, number("lines", 1_000_000), number("rounds", 5).try_into()?),
+        ("receive", []) => receive(number("port", 4318)?.try_into()?),
+        ("race", names) => {
+            let scratch = tempfile::tempdir()?;
+            let (lines, rounds) = (number("lines", 1_000_000)?, number("rounds", 5)?.try_into()?);
+            let logs = options.get("logs").map_or(scratch.path(), Path::new);
+            race::Meet { names, lines, rounds, agents: path("agents", AGENTS), logs, out: path("out", "target/race") }.run()
+        }
+        ("instructions", []) => instructions::run(number("lines", 50_000)?.max(1), path("baseline", "target/instructions.json")),
         ("soak", []) => soak::Soak {
-            lines: number("lines", 10_000_000).max(1),
-            rotations: number("rotations", 200),
-            kills: number("kills", 100),
-            outages: number("outages", 20),
-            seconds: number("seconds", 100),
-            seed: number("seed", 1),
+            lines: number("lines", 10_000_000)?.max(1),
+            rotations: number("rotations", 200)?,
+            kills: number("kills", 100)?,
+            outages: number("outages", 20)?,
+            seconds: number("seconds", 100)?,
+            seed: number("seed", 1)?,
         }
         .run(),
         _ => bail!(USAGE),

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::path::PathBuf;
-use std::process::{Child, Command};
+use std::process::{Child, ChildStdout, Command};
 use std::time::Duration;
 use wait4::Wait4;
 
@@ -39,6 +39,17 @@ impl Running {
 
     pub(crate) fn signal(&self, signal: Signal) -> Result<()> {
         Ok(self.0.iter().try_for_each(|child| kill_process(Pid::from_child(child), signal))?)
+    }
+
+    pub(crate) fn stdout(&mut self) -> Result<ChildStdout> {
+        self.0.as_mut().and_then(|child| child.stdout.take()).context("its stdout is no pipe")
+    }
+
+    /// To the nanosecond, summed over its present threads.
+    pub(crate) fn cpu_so_far(&self) -> Result<Duration> {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.0.as_ref().context("already ended")?.id()))?;
+        let statistics = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+        Ok(statistics.filter_map(|line| line.split(' ').next()?.parse().ok()).map(Duration::from_nanos).sum())
     }
 
     /// The most memory that it has had resident. `wait4` would count the memory of this program too.

@@ -1,194 +1,96 @@
-//! Running the races in interleaved rounds, and refusing any result that is wrong.
+//! Running the races in interleaved rounds. A contender whose answer is wrong gets no figure.
 
-use crate::contenders::{Contender, Goal, RACES, Race};
-use crate::process::{Running, find, on_cores};
-use crate::receiver::{Counter, IdSet};
-use anyhow::{Context, Result, ensure};
-use lograil_bench::workload::Workload;
-use rustix::process::Signal;
-use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hasher};
-use std::io::{BufRead, BufReader};
-use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use crate::agents::{self, Contender};
+use crate::process::find;
+use crate::races::{Feed, Job, RACES, Race};
+use crate::results::{self, Measurement, Row};
+use crate::{print, ship};
+use anyhow::{Result, ensure};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+/// Of the races that take seconds whatever the speed.
+const SLOW_ROUNDS: usize = 2;
 
-#[derive(Default)]
-struct Measurement {
-    records: u64,
-    cpu: f64,
-    wall: f64,
-    peak_kib: Option<u64>,
-    wire_bytes: Option<u64>,
+pub(crate) struct Log {
+    pub(crate) path: PathBuf,
+    pub(crate) lines: u64,
 }
 
-/// Runs the races with these names, or all of them, and prints a Markdown table.
-pub(crate) fn run(names: &[String], lines: u64, rounds: usize) -> Result<()> {
-    ensure!(rounds > 0, "--rounds must be at least 1");
-    for name in names {
-        ensure!(RACES.iter().any(|race| race.name == name), "there is no race {name}");
-    }
-    let directory = tempfile::tempdir()?;
-    println!(
-        "| Race | Program | Records | CPU s | Wall s | Peak MiB | Wire MiB | CPU ratio | Wall ratio |\n|---|---|---|---|---|---|---|---|---|"
-    );
-    for race in RACES.iter().filter(|race| names.is_empty() || names.iter().any(|name| name == race.name)) {
-        let log = directory.path().join(race.workload.name()).with_extension("log");
-        if !log.exists() {
-            let file = File::create(&log)?;
+impl Log {
+    /// Makes the race's log, unless the directory has it.
+    fn of(race: &Race, lines: u64, directory: &Path) -> Result<Self> {
+        let lines = ((lines as f64 * race.scale) as u64).max(2);
+        let path = directory.join(format!("{}-{lines}.log", race.workload.name()));
+        if !path.exists() {
+            let file = tempfile::NamedTempFile::new_in(directory)?;
             race.workload.write(&file, lines, 1)?;
             // Writing it back later would disturb the measurements.
-            file.sync_all()?;
+            File::sync_all(&file.persist(&path)?)?;
         }
-        let (present, absent): (Vec<_>, Vec<_>) =
-            race.contenders.iter().partition(|contender| find(contender.command[0]).is_some());
-        absent.iter().for_each(|contender| eprintln!("{}: {} is not on PATH", race.name, contender.command[0]));
-        let printed = verify_printing(race, &present, &log, lines)?;
-        let mut results: Vec<Vec<Measurement>> = present.iter().map(|_| Vec::new()).collect();
-        for _ in 0..rounds {
-            for (contender, results) in present.iter().zip(&mut results) {
-                let measurement = match race.goal {
-                    Goal::Ship { compression } => ship(race, contender, &log, compression, lines),
-                    Goal::ShipAndEnd => ship(race, contender, &log, "none", lines),
-                    _ => print(contender, &log, Stdio::null())
-                        .map(|measurement| Measurement { records: printed, ..measurement }),
+        Ok(Self { path, lines })
+    }
+}
+
+pub(crate) struct Meet<'a> {
+    /// With none, every race is run.
+    pub(crate) names: &'a [String],
+    pub(crate) lines: u64,
+    pub(crate) rounds: usize,
+    pub(crate) agents: &'a Path,
+    pub(crate) logs: &'a Path,
+    pub(crate) out: &'a Path,
+}
+
+impl Meet<'_> {
+    pub(crate) fn run(&self) -> Result<()> {
+        ensure!(self.rounds > 0, "--rounds must be at least 1");
+        for name in self.names {
+            let known = RACES.iter().map(|race| race.name).collect::<Vec<_>>();
+            ensure!(known.contains(&name.as_str()), "there is no race {name}; there are {}", known.join(", "));
+        }
+        let (contenders, mut absent, mut rows) = (agents::load(self.agents)?, BTreeSet::new(), Vec::new());
+        print!("{}", results::TABLE_HEAD);
+        for race in RACES.iter().filter(|race| self.names.is_empty() || self.names.iter().any(|name| name == race.name)) {
+            let entered = contenders.iter().filter(|contender| contender.race == race.name);
+            let (present, missing): (Vec<_>, Vec<_>) = entered.partition(|contender| find(contender.program()).is_some());
+            absent.extend(missing.iter().map(|contender| contender.program().to_owned()));
+            let of_race = results::rows(race, self.run_race(race, &present)?);
+            of_race.iter().for_each(|row| print!("{}", row.markdown()));
+            rows.extend(of_race);
+        }
+        if !absent.is_empty() {
+            println!("\nNot on PATH: {}", Vec::from_iter(absent.clone()).join(", "));
+        }
+        results::write(self.out, &rows, &absent)?;
+        ensure!(!rows.iter().any(Row::is_failure_of_lograil), "lograil failed a race");
+        Ok(())
+    }
+
+    fn run_race(&self, race: &Race, contenders: &[&Contender]) -> Result<Vec<(String, Result<Vec<Measurement>>)>> {
+        let (log, mut first_answer) = (Log::of(race, self.lines, self.logs)?, None);
+        let mut entrants = Vec::new();
+        for contender in contenders {
+            let records = match race.job {
+                Job::Print(answer) => print::verify(contender, &log, answer, &mut first_answer),
+                Job::Ship(_) => Ok(0),
+            };
+            entrants.push((contender, records.map(|records| (records, Vec::new()))));
+        }
+        let is_slow = matches!(race.job, Job::Ship(Feed::Trickle | Feed::Silence));
+        for _ in 0..if is_slow { self.rounds.min(SLOW_ROUNDS) } else { self.rounds } {
+            for (contender, outcome) in &mut entrants {
+                let Ok((records, measurements)) = outcome else { continue };
+                let measured = match race.job {
+                    Job::Ship(feed) => ship::measure(contender, &log, feed),
+                    Job::Print(_) => print::measure(contender, &log, *records),
                 };
-                results.push(measurement.with_context(|| format!("{} in {}", contender.name, race.name))?);
+                if let Err(error) = measured.map(|measurement| measurements.push(measurement)) {
+                    *outcome = Err(error);
+                }
             }
         }
-        report(race, &present, &results);
+        Ok(entrants.into_iter().map(|(contender, outcome)| (contender.name(), outcome.map(|(_, all)| all))).collect())
     }
-    Ok(())
-}
-
-fn report(race: &Race, contenders: &[&Contender], results: &[Vec<Measurement>]) {
-    let median = |results: &[Measurement], value: fn(&Measurement) -> f64| {
-        let mut values: Vec<f64> = results.iter().map(value).collect();
-        values.sort_by(f64::total_cmp);
-        values[values.len() / 2]
-    };
-    let times = |results: &[Measurement]| (median(results, |result| result.cpu), median(results, |result| result.wall));
-    for (contender, own) in contenders.iter().zip(results) {
-        let ((cpu, wall), (first_cpu, first_wall)) = (times(own), times(&results[0]));
-        let mebibytes = |kib: Option<u64>| kib.map_or(String::new(), |kib| format!("{:.1}", kib as f64 / 1024.0));
-        let peak = mebibytes(own.iter().filter_map(|result| result.peak_kib).max());
-        let wire = mebibytes(own[0].wire_bytes.map(|bytes| bytes >> 10));
-        let (name, records, cpu_ratio, wall_ratio) =
-            (contender.name, own[0].records, cpu / first_cpu, wall / first_wall);
-        println!(
-            "| {} | {name} | {records} | {cpu:.3} | {wall:.3} | {peak} | {wire} | {cpu_ratio:.2} | {wall_ratio:.2} |",
-            race.name
-        );
-    }
-}
-
-fn command(contender: &Contender, fill: impl Fn(&str) -> String) -> Result<Command> {
-    let mut command = Command::new(find(contender.command[0]).context("not on PATH")?);
-    command.args(contender.command[1..].iter().map(|argument| fill(argument))).stdin(Stdio::null());
-    Ok(command)
-}
-
-fn ship(race: &Race, contender: &Contender, log: &Path, compression: &str, lines: u64) -> Result<Measurement> {
-    let (counter, scratch) = (Counter::default(), tempfile::tempdir()?);
-    let [server, grpc, tcp] =
-        on_cores(false, || anyhow::Ok([counter.listen(0)?, counter.listen_for_grpc()?, counter.listen_for_lines()?]))??;
-    let file = scratch.path().join("out.jsonl");
-    let (config, messages) = (scratch.path().join("config.yaml"), scratch.path().join("messages"));
-    let values = [
-        ("{log}", log.display().to_string()),
-        ("{format}", if race.workload == Workload::Cri { "cri" } else { "json" }.to_owned()),
-        ("{port}", server.address.port().to_string()),
-        ("{grpc_port}", grpc.address.port().to_string()),
-        ("{tcp_port}", tcp.address.port().to_string()),
-        ("{file}", file.display().to_string()),
-        ("{compression}", compression.to_owned()),
-        ("{state}", scratch.path().join("state").display().to_string()),
-        ("{config}", config.display().to_string()),
-    ];
-    let fill = |text: &str| values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(name, value));
-    fs::write(&config, fill(contender.config))?;
-    let mut command = command(contender, fill)?;
-    command.stdout(Stdio::null()).stderr(File::create(&messages)?);
-
-    let started = Instant::now();
-    let agent = on_cores(true, || Running::start(&mut command))??;
-    let (mut wall, mut peak_kib) = (None, None);
-    if matches!(race.goal, Goal::Ship { .. }) {
-        let is_complete = counter.wait_for(lines, PATIENCE);
-        (wall, peak_kib) = (Some(started.elapsed()), agent.peak_kib());
-        agent.signal(if is_complete { Signal::TERM } else { Signal::KILL })?;
-    }
-    let cpu = agent.finish()?.1.as_secs_f64();
-    let wall = wall.unwrap_or_else(|| started.elapsed()).as_secs_f64();
-    File::open(file).map_or(Ok(()), |file| counter.count_lines(file))?;
-    let is_complete = counter.wait_for(lines, PATIENCE);
-    let tally = counter.tally();
-    let (records, distinct) = (tally.records, tally.distinct);
-    ensure!(
-        is_complete && records == lines,
-        "delivered {records} records, {distinct} distinct, of {lines}\n{}",
-        fs::read_to_string(messages)?
-    );
-    Ok(Measurement { records, cpu, wall, peak_kib, wire_bytes: Some(tally.wire_bytes) })
-}
-
-fn print(contender: &Contender, log: &Path, stdout: Stdio) -> Result<Measurement> {
-    let mut command = command(contender, |text| text.replace("{log}", &log.to_string_lossy()))?;
-    let started = Instant::now();
-    let (succeeded, cpu) = Running::start(command.stdout(stdout))?.finish()?;
-    ensure!(succeeded, "{} failed", contender.name);
-    Ok(Measurement { cpu: cpu.as_secs_f64(), wall: started.elapsed().as_secs_f64(), ..Measurement::default() })
-}
-
-/// Runs each contender once, untimed, and checks what it prints. Gives the number of records.
-fn verify_printing(race: &Race, contenders: &[&Contender], log: &Path, lines: u64) -> Result<u64> {
-    let mut answers = Vec::new();
-    for (index, contender) in
-        contenders.iter().enumerate().filter(|_| !matches!(race.goal, Goal::Ship { .. } | Goal::ShipAndEnd))
-    {
-        let output = tempfile::NamedTempFile::new()?;
-        print(contender, log, output.reopen()?.into())?;
-        let printed = BufReader::new(&output).lines().map_while(Result::ok);
-        let (mut hasher, mut ids) = (DefaultHasher::new(), IdSet::default());
-        let hash = |line: &String| hasher.write(line.as_bytes());
-        let count = match race.goal {
-            Goal::SameBytes { headers } => printed.skip(headers.get(index).copied().unwrap_or(0)).inspect(hash).count(),
-            Goal::SameTable => printed.map(|row| with_rounded_fractions(&row)).inspect(hash).skip(1).count(),
-            _ => {
-                let count =
-                    printed.filter_map(|line| printed_seq(&line)).filter(|&seq| seq < lines && ids.insert(seq)).count();
-                ensure!(
-                    count as u64 == lines,
-                    "{} printed {count} of {lines} records in {}",
-                    contender.name,
-                    race.name
-                );
-                count
-            }
-        } as u64;
-        answers.push((count, hasher.finish()));
-        ensure!(
-            answers[index] == answers[0],
-            "{} and {} disagree in {}",
-            contenders[0].name,
-            contender.name,
-            race.name
-        );
-    }
-    Ok(answers.first().map_or(lines, |(count, _)| *count))
-}
-
-/// A sum of floats depends on the order of its terms.
-fn with_rounded_fractions(row: &str) -> String {
-    let round = |cell: &str| cell.parse().map_or_else(|_| cell.to_owned(), |number: f64| format!("{number:.6}"));
-    row.split(',').map(round).collect::<Vec<_>>().join(",")
-}
-
-/// The number in `seq=12`, whatever colours are around its parts.
-fn printed_seq(line: &str) -> Option<u64> {
-    let uncolored: String =
-        format!("m{line}").split('\x1b').filter_map(|piece| Some(piece.split_once('m')?.1)).collect();
-    uncolored.split_once(" seq=")?.1.split(' ').next()?.parse().ok()
 }

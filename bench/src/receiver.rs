@@ -5,10 +5,18 @@ use lograil_kernel::otlp;
 use lograil_kernel::protobuf::{Value, fields, repeated};
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct IdSet(Vec<u64>);
+
+impl FromIterator<u64> for IdSet {
+    fn from_iter<Ids: IntoIterator<Item = u64>>(ids: Ids) -> Self {
+        let mut set = Self::default();
+        ids.into_iter().for_each(|id| _ = set.insert(id));
+        set
+    }
+}
 
 impl IdSet {
     /// Tells whether it is new.
@@ -17,6 +25,10 @@ impl IdSet {
         self.0.resize(self.0.len().max(word + 1), 0);
         self.0[word] |= 1 << (id % 64);
         is_new
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.0.iter().map(|word| u64::from(word.count_ones())).sum()
     }
 
     pub(crate) fn contains(&self, id: u64) -> bool {
@@ -31,6 +43,8 @@ pub(crate) struct Tally {
     pub(crate) without_id: u64,
     pub(crate) wire_bytes: u64,
     pub(crate) ids: IdSet,
+    /// Kept only while it is `Some`.
+    pub(crate) arrivals: Option<Vec<(u64, Instant)>>,
 }
 
 #[derive(Clone, Default)]
@@ -53,9 +67,11 @@ impl Counter {
     }
 
     pub(crate) fn count_lines(&self, lines: impl Read) -> io::Result<()> {
-        let (mut reader, mut text) = (BufReader::new(lines), Vec::new());
-        while reader.by_ref().take(1 << 20).read_to_end(&mut text)? + reader.read_until(b'\n', &mut text)? > 0 {
-            self.note(text.len(), seqs_in_json(&text));
+        let (mut reader, mut text) = (BufReader::with_capacity(1 << 20, lines), Vec::new());
+        while let ready @ 1.. = reader.fill_buf()?.len() {
+            reader.by_ref().take(ready as u64 - 1).read_to_end(&mut text)?;
+            reader.read_until(b'\n', &mut text)?;
+            self.note(text.len(), seqs(&text));
             text.clear();
         }
         Ok(())
@@ -84,15 +100,16 @@ impl Counter {
             return 200.into();
         }
         // Loki's lines can be searched too, when they are not compressed.
-        self.note(request.wire_len, seqs_in_json(request.body));
+        self.note(request.wire_len, seqs(request.body));
         Reply { status: 200, headers: Vec::new(), body: br#"{"errors":false}"#.into() }
     }
 
     fn note(&self, wire_len: usize, ids: impl Iterator<Item = Option<u64>>) {
-        let mut tally = self.tally();
+        let (mut tally, now) = (self.tally(), Instant::now());
         tally.wire_bytes += wire_len as u64;
         for id in ids {
             tally.records += 1;
+            tally.arrivals.iter_mut().for_each(|arrivals| arrivals.extend(id.map(|id| (id, now))));
             match id {
                 Some(id) => tally.distinct += u64::from(tally.ids.insert(id)),
                 None => tally.without_id += 1,
@@ -102,18 +119,22 @@ impl Counter {
     }
 }
 
-fn seqs_in_json(text: &[u8]) -> impl Iterator<Item = Option<u64>> {
-    const KEY: &[u8] = br#""seq":"#;
-    memchr::memmem::find_iter(text, KEY).map(|at| {
-        let digits = text[at + KEY.len()..].split(|byte| !byte.is_ascii_digit()).next()?;
+/// The number after each `seq=` or `"seq":`.
+pub(crate) fn seqs(text: &[u8]) -> impl Iterator<Item = Option<u64>> {
+    let afters = memchr::memmem::find_iter(text, b"seq").map(|at| &text[at + 3..]);
+    afters.filter_map(|after| after.strip_prefix(b"=").or(after.strip_prefix(b"\":"))).map(|value| {
+        let digits = value.strip_prefix(b"\"").unwrap_or(value).split(|byte| !byte.is_ascii_digit()).next()?;
         str::from_utf8(digits).ok()?.parse::<u32>().ok().map(u64::from)
     })
 }
 
+/// Among the attributes, or in a body that is a map.
 fn seq(record: &[u8]) -> Option<u64> {
-    let pair = repeated(record, 6).find(|pair| repeated(pair, 1).next() == Some(b"seq"))?;
+    let in_body = repeated(record, 5).flat_map(|body| repeated(body, 6)).flat_map(|list| repeated(list, 1));
+    let pair = repeated(record, 6).chain(in_body).find(|pair| repeated(pair, 1).next() == Some(b"seq"))?;
     let id = match fields(repeated(pair, 2).next()?).next()? {
         (3, Value::Number(id)) => id,
+        (4, Value::Number(bits)) => f64::from_bits(bits) as u64,
         (1, Value::Bytes(digits)) => str::from_utf8(digits).ok()?.parse().ok()?,
         _ => return None,
     };

@@ -25,13 +25,21 @@ pub enum Workload {
     Cri,
     /// nginx's combined access log.
     Access,
+    /// RFC 5424 messages of about 170 bytes.
+    Syslog,
+    /// `App` lines with a stack trace, a Windows path and `\u` escapes.
+    Escapes,
+    /// JSON with 500 fields.
+    ManyKeys,
+    /// `App` lines with three keys that no other line has.
+    NewKeys,
 }
 
 impl Workload {
-    pub const ALL: [Self; 4] = [Self::App, Self::Wide, Self::Cri, Self::Access];
+    pub const ALL: [Self; 8] = [Self::App, Self::Wide, Self::Cri, Self::Access, Self::Syslog, Self::Escapes, Self::ManyKeys, Self::NewKeys];
 
     pub fn name(self) -> &'static str {
-        ["app", "wide", "cri", "access"][self as usize]
+        ["app", "wide", "cri", "access", "syslog", "escapes", "many-keys", "new-keys"][self as usize]
     }
 
     pub fn write(self, out: impl Write, lines: u64, seed: u64) -> io::Result<()> {
@@ -41,9 +49,23 @@ impl Workload {
             let mut event = event(&mut random, seq);
             match self {
                 Self::App => writeln!(out, "{}", Value::from(event))?,
-                Self::Wide => {
-                    widen(&mut event, &mut random, seq);
+                Self::Wide | Self::ManyKeys => {
+                    widen(&mut event, &mut random, seq, if self == Self::Wide { 30 } else { 500 });
                     writeln!(out, "{}", Value::from(event))?;
+                }
+                Self::NewKeys => {
+                    event.extend((0..3).map(|number| (format!("k{seq}_{number}"), json!(number))));
+                    writeln!(out, "{}", Value::from(event))?;
+                }
+                Self::Escapes => {
+                    let frame = |_| format!("\n\tat \"C:\\app\\{}.go\":{}", pick(&mut random, &SERVICES), random.u8(..));
+                    event["message"] = json!(format!("échec 🔥{}", (0..5).map(frame).collect::<String>()));
+                    writeln!(out, "{}", Value::from(event).to_string().replace('é', r"\u00e9").replace('🔥', r"\ud83d\udd25"))?;
+                }
+                Self::Syslog => {
+                    let [service, path, id] = ["service", "path", "request_id"].map(|key| event[key].as_str().unwrap_or_default());
+                    let (priority, host, words) = (128 + random.u8(3..8), random.u8(..50), pick(&mut random, &CALM));
+                    writeln!(out, "<{priority}>1 {time:.3} web-{host} {service} {} - - {words} for {path}, id {id}, seq={seq}", 1000 + u32::from(host))?;
                 }
                 Self::Cri => {
                     let line = Value::from(event).to_string();
@@ -102,12 +124,12 @@ fn event(random: &mut Rng, seq: u64) -> Map<String, Value> {
     fields.into_iter().chain(client).map(|(key, value)| (key.to_owned(), value)).collect()
 }
 
-fn widen(event: &mut Map<String, Value>, random: &mut Rng, seq: u64) {
+fn widen(event: &mut Map<String, Value>, random: &mut Rng, seq: u64, fields: usize) {
     let user =
         json!({ "id": random.u32(..1_000_000), "plan": pick(random, &["free", "pro"]), "beta": seq.is_multiple_of(3) });
     event.insert("user".to_owned(), user);
     event.insert("tags".to_owned(), json!(random.choose_multiple(SERVICES, 2)));
-    let mut extras: Vec<usize> = (0..30 - event.len()).collect();
+    let mut extras: Vec<usize> = (0..fields - event.len()).collect();
     if seq.is_multiple_of(10) {
         random.shuffle(&mut extras);
     }
