@@ -80,7 +80,7 @@ fn stages(criterion: &mut Criterion) {
                     tapes
                         .iter()
                         .zip(&chunk.lines)
-                        .for_each(|(fields, line)| builder.push(&mut chunk.text, *line, fields));
+                        .for_each(|(fields, line)| builder.push(&mut chunk.text, *line, fields, None));
                     [0, 1, 2].map(|column| build(&builder, column, &shared))
                 });
             });

@@ -35,7 +35,10 @@ fn read(path: &Path) -> Result<Vec<Contender>> {
         ensure!(RACES.iter().any(|known| known.name == race), "there is no race {race}");
         for way in ways.as_array().map_or(std::slice::from_ref(&ways), Vec::as_slice) {
             let values: Values = usual.clone().into_iter().chain(way.clone().try_into::<Values>()?).collect();
-            ensure!(["name", "command"].iter().all(|key| values.contains_key(*key)), "{race} needs a name and a command");
+            ensure!(
+                ["name", "command"].iter().all(|key| values.contains_key(*key)),
+                "{race} needs a name and a command"
+            );
             contenders.push(Contender { race: race.clone(), values });
         }
     }

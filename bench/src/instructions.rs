@@ -37,8 +37,16 @@ pub(crate) fn run(lines: u64, baseline: &Path) -> Result<()> {
         let count = |lines| -> Result<f64> {
             workload.write(File::create(&log)?, lines, 1)?;
             let mut command = Command::new(find("valgrind").context("valgrind is not on PATH")?);
-            command.args(["--tool=cachegrind", "--cache-sim=no", &format!("--cachegrind-out-file={}", output.display())]);
-            command.arg(find("lograil").context("lograil is not built")?).arg(&log).args(["--no-follow", "--threads", "1"]);
+            command.args([
+                "--tool=cachegrind",
+                "--cache-sim=no",
+                &format!("--cachegrind-out-file={}", output.display()),
+            ]);
+            command.arg(find("lograil").context("lograil is not built")?).arg(&log).args([
+                "--no-follow",
+                "--threads",
+                "1",
+            ]);
             command.args(shlex::split(&flags.replace("PORT", &server.address.port().to_string())).unwrap_or_default());
             let ended = command.stdout(Stdio::null()).output()?;
             ensure!(ended.status.success(), "{name} failed: {}", String::from_utf8_lossy(&ended.stderr));

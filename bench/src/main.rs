@@ -41,7 +41,9 @@ fn main() -> Result<()> {
     if options.keys().any(|name| !usage.contains(&format!("[--{name} "))) {
         bail!(USAGE);
     }
-    let number = |name: &str, default: u64| options.get(name).map_or(Ok(default), |text| text.parse()).context(format!("--{name}"));
+    let number = |name: &str, default: u64| {
+        options.get(name).map_or(Ok(default), |text| text.parse()).context(format!("--{name}"))
+    };
     let path = |name: &str, default: &'static str| Path::new(options.get(name).map_or(default, String::as_str));
     // A thousand files or connections are more than the usual limit.
     let descriptors = getrlimit(Resource::Nofile);
@@ -56,9 +58,12 @@ fn main() -> Result<()> {
             let scratch = tempfile::tempdir()?;
             let (lines, rounds) = (number("lines", 1_000_000)?, number("rounds", 5)?.try_into()?);
             let logs = options.get("logs").map_or(scratch.path(), Path::new);
-            race::Meet { names, lines, rounds, agents: path("agents", AGENTS), logs, out: path("out", "target/race") }.run()
+            race::Meet { names, lines, rounds, agents: path("agents", AGENTS), logs, out: path("out", "target/race") }
+                .run()
         }
-        ("instructions", []) => instructions::run(number("lines", 50_000)?.max(1), path("baseline", "target/instructions.json")),
+        ("instructions", []) => {
+            instructions::run(number("lines", 50_000)?.max(1), path("baseline", "target/instructions.json"))
+        }
         ("soak", []) => soak::Soak {
             lines: number("lines", 10_000_000)?.max(1),
             rotations: number("rotations", 200)?,

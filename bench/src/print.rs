@@ -15,9 +15,13 @@ use std::time::Instant;
 const ZSTD_MAGIC: &[u8] = b"\x28\xB5\x2F\xFD";
 
 fn values(log: &Log) -> Values {
-    let hundred = |flag| (0..100).map(|number| format!("{flag} 'for key {}\"'", 10_007 + 797 * number)).collect::<Vec<_>>().join(" ");
+    let hundred = |flag| {
+        (0..100).map(|number| format!("{flag} 'for key {}\"'", 10_007 + 797 * number)).collect::<Vec<_>>().join(" ")
+    };
     let path = log.path.display().to_string();
-    [("log", path), ("hundred_m", hundred("-m")), ("hundred_e", hundred("-e"))].map(|(name, value)| (name.to_owned(), value)).into()
+    [("log", path), ("hundred_m", hundred("-m")), ("hundred_e", hundred("-e"))]
+        .map(|(name, value)| (name.to_owned(), value))
+        .into()
 }
 
 fn run(contender: &Contender, log: &Log, stdout: Stdio) -> Result<Measurement> {
@@ -38,8 +42,13 @@ pub(crate) fn verify(contender: &Contender, log: &Log, answer: Answer, first: &m
     let output = tempfile::NamedTempFile::new()?;
     run(contender, log, output.reopen()?.into())?;
     let mut file = BufReader::new(&output);
-    let text: Box<dyn Read> = if file.fill_buf()?.starts_with(ZSTD_MAGIC) { Box::new(zstd::Decoder::with_buffer(file)?) } else { Box::new(file) };
-    let printed = BufReader::new(text).lines().map_while(Result::ok).skip(contender.get("header_lines").parse().unwrap_or(0));
+    let text: Box<dyn Read> = if file.fill_buf()?.starts_with(ZSTD_MAGIC) {
+        Box::new(zstd::Decoder::with_buffer(file)?)
+    } else {
+        Box::new(file)
+    };
+    let printed =
+        BufReader::new(text).lines().map_while(Result::ok).skip(contender.get("header_lines").parse().unwrap_or(0));
     let (mut hasher, mut ids) = (DefaultHasher::new(), IdSet::default());
     let hash = |line: &String| hasher.write(line.as_bytes());
     let count = match answer {

@@ -48,7 +48,8 @@ impl Running {
     /// To the nanosecond, summed over its present threads.
     pub(crate) fn cpu_so_far(&self) -> Result<Duration> {
         let threads = std::fs::read_dir(format!("/proc/{}/task", self.0.as_ref().context("already ended")?.id()))?;
-        let statistics = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+        let statistics =
+            threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
         Ok(statistics.filter_map(|line| line.split(' ').next()?.parse().ok()).map(Duration::from_nanos).sum())
     }
 

@@ -52,9 +52,11 @@ impl Meet<'_> {
         }
         let (contenders, mut absent, mut rows) = (agents::load(self.agents)?, BTreeSet::new(), Vec::new());
         print!("{}", results::TABLE_HEAD);
-        for race in RACES.iter().filter(|race| self.names.is_empty() || self.names.iter().any(|name| name == race.name)) {
+        for race in RACES.iter().filter(|race| self.names.is_empty() || self.names.iter().any(|name| name == race.name))
+        {
             let entered = contenders.iter().filter(|contender| contender.race == race.name);
-            let (present, missing): (Vec<_>, Vec<_>) = entered.partition(|contender| find(contender.program()).is_some());
+            let (present, missing): (Vec<_>, Vec<_>) =
+                entered.partition(|contender| find(contender.program()).is_some());
             absent.extend(missing.iter().map(|contender| contender.program().to_owned()));
             let of_race = results::rows(race, self.run_race(race, &present)?);
             of_race.iter().for_each(|row| print!("{}", row.markdown()));

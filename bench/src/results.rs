@@ -54,7 +54,16 @@ pub(crate) fn rows(race: &Race, outcomes: Vec<(String, Result<Vec<Measurement>>)
         let peak_kib = rounds.iter().filter_map(|round| round.peak_kib).max();
         let median = Measurement { peak_kib, ..rounds.get(rounds.len() / 2).copied().unwrap_or_default() };
         let figure = read(&median);
-        Row { race: race.name, title: race.title, program, figure, unit, ratio: figure / *first.get_or_insert(figure), median, failure }
+        Row {
+            race: race.name,
+            title: race.title,
+            program,
+            figure,
+            unit,
+            ratio: figure / *first.get_or_insert(figure),
+            median,
+            failure,
+        }
     };
     outcomes.into_iter().map(row).collect()
 }
@@ -70,19 +79,31 @@ impl Row {
 
     pub(crate) fn markdown(&self) -> String {
         let Self { race, program, figure, unit, ratio, median: Measurement { cpu, wall, .. }, .. } = self;
-        let mebibytes = |bytes: Option<u64>| bytes.map_or(String::new(), |bytes| format!("{:.1}", bytes as f64 / f64::from(1 << 20)));
+        let mebibytes = |bytes: Option<u64>| {
+            bytes.map_or(String::new(), |bytes| format!("{:.1}", bytes as f64 / f64::from(1 << 20)))
+        };
         let (peak, sent) = (mebibytes(self.median.peak_kib.map(|kib| kib << 10)), mebibytes(self.median.wire_bytes));
         match &self.failure {
-            Some(reason) => format!("| {race} | {program} | no result: {} | | | | | |\n", reason.replace(['|', '\n'], " ")),
-            None => format!("| {race} | {program} | {figure:.3} {unit} | {ratio:.2} | {cpu:.3} | {wall:.3} | {peak} | {sent} |\n"),
+            Some(reason) => {
+                format!("| {race} | {program} | no result: {} | | | | | |\n", reason.replace(['|', '\n'], " "))
+            }
+            None => format!(
+                "| {race} | {program} | {figure:.3} {unit} | {ratio:.2} | {cpu:.3} | {wall:.3} | {peak} | {sent} |\n"
+            ),
         }
     }
 }
 
 pub(crate) fn write(directory: &Path, rows: &[Row], absent: &BTreeSet<String>) -> Result<()> {
     fs::create_dir_all(directory)?;
-    fs::write(directory.join("results.json"), format!("{:#}\n", serde_json::json!({"results": rows, "not_found": absent})))?;
-    fs::write(directory.join("results.md"), TABLE_HEAD.to_owned() + &rows.iter().map(Row::markdown).collect::<String>())?;
+    fs::write(
+        directory.join("results.json"),
+        format!("{:#}\n", serde_json::json!({"results": rows, "not_found": absent})),
+    )?;
+    fs::write(
+        directory.join("results.md"),
+        TABLE_HEAD.to_owned() + &rows.iter().map(Row::markdown).collect::<String>(),
+    )?;
     Ok(fs::write(directory.join("results.svg"), chart(rows))?)
 }
 
@@ -90,9 +111,12 @@ pub(crate) fn write(directory: &Path, rows: &[Row], absent: &BTreeSet<String>) -
 fn chart(rows: &[Row]) -> String {
     const LEFT: f64 = 300.0;
     const WIDTH: f64 = 400.0;
-    let races = rows.chunk_by(|one, other| one.race == other.race).filter(|race| race[0].unit.starts_with("s ") && race[0].failure.is_none());
+    let races = rows
+        .chunk_by(|one, other| one.race == other.race)
+        .filter(|race| race[0].unit.starts_with("s ") && race[0].failure.is_none());
     let peers = races.map(|race| race.iter().filter(|row| !row.is_lograil() && row.failure.is_none()));
-    let bars: Vec<&Row> = peers.filter_map(|peers| peers.min_by(|one, other| one.ratio.total_cmp(&other.ratio))).collect();
+    let bars: Vec<&Row> =
+        peers.filter_map(|peers| peers.min_by(|one, other| one.ratio.total_cmp(&other.ratio))).collect();
     let (unit, height) = (WIDTH / bars.iter().map(|row| row.ratio).fold(1.0, f64::max), 56 + 24 * bars.len());
     let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let mut svg = format!(
@@ -113,5 +137,9 @@ fn chart(rows: &[Row]) -> String {
             baseline = top + 13,
         );
     }
-    svg + &format!("<path d=\"M{:.1} 34V{}\" stroke=\"black\" stroke-dasharray=\"3\"/>\n</svg>\n", LEFT + unit, height - 14)
+    svg + &format!(
+        "<path d=\"M{:.1} 34V{}\" stroke=\"black\" stroke-dasharray=\"3\"/>\n</svg>\n",
+        LEFT + unit,
+        height - 14
+    )
 }

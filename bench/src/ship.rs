@@ -101,15 +101,19 @@ pub(crate) fn measure(contender: &Contender, log: &Log, feed: Feed) -> Result<Me
 
 fn run(contender: &Contender, log: &Log, feed: Feed, scratch: &Path) -> Result<Measurement> {
     let (counter, wanted, mut lines, owner) = (Counter::default(), wanted(log, feed)?, lines(log)?, Arc::new(()));
-    let [server, grpc, tcp] = on_cores(false, || anyhow::Ok([counter.listen(0)?, counter.listen_for_grpc()?, counter.listen_for_lines()?]))??;
-    let (listen_port, at) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port(), |name: &str| scratch.join(name));
+    let [server, grpc, tcp] =
+        on_cores(false, || anyhow::Ok([counter.listen(0)?, counter.listen_for_grpc()?, counter.listen_for_lines()?]))??;
+    let (listen_port, at) =
+        (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port(), |name: &str| scratch.join(name));
     let file_count = match feed {
         Feed::GrowingFiles(count) => count,
         Feed::Trickle | Feed::Silence => 1,
         Feed::Backlog | Feed::FilteredBacklog | Feed::Connections(_) => 0,
     };
     ["state", "logs"].into_iter().try_for_each(|name| fs::create_dir(at(name)))?;
-    let mut files = (0..file_count).map(|number| File::create(at(&format!("logs/{number}.log")))).collect::<io::Result<Vec<_>>>()?;
+    let mut files = (0..file_count)
+        .map(|number| File::create(at(&format!("logs/{number}.log"))))
+        .collect::<io::Result<Vec<_>>>()?;
     // Each file's first line shows when the agent has found it.
     deal(lines.by_ref().take(file_count), &mut files, 1)?;
     let shown = |path: PathBuf| path.display().to_string();
@@ -132,8 +136,11 @@ fn run(contender: &Contender, log: &Log, feed: Feed, scratch: &Path) -> Result<M
 
     let (started, mut measurement) = (Instant::now(), Measurement::default());
     let mut agent = on_cores(true, || Running::start(&mut command))??;
-    let written: [Box<dyn Read + Send>; 2] = [Box::new(agent.stdout()?), Box::new(Tail { path: at("out.jsonl"), file: None, owner: owner.clone() })];
-    let readers = on_cores(false, || written.map(|text| (text, counter.clone())).map(|(text, counter)| spawn(move || counter.count_lines(text))))?;
+    let written: [Box<dyn Read + Send>; 2] =
+        [Box::new(agent.stdout()?), Box::new(Tail { path: at("out.jsonl"), file: None, owner: owner.clone() })];
+    let readers = on_cores(false, || {
+        written.map(|text| (text, counter.clone())).map(|(text, counter)| spawn(move || counter.count_lines(text)))
+    })?;
     ensure!(counter.wait_for(wanted.len().min(file_count as u64), PATIENCE), "it did not read the files");
     let mut connections = Vec::new();
     on_cores(false, || {
@@ -145,7 +152,8 @@ fn run(contender: &Contender, log: &Log, feed: Feed, scratch: &Path) -> Result<M
                 sleep(SETTLING);
                 let before = agent.cpu_so_far()?;
                 sleep(SILENCE);
-                measurement.idle_percent = Some(100.0 * agent.cpu_so_far()?.saturating_sub(before).div_duration_f64(SILENCE));
+                measurement.idle_percent =
+                    Some(100.0 * agent.cpu_so_far()?.saturating_sub(before).div_duration_f64(SILENCE));
                 deal(lines, &mut files, 1)?;
             }
             Feed::Connections(count) => {
@@ -167,6 +175,9 @@ fn run(contender: &Contender, log: &Log, feed: Feed, scratch: &Path) -> Result<M
     readers.into_iter().try_for_each(|reader| reader.join().expect("counting does not panic"))?;
     let tally = counter.tally();
     let (records, distinct, count) = (tally.records, tally.distinct, wanted.len());
-    ensure!(tally.ids == wanted && records == count, "it delivered {records} records, {distinct} distinct, for {count}");
+    ensure!(
+        tally.ids == wanted && records == count,
+        "it delivered {records} records, {distinct} distinct, for {count}"
+    );
     Ok(Measurement { records, wire_bytes: Some(tally.wire_bytes), ..measurement })
 }

@@ -36,7 +36,8 @@ pub enum Workload {
 }
 
 impl Workload {
-    pub const ALL: [Self; 8] = [Self::App, Self::Wide, Self::Cri, Self::Access, Self::Syslog, Self::Escapes, Self::ManyKeys, Self::NewKeys];
+    pub const ALL: [Self; 8] =
+        [Self::App, Self::Wide, Self::Cri, Self::Access, Self::Syslog, Self::Escapes, Self::ManyKeys, Self::NewKeys];
 
     pub fn name(self) -> &'static str {
         ["app", "wide", "cri", "access", "syslog", "escapes", "many-keys", "new-keys"][self as usize]
@@ -58,14 +59,24 @@ impl Workload {
                     writeln!(out, "{}", Value::from(event))?;
                 }
                 Self::Escapes => {
-                    let frame = |_| format!("\n\tat \"C:\\app\\{}.go\":{}", pick(&mut random, &SERVICES), random.u8(..));
+                    let frame =
+                        |_| format!("\n\tat \"C:\\app\\{}.go\":{}", pick(&mut random, &SERVICES), random.u8(..));
                     event["message"] = json!(format!("échec 🔥{}", (0..5).map(frame).collect::<String>()));
-                    writeln!(out, "{}", Value::from(event).to_string().replace('é', r"\u00e9").replace('🔥', r"\ud83d\udd25"))?;
+                    writeln!(
+                        out,
+                        "{}",
+                        Value::from(event).to_string().replace('é', r"\u00e9").replace('🔥', r"\ud83d\udd25")
+                    )?;
                 }
                 Self::Syslog => {
-                    let [service, path, id] = ["service", "path", "request_id"].map(|key| event[key].as_str().unwrap_or_default());
+                    let [service, path, id] =
+                        ["service", "path", "request_id"].map(|key| event[key].as_str().unwrap_or_default());
                     let (priority, host, words) = (128 + random.u8(3..8), random.u8(..50), pick(&mut random, &CALM));
-                    writeln!(out, "<{priority}>1 {time:.3} web-{host} {service} {} - - {words} for {path}, id {id}, seq={seq}", 1000 + u32::from(host))?;
+                    writeln!(
+                        out,
+                        "<{priority}>1 {time:.3} web-{host} {service} {} - - {words} for {path}, id {id}, seq={seq}",
+                        1000 + u32::from(host)
+                    )?;
                 }
                 Self::Cri => {
                     let line = Value::from(event).to_string();

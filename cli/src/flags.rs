@@ -94,10 +94,11 @@ pub(crate) const FLAGS: &[Flag] = &[
     }), "Start at the beginning of each file. This is the default when shipping."),
     flag("poll", Nothing, Pipeline(|p, v| set(&mut p.pipeline.poll, Ok(v.is_on))),
         "Look for changes every 200 ms instead of waiting for file events. Use it on network file systems."),
-    flag("format", OneOf("FORMAT", &["auto", "json", "logfmt", "cri", "docker", "syslog", "raw"]), Pipeline(|p, v| {
+    flag("format", OneOf("FORMAT", &["auto", "json", "logfmt", "cri", "docker", "syslog", "raw", "ebpf"]), Pipeline(|p, v| {
         use Format::*;
-        set(&mut p.pipeline.format, Ok([Auto, Json, Logfmt, Cri, Docker, Syslog, Raw][v.choice]))
-    }), "How to find a record's fields. The default, auto, decides line by line."),
+        set(&mut p.pipeline.format, Ok([Auto, Json, Logfmt, Cri, Docker, Syslog, Raw, Ebpf][v.choice]))
+    }), "How to find a record's fields. The default, auto, decides line by line. ebpf is experimental.")
+        .sets("format"),
     flag("multiline", Text("auto|RE"), Pipeline(|p, v| {
         set(&mut p.pipeline.multiline, Ok(if v.text == "auto" { Multiline::Auto } else { Multiline::FirstLine(v.text.to_owned()) }))
     }), "Join continuation lines into one record: Java, Python, Go and Rust stack traces with auto, or every line \

@@ -10,6 +10,8 @@ mod flags;
 mod help;
 mod messages;
 mod otel;
+#[cfg(feature = "cpu-profiling")]
+mod profile;
 mod progress;
 mod service;
 mod systemd;

@@ -35,6 +35,8 @@ pub(crate) fn run(command: CommandLine, run: Run) -> Result<Report, Error> {
     let signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(takes_hangup.then_some(SIGHUP)))
         .map_err(system("handle signals"))?;
     let admin_port = run.admin.map(TcpListener::bind).transpose().map_err(system("listen on the admin address"))?;
+    #[cfg(feature = "cpu-profiling")]
+    let _profile = crate::profile::Profile::start().map_err(system("start profiling"))?;
     let started = Instant::now();
     let engine = Engine::start(&run.pipelines, &run.settings)?;
 

@@ -52,7 +52,6 @@ impl Error {
         self
     }
 
-    #[cfg(not(feature = "sql"))]
     pub(crate) fn left_out(setting: &'static str, feature: &str) -> Self {
         Self::invalid(setting, format!("this build lacks the feature {feature:?}"))
     }

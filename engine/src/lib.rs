@@ -1,5 +1,8 @@
 //! Follows logs, filters and reshapes them, and shows or ships the result, on plain threads.
 //!
+//! The engine never prints, exits or handles signals, and has no global state, so a process can run several.
+//! [`Source`] and [`Sink`] connect it to a program's own data.
+//!
 //! ```no_run
 //! use lograil_engine::{Engine, Input, Output, Pipeline, Settings, Target};
 //!
@@ -14,8 +17,8 @@
 //! # Ok::<(), lograil_engine::Error>(())
 //! ```
 
-// The stages keep their hooks for queries in a build that has none.
-#![cfg_attr(not(feature = "sql"), allow(dead_code))]
+// The stages keep their hooks for what a build leaves out.
+#![cfg_attr(not(all(feature = "sql", feature = "grpc")), allow(dead_code))]
 
 mod clock;
 mod counters;
@@ -24,7 +27,6 @@ mod error;
 mod filter;
 mod format;
 mod notice;
-mod pem;
 mod pipeline;
 mod query;
 mod report;
@@ -33,15 +35,17 @@ mod simulation;
 mod sink;
 mod source;
 mod state;
+mod tls;
 
 pub use description::{
     Compression, Format, Framing, Input, Layout, Listener, Multiline, Output, Pinning, Pipeline, Protocol, Settings,
-    Start, Target, Terminal,
+    Sink, Source, Start, Target, Terminal,
 };
 pub use error::Error;
 pub use notice::Notice;
 pub use pipeline::{Engine, Handle};
 pub use report::{FileReport, ListenerReport, OutputReport, Report, StageReport};
 
+#[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;

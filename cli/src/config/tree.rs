@@ -135,7 +135,7 @@ impl Reader<'_> {
     fn syntax_fault(&self, place: Place, reason: &str) -> Fault {
         let line = self.text.lines().nth(place.line.saturating_sub(1)).unwrap_or_default();
         let advice = match () {
-            () if line.trim_start_matches(' ').starts_with('\t') => "; indent with spaces",
+            () if reason.contains("tab") => "; indent with spaces",
             () if line.contains(['@', '*', '%', '\\', '$']) => "; a value with signs in it may need 'single quotes'",
             () => "",
         };

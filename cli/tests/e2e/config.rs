@@ -70,7 +70,7 @@ fn a_mistake_is_status_64_with_its_place_and_a_suggestion() {
         ),
         (
             "    format: jsno",
-            "4:13: format: \"jsno\" is not one of auto, json, logfmt, cri, docker, syslog, raw; did you mean json?",
+            "4:13: format: \"jsno\" is not one of auto, json, logfmt, cri, docker, syslog, raw, ebpf; did you mean json?",
         ),
         ("    match: [a, '(', b]", "4:16: match: regex parse error"),
         ("    match:", "4:5: match: its value is missing"),
@@ -205,6 +205,16 @@ fn every_config_in_the_docs_runs() {
         let running = scratch.start("lograil --config c.yaml --admin 0");
         running.reports("/outputs/0/records_delivered", moved.contains("var/log/app").into());
         running.stop().success();
+    }
+}
+
+#[test]
+fn the_packaged_configs_pass_the_check() {
+    let (scratch, packaging) = (Scratch::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/packaging"));
+    scratch.shell(&format!("sed -n '/lograil.yaml: |/,/^---/s/^    //p' {packaging}/daemonset.yaml > pods.yaml"));
+    for config in [&format!("{packaging}/lograil.yaml"), "pods.yaml"] {
+        let variables = "OTLP_URL=http://127.0.0.1:1 NODE_NAME=a";
+        scratch.run(&format!("{variables} lograil --check --config {config}")).ends_with(0, "valid");
     }
 }
 

@@ -1,6 +1,7 @@
 //! The real binary, with real files, sockets, terminals and signals.
 
 mod admin;
+mod captures;
 mod checkpoints;
 mod command_line;
 mod config;
@@ -14,6 +15,7 @@ mod formats;
 mod grpc;
 mod json_lines;
 mod layouts;
+mod limits;
 mod listeners;
 mod loki;
 mod otlp;

@@ -151,10 +151,15 @@ impl Buffer {
         }
     }
 
+    #[inline]
     pub fn extend_within(&mut self, range: Range<usize>) {
+        const SHORT: usize = 32;
         let count = range.len();
         self.spare(count);
-        self.storage.copy_within(range, self.len);
+        match self.storage[range.start..].first_chunk::<SHORT>() {
+            Some(&bytes) if count <= SHORT => self.storage[self.len..][..SHORT].copy_from_slice(&bytes),
+            _ => self.storage.copy_within(range, self.len),
+        }
         self.len += count;
     }
 

@@ -6,10 +6,12 @@
 extern crate alloc;
 
 pub mod buffer;
+pub mod capture;
 pub mod classify;
 pub mod json;
 pub mod ledger;
 pub mod level;
+pub mod lines;
 pub mod number;
 pub mod otlp;
 pub mod parse;

@@ -74,6 +74,8 @@ impl Shape {
     fn starts_with(&self, text: &Buffer, tape: &[Field]) -> bool {
         let mut long_keys = &self.long_keys[..];
         tape.len() <= self.keys.len()
+            // Records that differ mostly do so near their ends.
+            && tape.last().is_none_or(|last| KeyHead::of(text.padded(), last) == self.keys[tape.len() - 1])
             && tape.iter().zip(&self.keys).all(|(field, head)| {
                 KeyHead::of(text.padded(), field) == *head
                     && (head.len <= 16 || long_keys.split_off(..head.len as usize) == Some(text.at(field.key)))

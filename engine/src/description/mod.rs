@@ -1,8 +1,10 @@
 //! What a run is to do. The command line fills this in, and so do embedders.
 
+mod custom;
 mod listener;
 mod output;
 
+pub use custom::{Sink, Source};
 pub use listener::{Framing, Listener, Protocol};
 pub use output::{Compression, Layout, Output, Target, Terminal};
 
@@ -108,6 +110,7 @@ pub enum Input {
     Path(PathBuf),
     Stdin,
     Listen(Box<Listener>),
+    Custom(Source),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,6 +130,8 @@ pub enum Format {
     Docker,
     Syslog,
     Raw,
+    /// Experimental: records of captured writes. Each input is read once, as a pipe is.
+    Ebpf,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

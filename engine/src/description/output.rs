@@ -13,7 +13,7 @@ pub struct Output {
     pub name: Option<String>,
     /// Keep its position in the pipeline's state directory, if there is one. On by default.
     pub checkpoint: bool,
-    /// For stdout and files. A file has JSON by default. Stdout has a table if there are patterns to extract or a
+    /// For stdout, files and sinks. The last two have JSON by default. Stdout has a table if there are patterns to extract or a
     /// select list, and otherwise a stream.
     pub layout: Option<Layout>,
     /// For stdout and files.
@@ -83,15 +83,15 @@ impl Output {
             | Elasticsearch(address)
             | Http(address)
             | Tcp(address) => Some(address),
-            Stdout | Null | File(_) => None,
+            Stdout | Null | File(_) | Custom(_) => None,
         };
         let (takes, refusal) = match setting {
-            "layout" | "color" => (matches!(self.target, Stdout | File(_)), "it is for stdout and files"),
+            "layout" | "color" => (matches!(self.target, Stdout | File(_) | Custom(_)), "it is for stdout and files"),
             "terminal" => (self.target == Stdout, "it is for stdout"),
             "meta" => {
                 let is_json = match self.target {
                     Stdout => self.layout == Some(Layout::Json),
-                    File(_) => matches!(self.layout, None | Some(Layout::Json)),
+                    File(_) | Custom(_) => matches!(self.layout, None | Some(Layout::Json)),
                     _ => matches!(self.target, Elasticsearch(_) | Http(_) | Tcp(_)),
                 };
                 (is_json, "it is for outputs that write JSON")
@@ -162,6 +162,7 @@ pub enum Target {
     Tcp(String),
     /// Appends to this file.
     File(PathBuf),
+    Custom(super::Sink),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

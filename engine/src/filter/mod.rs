@@ -116,7 +116,7 @@ impl Filter {
         selection.indices.clear();
         selection.repaired = 0;
         selection.total =
-            if only_candidates { memchr::memchr_iter(b'\n', text.at(*lines)).count() } else { records.len() } as u64;
+            if only_candidates { lograil_kernel::lines::count(text.at(*lines)) } else { records.len() } as u64;
         for patterns in self.include.iter_mut().chain(&mut self.exclude) {
             patterns.clear = (0, 0);
         }

@@ -3,6 +3,7 @@
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::ledger::Hold;
 use lograil_kernel::level::Level;
+use lograil_kernel::lines::Splitter;
 use lograil_kernel::tape::Stream;
 
 /// Room before the bytes that are read, for the start of a line that the previous chunk left unfinished.
@@ -65,6 +66,7 @@ pub(crate) struct Chunk {
     /// Whether `records` is filled in. If not, each of `lines` is a record as it stands.
     pub(crate) listed: bool,
     pub(crate) records: Vec<Record>,
+    pub(super) splitter: Splitter,
     /// Set if the lines are a spool's: how many were damaged, and their size.
     pub(crate) spool_damage: Option<(u64, u64)>,
 }
@@ -95,7 +97,7 @@ impl Chunk {
 
     pub(crate) fn list_lines(&mut self) {
         let text = &self.text[..];
-        self.records.extend(split_lines(text, self.lines).map(|line| Record::of_line(text, line)));
+        self.records.extend(self.splitter.split(&self.text, self.lines).map(|line| Record::of_line(text, line)));
         self.listed = true;
     }
 
@@ -105,12 +107,4 @@ impl Chunk {
             *self = Self::default();
         }
     }
-}
-
-/// Each line of `lines`, without its newline.
-#[inline]
-pub(crate) fn split_lines(text: &[u8], lines: Span) -> impl Iterator<Item = Span> {
-    let mut start = 0;
-    memchr::memchr_iter(b'\n', &text[lines.range()])
-        .map(move |end| lines.part(std::mem::replace(&mut start, end + 1)..end))
 }

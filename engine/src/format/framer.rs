@@ -115,12 +115,9 @@ impl Framer {
         let is_torn = flush == Some(Flush::TornLine);
         let is_plain = !(self.joiner.is_active(framing) || framing.needs_place || is_torn || is_spooled);
         if !is_plain || chunk.lines.len() > framing.max_record {
-            let lines = chunk.lines;
-            let mut rest = lines;
+            let (lines, mut splitter) = (chunk.lines, std::mem::take(&mut chunk.splitter));
             parser.forget_text();
-            while let Some(len) = memchr::memchr(b'\n', chunk.text.at(rest)) {
-                let line = rest.part(0..len);
-                rest.start = line.end + 1;
+            for line in splitter.split(&chunk.text, lines) {
                 let offset = if line.start == lines.start {
                     first_line.offset
                 } else {
@@ -135,7 +132,7 @@ impl Framer {
                 }
             }
             self.joiner.flush(framing, chunk, flush, now);
-            chunk.listed = true;
+            (chunk.listed, chunk.splitter) = (true, splitter);
         } else if framing.list_records {
             chunk.list_lines();
         }

@@ -97,6 +97,12 @@ impl Parser {
         self.scanner.forget_text();
     }
 
+    /// The scanner's number for the keys of the last record, which gave `parsed`.
+    #[inline]
+    pub(crate) fn key_list(&self, parsed: Parsed) -> Option<u64> {
+        self.scanner.key_list().filter(|_| parsed.is_as_scanned)
+    }
+
     /// For each extracted column, its value in the last record, if a pattern matched that.
     pub(crate) fn cells(&self) -> &[Option<(Span, Kind)>] {
         self.extractor.as_ref().map_or(&[], Extractor::cells)

@@ -7,12 +7,14 @@ use super::stages::{Stages, join};
 use super::threads::Spawner;
 use super::watcher::{Inspection, WAKER, Watcher};
 use crate::Error;
+use crate::clock::nanoseconds;
 use crate::counters::lock;
 use crate::description::{Pipeline, Settings};
 use crate::notice::{Notice, Notifier};
 use crate::report::Report;
 use crate::sink::destination::Endpoint;
 use crossbeam_channel::{Receiver, Sender, bounded, select, select_biased};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -50,6 +52,12 @@ impl Handle {
     /// Asks the run to deliver what it has read and end. [`Settings::drain_timeout`] bounds how long that takes.
     pub fn stop(&self) {
         self.0.mailbox.interrupt(Event::Stop);
+    }
+
+    /// Like [`Self::stop`], with this timeout instead. What is not delivered by then is counted in the report.
+    pub fn stop_within(&self, timeout: Duration) {
+        lock(&self.0.plans).iter().for_each(|plan| plan.drain_timeout.store(nanoseconds(timeout), Relaxed));
+        self.stop();
     }
 
     /// Makes each file output open its path again, as is needed after a rotation.

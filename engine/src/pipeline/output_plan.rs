@@ -68,6 +68,7 @@ impl OutputPlan {
             && plan.follow
             && output.target != Target::Stdout
             && !pipeline.inputs.contains(&Input::Stdin)
+            && !pipeline.inputs.iter().all(|input| matches!(input, Input::Custom(_)))
         {
             let reason = "this query has no result until the input ends; GROUP BY date_bin(INTERVAL '1 minute', _time), or don't follow";
             return Err(Error::invalid("sql", reason));
@@ -88,15 +89,13 @@ impl OutputPlan {
         let tails = plan.follow && plan.window.is_none() && output.target == Target::Stdout && pace < Pace::ByWindow;
         // Scanners read into buffers of their own, which come out of the budget first.
         let job_memory = (memory / (4 * plan.threads + 4)).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        // More than keeps every stage busy would only fill memory and empty the caches.
+        let read_ahead = if pipeline.sort { usize::MAX } else { job_memory * (4 * plan.threads + 10) };
         let query_hash = crc32fast::hash(pipeline.sql.as_deref().unwrap_or_default().as_bytes());
         Ok(Self {
             index: plan.outputs.len(),
             codec,
-            linger: if matches!(destination, Destination::Endpoint(_)) && !is_file {
-                NETWORK_LINGER
-            } else {
-                Duration::ZERO
-            },
+            linger: if output.takes("timeout").is_ok() { NETWORK_LINGER } else { Duration::ZERO },
             full_payload: if is_file && codec == Codec::Plain { FULL_FILE_WRITE.min(memory / 8) } else { FULL_PAYLOAD },
             start: pipeline.start.unwrap_or(if tails { Start::LastLines(DEFAULT_LINES) } else { Start::Beginning }),
             framing: Framing {
@@ -115,7 +114,7 @@ impl OutputPlan {
                 || matches!(&spelling, Spelling::Text(style) if style.redraw_rows.is_some()),
             windows_key: (pace == Pace::ByWindow).then(|| format!("{name} {query_hash:08x}")),
             windows_delivered: AtomicI64::new(i64::MIN),
-            pool: Pool::new(memory.saturating_sub(2 * job_memory * plan.threads).max(job_memory)),
+            pool: Pool::new(memory.saturating_sub(2 * job_memory * plan.threads).max(job_memory), read_ahead),
             job_memory,
             chunk_len: AtomicUsize::new((job_memory / 8).max(SMALLEST_CHUNK)),
             control: Control::default(),
@@ -159,17 +158,15 @@ fn text_style(plan: &Plan, output: &Output) -> Result<TextStyle, Error> {
         (None, names) => Columns::extracted(names),
     };
     let is_shaped = reshaping.is_some() || columns.basis == Basis::Patterns;
-    let is_for_file = output.target != Target::Stdout;
+    let ships = output.target != Target::Stdout;
     let on_stdout = if is_shaped { Layout::Table } else { Layout::Stream };
-    let layout = output.layout.unwrap_or(if is_for_file { Layout::Json } else { on_stdout });
+    let layout = output.layout.unwrap_or(if ships { Layout::Json } else { on_stdout });
     match layout {
-        #[cfg(not(feature = "sql"))]
-        Layout::Arrow | Layout::Parquet => return Err(Error::left_out("layout", "sql")),
-        #[cfg(feature = "sql")]
+        Layout::Arrow if !cfg!(feature = "sql") => return Err(Error::left_out("layout", "sql")),
+        Layout::Parquet if !cfg!(feature = "parquet") => return Err(Error::left_out("layout", "parquet")),
         Layout::Arrow | Layout::Parquet if output.terminal.is_some() => {
             return Err(Error::invalid("layout", "this layout is not for a terminal; redirect it to a file"));
         }
-        #[cfg(feature = "sql")]
         Layout::Arrow if output.compression == Some(crate::description::Compression::Gzip) => {
             return Err(Error::invalid("compression", "Arrow streams have zstd, but no gzip"));
         }
@@ -182,8 +179,8 @@ fn text_style(plan: &Plan, output: &Output) -> Result<TextStyle, Error> {
     Ok(TextStyle {
         layout,
         color: output.color,
-        has_meta: output.meta.unwrap_or(is_for_file),
-        is_for_file,
+        has_meta: output.meta.unwrap_or(ships),
+        is_for_file: matches!(output.target, Target::File(_)),
         terminal_width: output.terminal.map(|terminal| terminal.columns),
         highlight: plan.filter.include.as_ref().map(|patterns| patterns.regex().clone()),
         zone: plan.parser.times.zone.clone(),

@@ -3,7 +3,7 @@
 pub(crate) use super::output_plan::OutputPlan;
 use crate::Error;
 use crate::clock::{nanoseconds, unix_nanoseconds};
-use crate::description::{Input, Multiline, Output, Pipeline, Settings, Target};
+use crate::description::{Format, Input, Multiline, Output, Pipeline, Settings, Target};
 use crate::filter::context::Reach;
 use crate::filter::{Filter, Patterns, syntax};
 use crate::format::extract::Extractor;
@@ -17,6 +17,7 @@ use crate::state::spool::Caps;
 use lograil_kernel::classify::Backend;
 use std::num::NonZero;
 use std::ops::Range;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 const MAX_THREADS: usize = 256;
@@ -32,6 +33,10 @@ pub(crate) struct Plan {
     pub(crate) threads: usize,
     /// False also when the window has already closed.
     pub(crate) follow: bool,
+    /// Its inputs hold captured writes, which the stages get as JSON.
+    pub(super) reads_captures: bool,
+    /// In nanoseconds. A stop may bring its own.
+    pub(super) drain_timeout: AtomicI64,
     pub(crate) window: Option<Range<i64>>,
     pub(crate) reach: Option<Reach>,
     pub(crate) filter: Filter,
@@ -92,8 +97,12 @@ impl Plan {
         let reach = Reach { before: pipeline.context_before, after: pipeline.context_after };
         let extractor =
             (!pipeline.extracts.is_empty()).then(|| Extractor::new(&pipeline.extracts, pipeline.ignore_case));
+        let reads_captures = pipeline.format == Format::Ebpf;
+        let format = if reads_captures { Format::Json } else { pipeline.format };
         let mut plan = Self {
-            pipeline: pipeline.clone(),
+            pipeline: Pipeline { format, ..pipeline.clone() },
+            reads_captures,
+            drain_timeout: nanoseconds(settings.drain_timeout).into(),
             settings: settings.clone(),
             threads,
             follow: pipeline.follow && until.is_none_or(|until| until > wall),
@@ -105,7 +114,7 @@ impl Plan {
             },
             outputs: Vec::new(),
             parser: Recipe {
-                format: pipeline.format,
+                format,
                 backend: backend(settings.simd.as_deref())?,
                 extractor: extractor.transpose().map_err(|reason| Error::invalid("extracts", reason))?,
                 times: Times::new(pipeline.time_zone.as_deref(), pipeline.time_format.as_deref())?,
@@ -124,6 +133,7 @@ impl Plan {
         }
         for (index, input) in pipeline.inputs.iter().enumerate() {
             let Input::Listen(listener) = input else { continue };
+            require(!reads_captures, "format", "captured writes are read from files and pipes".into())?;
             let terms = require(plan.follow, "inputs", format!("{listener} has no end, so it must be followed"))
                 .and_then(|()| Terms::new(listener, settings.max_record, plan.parser.backend));
             plan.listeners.push(Arc::new(terms.map_err(|error| error.in_item(index))?));
@@ -172,6 +182,10 @@ impl Plan {
         }
     }
 
+    pub(super) fn drain_timeout(&self) -> i64 {
+        self.drain_timeout.load(Relaxed)
+    }
+
     /// Whether the input may go on without end.
     pub(super) fn is_live(&self) -> bool {
         self.follow && !(self.pipeline.inputs.contains(&Input::Stdin) && stdin_is_a_file())
@@ -187,7 +201,6 @@ impl Plan {
 
     /// Stands for the options that decide where records end.
     pub(crate) fn framing_signature(&self) -> u32 {
-        use crate::description::Format;
         let wrapper = match self.pipeline.format {
             Format::Auto => "auto",
             Format::Cri => "cri",

@@ -11,6 +11,8 @@ pub(crate) const MAX_LEASES: usize = 512;
 
 pub(crate) struct Pool {
     pub(crate) limit: usize,
+    /// Reading waits from here on. The rest of the limit keeps buffers for reuse.
+    read_ahead: usize,
     charged: AtomicUsize,
     /// The most recently used comes out first, while it is still in a cache. With their total size.
     free: Mutex<(Vec<Buffer>, usize)>,
@@ -19,13 +21,19 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(crate) fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, charged: AtomicUsize::new(0), free: Mutex::default(), watcher: OnceLock::new() })
+    pub(crate) fn new(limit: usize, read_ahead: usize) -> Arc<Self> {
+        Arc::new(Self {
+            limit,
+            read_ahead: read_ahead.min(limit),
+            charged: AtomicUsize::new(0),
+            free: Mutex::default(),
+            watcher: OnceLock::new(),
+        })
     }
 
     /// Only the watcher waits for room, before it starts a job. No later stage can deadlock on the pool.
     pub(crate) fn has_room(&self) -> bool {
-        self.charged.load(Relaxed) < self.limit
+        self.charged.load(Relaxed) < self.read_ahead
     }
 
     /// Sets `bytes` aside, with no buffer yet.
@@ -43,7 +51,7 @@ impl Pool {
     fn recharge(&self, old: usize, new: usize) -> usize {
         let before = self.charged.fetch_add(new.wrapping_sub(old), Relaxed);
         let after = before - old + new;
-        if let Some(watcher) = self.watcher.get().filter(|_| before >= self.limit && after < self.limit) {
+        if let Some(watcher) = self.watcher.get().filter(|_| before >= self.read_ahead && after < self.read_ahead) {
             watcher.post(Event::RoomFreed);
         }
         after

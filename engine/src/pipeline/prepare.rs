@@ -22,13 +22,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-/// The pipes among the inputs. Standard input has no path.
-pub(super) type Streams = Vec<(SourceId, Option<PathBuf>)>;
-
 pub(crate) struct Prepared {
     pub(super) plan: Arc<Plan>,
     pub(super) patterns: Vec<Pattern>,
-    pub(super) streams: Streams,
+    /// The inputs that can be read only once.
+    pub(super) streams: Vec<SourceId>,
     /// The place of the running pipeline whose positions it takes over.
     pub(super) heir_of: Option<usize>,
     /// It takes over that one's state directory and spools too.
@@ -68,7 +66,7 @@ pub(super) fn plan(pipelines: &[Pipeline], settings: &Settings, current: &Curren
         let company = Company { others: pipelines.len() - 1, earlier: earlier.map(|earlier| &**earlier) };
         let plan = Arc::new(Plan::new(pipeline, settings, company, wall)?);
         claim(&plan, &mut claimed)?;
-        let (patterns, streams) = sort_inputs(&plan.pipeline.inputs)?;
+        let (patterns, streams) = sort_inputs(&plan)?;
         let (ports, own_files) = (Vec::new(), Vec::new());
         Ok(Prepared { plan, patterns, streams, heir_of: None, inherits_state: false, state: None, ports, own_files })
     };
@@ -107,20 +105,22 @@ fn claim(plan: &Plan, claimed: &mut HashSet<String>) -> Result<(), Error> {
     Ok(())
 }
 
-fn sort_inputs(inputs: &[Input]) -> Result<(Vec<Pattern>, Streams), Error> {
-    let (mut patterns, mut streams) = (Vec::new(), Streams::new());
+fn sort_inputs(plan: &Plan) -> Result<(Vec<Pattern>, Vec<SourceId>), Error> {
+    let (inputs, mut patterns, mut streams) = (&plan.pipeline.inputs, Vec::new(), Vec::new());
     for (input, index) in inputs.iter().zip(0..) {
         let stream = SourceId { input: index, serial: u64::MAX };
         let pattern = match input {
             Input::Listen(_) => continue,
-            Input::Stdin if streams.iter().any(|(_, path)| path.is_none()) => continue,
-            Input::Stdin => {
-                streams.push((stream, None));
+            Input::Stdin if inputs[..index as usize].contains(input) => continue,
+            Input::Stdin | Input::Custom(_) => {
+                streams.push(stream);
                 continue;
             }
             Input::Path(path) => match path.metadata().map(|metadata| metadata.file_type()) {
-                Ok(kind) if kind.is_fifo() || kind.is_char_device() => {
-                    streams.push((stream, Some(path.clone())));
+                kind if plan.reads_captures
+                    || kind.as_ref().is_ok_and(|kind| kind.is_fifo() || kind.is_char_device()) =>
+                {
+                    streams.push(stream);
                     continue;
                 }
                 Ok(kind) if kind.is_dir() => Pattern::directory(index, path),
@@ -141,11 +141,7 @@ pub(super) fn allow_reload(next: &[Prepared], current: &Current) -> Result<(), E
         let faults = [
             ("threads", plan.threads != next[0].plan.threads, "it takes a restart to change"),
             ("pinning", old.pinning != new.pinning, "it takes a restart to change"),
-            (
-                "pipelines",
-                !sort_inputs(&plan.pipeline.inputs)?.1.is_empty(),
-                "a run that reads a pipe can't be reloaded",
-            ),
+            ("pipelines", !sort_inputs(plan)?.1.is_empty(), "a run that reads a pipe can't be reloaded"),
             (
                 "pipelines",
                 plan.pipeline.outputs.iter().any(|output| is_one_piece(output.layout)),

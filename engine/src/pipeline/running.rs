@@ -6,7 +6,7 @@ use super::plan::Plan;
 use super::prepare::{Prepared, State};
 use super::stages::{Assignment, Downstream, OutputThreads, Stages, join};
 use crate::Error;
-use crate::clock::{Now, Tick, earliest, nanoseconds};
+use crate::clock::{Now, Tick, earliest};
 use crate::counters::Flag;
 use crate::description::{Output, Target};
 use crate::notice::Notice;
@@ -116,9 +116,9 @@ impl Running {
             store: store.map(|store| site.stages.start_store(store, mailbox.clone())).transpose()?,
             streams_stopped: Arc::default(),
         };
-        for stream in streams {
-            let (source, stopped) = (stream.0, running.streams_stopped.clone());
-            running.coordinator.add_stream(source, site.stages.start_stream(&plan, stream, stopped, mailbox.clone())?);
+        for source in streams {
+            let origin = site.stages.start_stream(&plan, source, running.streams_stopped.clone(), mailbox.clone())?;
+            running.coordinator.add_stream(source, origin);
         }
         for (name, segment) in segments {
             running.inlet(&name, site)?.spool.update(segment);
@@ -172,7 +172,7 @@ impl Running {
 
     /// The rest of the drain time is for the outputs.
     fn closing_deadline(&self, now: Now) -> Tick {
-        now.tick.saturating_add(nanoseconds(self.plan.settings.drain_timeout) / 2)
+        now.tick.saturating_add(self.plan.drain_timeout() / 2)
     }
 
     pub(super) fn serve_inlets(&mut self, sockets: &mut Sockets, now: Now) {

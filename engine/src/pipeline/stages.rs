@@ -8,6 +8,7 @@ use super::scanner::Scanner;
 use super::threads::Spawner;
 use crate::Error;
 use crate::counters::{Flag, Meter};
+use crate::description::Input;
 use crate::notice::Notifier;
 use crate::query::{Pace, Tail};
 use crate::sink::collate::{Collator, Encoding, Holder};
@@ -21,7 +22,6 @@ use crate::state::rejected::RejectedStore;
 use crate::state::snapshot::Snapshot;
 use crate::state::store::{StateDirectory, Store};
 use crossbeam_channel::{Receiver, Sender, bounded};
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::JoinHandle;
 
@@ -162,10 +162,16 @@ impl Stages {
     pub(super) fn start_stream(
         &mut self,
         plan: &Plan,
-        (source, path): (SourceId, Option<PathBuf>),
+        source: SourceId,
         stopped: Arc<Flag>,
         mailbox: Mailbox,
     ) -> Result<Arc<Origin>, Error> {
+        let input = plan.pipeline.inputs[source.input as usize].clone();
+        let path = match &input {
+            Input::Path(path) => Some(path.clone()),
+            Input::Custom(source) => Some(source.name.clone().into()),
+            _ => None,
+        };
         let label = match &path {
             Some(path) => Some(path.file_name().unwrap_or_default().to_string_lossy().into_owned()),
             None => (plan.pipeline.inputs.len() > 1).then(|| "stdin".to_owned()),
@@ -176,7 +182,8 @@ impl Stages {
             plan.outputs.iter().for_each(|output| output.control.limit_patience(plan.settings.retry_for));
         }
         let block_size = plan.outputs.iter().map(|output| output.job_memory / 4).min().unwrap_or(0);
-        let reader = StreamReader { source, path, block_size, stopped, mailbox };
+        let max_captured_record = plan.reads_captures.then_some(plan.settings.max_record);
+        let reader = StreamReader { source, input, max_captured_record, block_size, stopped, mailbox };
         self.spawner.spawn(format!("reader-{}", source.input), move || reader.run())?;
         Ok(origin)
     }

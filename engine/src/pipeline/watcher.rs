@@ -5,7 +5,7 @@ use super::prepare::{self, Current, Prepared};
 use super::running::{Ended, Running, Site};
 use super::stages::{Assignment, Stages, join};
 use crate::Error;
-use crate::clock::{Now, earliest, nanoseconds};
+use crate::clock::{MILLISECOND, Now, Tick, earliest, nanoseconds};
 use crate::counters::Meter;
 use crate::notice::Notice;
 use crate::report::{Report, StageReport};
@@ -27,6 +27,10 @@ const STDOUT: Token = Token(2);
 const FIRST_SOCKET: Token = Token(3);
 /// Descriptors left for outputs, the state directory and the jobs in flight.
 const RESERVED_DESCRIPTORS: u64 = 24;
+/// File events may take a share of the watcher's time, beyond a burst. Those that wait meanwhile are merged.
+const EVENT_SHARE: i64 = 8;
+const EVENT_BURST: i64 = 10 * MILLISECOND;
+const LONGEST_EVENT_WAIT: i64 = 50 * MILLISECOND;
 
 pub(crate) struct Inspection {
     pub(super) report: Report,
@@ -37,6 +41,9 @@ pub(super) struct Watcher {
     poll: Poll,
     sockets: Sockets,
     file_events: Option<io::Result<FileEvents>>,
+    /// When file events have had no more than their share, and when they are next read.
+    events_paid_at: Tick,
+    events_due: Tick,
     started: Instant,
     mailbox: Mailbox,
     events: Receiver<(PipelineId, Event)>,
@@ -72,6 +79,8 @@ impl Watcher {
             poll,
             sockets: Sockets::new(registry, FIRST_SOCKET),
             file_events: None,
+            events_paid_at: 0,
+            events_due: 0,
             started: Instant::now(),
             mailbox,
             events,
@@ -125,16 +134,13 @@ impl Watcher {
     }
 
     fn run(mut self) -> Result<Report, Error> {
-        let (mut ready, mut changes, mut files_ready) = (Events::with_capacity(256), BTreeSet::new(), false);
+        let (mut ready, mut files_ready) = (Events::with_capacity(256), false);
         loop {
             let now = Now::since(self.started);
             while let Ok((pipeline, event)) = self.events.try_recv() {
                 self.on_event(pipeline, event, now)?;
             }
-            files_ready = files_ready && self.file_events.iter_mut().flatten().any(|events| events.read(&mut changes));
-            while let Some(change) = changes.pop_first() {
-                self.pipelines.iter_mut().for_each(|pipeline| pipeline.coordinator.on_file_event(&change, now));
-            }
+            files_ready = files_ready && (now.tick < self.events_due || self.read_file_events(now));
             (0..self.pipelines.len()).for_each(|index| self.advance(index, now));
             self.hand_out_work(now);
             if self.pipelines.iter().all(Running::is_finished) {
@@ -147,7 +153,7 @@ impl Watcher {
 
             let now = Now::since(self.started);
             let deadlines = self.pipelines.iter().map(|pipeline| pipeline.deadline(now));
-            let deadline = deadlines.fold(files_ready.then_some(now.tick), earliest);
+            let deadline = deadlines.fold(files_ready.then_some(self.events_due), earliest);
             let timeout = deadline.map(|due| Duration::from_nanos(due.saturating_sub(now.tick).max(0) as u64));
             if let Err(error) = self.poll.poll(&mut ready, timeout)
                 && error.kind() != io::ErrorKind::Interrupted
@@ -168,6 +174,22 @@ impl Watcher {
                 }
             }
         }
+    }
+
+    /// Tells whether there may be more.
+    fn read_file_events(&mut self, now: Now) -> bool {
+        let (mut changes, started) = (BTreeSet::new(), Instant::now());
+        let may_be_more = self.file_events.iter_mut().flatten().any(|events| events.read(&mut changes));
+        for change in &changes {
+            self.pipelines.iter_mut().for_each(|pipeline| pipeline.coordinator.on_file_event(change, now));
+        }
+        let paid_at = self.events_paid_at.max(now.tick) + EVENT_SHARE * nanoseconds(started.elapsed());
+        self.events_paid_at = paid_at.min(now.tick + EVENT_BURST + LONGEST_EVENT_WAIT);
+        // Lines that would only wait to fill a request can as well wait in their files.
+        let linger =
+            self.pipelines.iter().flat_map(|pipeline| &pipeline.plan.outputs).map(|output| output.linger).min();
+        self.events_due = (self.events_paid_at - EVENT_BURST).max(now.tick + nanoseconds(linger.unwrap_or_default()));
+        may_be_more
     }
 
     fn on_event(&mut self, pipeline: PipelineId, event: Event, now: Now) -> Result<(), Error> {
@@ -227,8 +249,7 @@ impl Watcher {
             match watched {
                 Some(Ok(true)) => coordinator.on_file_event(&FileEvent::LookEverywhere, now),
                 Some(Err(error)) => {
-                    if !std::mem::replace(&mut coordinator.polling, true) && error.kind() != io::ErrorKind::Unsupported
-                    {
+                    if !std::mem::replace(&mut coordinator.polling, true) {
                         self.stages.notifier.tell(Notice::Polling { error });
                     }
                 }

@@ -6,7 +6,6 @@
 use super::path::Path;
 use super::value::Tag;
 use super::vector::Vector;
-use arrow_array::builder::make_view;
 use arrow_array::{Int64Array, StringViewArray};
 use arrow_buffer::{BooleanBuffer, Buffer as ArrowBuffer, NullBuffer};
 use lograil_kernel::buffer::{Buffer, Span};
@@ -22,6 +21,8 @@ pub(super) enum Pick {
 struct Column {
     pick: Pick,
     cells: Vec<(Tag, Span)>,
+    /// A list of keys, and the field's place in it.
+    place: Option<(u64, usize)>,
     /// Some record has had it.
     is_seen: bool,
 }
@@ -33,7 +34,7 @@ pub struct ColumnBuilder {
 
 impl ColumnBuilder {
     pub(super) fn new(picks: impl Iterator<Item = Pick>) -> Self {
-        let columns = picks.map(|pick| Column { pick, cells: Vec::new(), is_seen: false }).collect();
+        let columns = picks.map(|pick| Column { pick, cells: Vec::new(), place: None, is_seen: false }).collect();
         Self { columns, scratch: Buffer::default() }
     }
 
@@ -46,11 +47,19 @@ impl ColumnBuilder {
     }
 
     /// Adds a record. `text` must keep what the tape points to until the columns are built.
+    /// `key_list` is the scanner's, if the tape is just as the scanner left it.
     #[inline]
-    pub fn push(&mut self, text: &mut Buffer, record: Span, fields: &[Field]) {
+    pub fn push(&mut self, text: &mut Buffer, record: Span, fields: &[Field], key_list: Option<u64>) {
         for column in &mut self.columns {
             let found = match &column.pick {
-                Pick::Field(path) => path.find(text, fields),
+                Pick::Field(_) if let Some((_, place)) = column.place.filter(|&(list, _)| Some(list) == key_list) => {
+                    fields.get(place).map(|field| Member { field, inside: &[] })
+                }
+                Pick::Field(path) => {
+                    let found = path.find(text, fields);
+                    column.place = key_list.zip(found.and_then(|member| fields.element_offset(member.field)));
+                    found
+                }
                 Pick::Message => members(fields).find(|member| member.field.role == Role::Message),
                 Pick::Raw => {
                     column.cells.push((Tag::TEXT, record));
@@ -69,10 +78,8 @@ impl ColumnBuilder {
     /// No text is copied: the column points into `text`, and keeps all of it alive.
     pub fn shared(&self, column: usize, text: &ArrowBuffer) -> StringViewArray {
         let cells = &self.columns[column].cells;
-        let views = cells.iter().map(|(_, span)| make_view(&text[span.range()], 0, span.start)).collect();
         let present = NullBuffer::new(BooleanBuffer::collect_bool(cells.len(), |row| cells[row].0 != Tag::NULL));
-        StringViewArray::try_new(views, vec![text.clone()], Some(present))
-            .expect("records are repaired before they are parsed")
+        super::views::into(text, cells.iter().map(|(_, span)| *span), present)
     }
 
     /// For a batch that outlives its chunk.
@@ -130,7 +137,7 @@ mod tests {
         for record in records {
             assert!(scanner.scan(&mut text, record, &mut tape));
             shapes.resolve(&text, &mut tape, scanner.key_list());
-            builder.push(&mut text, record, &tape);
+            builder.push(&mut text, record, &tape, scanner.key_list());
         }
         (builder, ArrowBuffer::from(&text[..]))
     }

@@ -25,6 +25,7 @@ std::cfg_select! {
         mod tail;
         mod value;
         mod vector;
+        mod views;
         mod windows;
 
         pub(crate) use head::{Head, Partial};

@@ -2,7 +2,7 @@
 
 use super::accumulator::Aggregate;
 use super::bind::{Binding, bind};
-use super::functions::{Resources, open_geo};
+use super::functions::{Resources, geo};
 use super::graph::{BuiltIn, Graph, Id, Op};
 use super::hints::Hints;
 use super::join::Join;
@@ -121,7 +121,7 @@ pub(crate) struct Query {
 impl Query {
     /// `None` if the query changes nothing.
     pub(crate) fn new(pipeline: &crate::Pipeline, surroundings: Surroundings) -> Result<Option<Arc<Self>>, Error> {
-        let geo = pipeline.geo.iter().map(|path| open_geo(path)).collect::<Result<_, _>>();
+        let geo = pipeline.geo.iter().map(|path| geo::open(path)).collect::<Result<_, _>>();
         let geo = geo.map_err(|reason| Error::invalid("geo", reason))?;
         let mut times = surroundings.parser.times.clone();
         times.set_written(surroundings.started);

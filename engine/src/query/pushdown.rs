@@ -6,7 +6,7 @@ use crate::filter::Patterns;
 use regex_syntax::hir::{Hir, HirKind};
 
 /// An escape that can stand for a character of a needle. Needles have none of those that the others stand for.
-const HIDING_ESCAPE: &str = r#"\\[^nrt"\\]"#;
+const HIDING_ESCAPE: &str = r"\\[ubf/]";
 /// Syslog's priority gives these fields names that are not in the line, and its structured data is respelled.
 const NOT_AS_WRITTEN_IN_SYSLOG: [&str; 3] = ["facility", "severity", "sd"];
 

@@ -19,14 +19,11 @@ use lograil_kernel::buffer::Buffer;
 use lograil_kernel::tape::Kind;
 use lograil_kernel::time::{self, Stamp};
 use lograil_kernel::{json, number};
-use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression as Codec;
-use parquet::file::properties::WriterProperties;
 use std::sync::Arc;
 
 const RECORDS_FOR_TYPES: usize = 1000;
 /// The most that is kept back, for choosing types or for a row group.
-const HELD_BYTES: usize = 16 << 20;
+pub(super) const HELD_BYTES: usize = 16 << 20;
 const KINDS: [Kind; 8] =
     [Kind::Null, Kind::False, Kind::True, Kind::Integer, Kind::Decimal, Kind::Text, Kind::Object, Kind::Array];
 
@@ -131,51 +128,30 @@ fn float(text: &[u8], kind: Kind) -> Option<f64> {
     number::decimal(text).filter(|float| is_exact && float.is_finite())
 }
 
-enum File {
-    Arrow(StreamWriter<Vec<u8>>),
-    Parquet(ArrowWriter<Vec<u8>>),
+pub(super) trait File: Send {
+    /// Gives the bytes that are ready.
+    fn write(&mut self, batch: &RecordBatch, is_last: bool) -> Result<Vec<u8>, ArrowError>;
 }
 
-impl File {
-    fn new(style: &TextStyle, schema: Arc<Schema>) -> Result<Self, ArrowError> {
-        if style.layout == Layout::Arrow {
-            let codec = (style.inner_compression == Some(Compression::Zstd)).then_some(CompressionType::ZSTD);
-            let options = IpcWriteOptions::default().try_with_compression(codec)?;
-            return StreamWriter::try_new_with_options(Vec::new(), &schema, options).map(Self::Arrow);
-        }
-        let codec = match style.inner_compression {
-            None => Codec::SNAPPY,
-            Some(Compression::None) => Codec::UNCOMPRESSED,
-            Some(Compression::Gzip) => Codec::GZIP(Default::default()),
-            Some(Compression::Zstd) => Codec::ZSTD(Default::default()),
-        };
-        let properties = WriterProperties::builder().set_compression(codec).build();
-        Ok(Self::Parquet(ArrowWriter::try_new(Vec::new(), schema, Some(properties))?))
+fn begin_file(style: &TextStyle, schema: Arc<Schema>) -> Result<Box<dyn File>, ArrowError> {
+    #[cfg(feature = "parquet")]
+    if style.layout == Layout::Parquet {
+        return super::parquet::begin(schema, style.inner_compression);
     }
+    let codec = (style.inner_compression == Some(Compression::Zstd)).then_some(CompressionType::ZSTD);
+    let options = IpcWriteOptions::default().try_with_compression(codec)?;
+    Ok(Box::new(StreamWriter::try_new_with_options(Vec::new(), &schema, options)?))
+}
 
-    /// Gives the bytes that are ready.
+impl File for StreamWriter<Vec<u8>> {
     fn write(&mut self, batch: &RecordBatch, is_last: bool) -> Result<Vec<u8>, ArrowError> {
-        let ready = match self {
-            Self::Arrow(writer) => {
-                if batch.num_rows() > 0 {
-                    writer.write(batch)?;
-                }
-                if is_last {
-                    writer.finish()?;
-                }
-                writer.get_mut()
-            }
-            Self::Parquet(writer) => {
-                writer.write(batch)?;
-                if is_last {
-                    writer.finish()?;
-                } else if writer.memory_size() > HELD_BYTES {
-                    writer.flush()?;
-                }
-                writer.inner_mut()
-            }
-        };
-        Ok(std::mem::take(ready))
+        if batch.num_rows() > 0 {
+            self.write(batch)?;
+        }
+        if is_last {
+            self.finish()?;
+        }
+        Ok(std::mem::take(self.get_mut()))
     }
 }
 
@@ -183,7 +159,7 @@ pub(super) struct Columnar {
     style: TextStyle,
     /// All but `_extra`. Empty until the file is begun.
     columns: Vec<(String, Column)>,
-    file: Option<File>,
+    file: Option<Box<dyn File>>,
     /// Cells that wait for the types to be chosen.
     first_cells: Buffer,
     /// The records that no reader could get at yet.
@@ -247,7 +223,7 @@ impl Columnar {
 
     fn write(&mut self, body: &[u8], is_last: bool) -> Result<Vec<u8>, ArrowError> {
         let batch = self.batch(body)?;
-        let file = self.file.take().map_or_else(|| File::new(&self.style, batch.schema()), Ok)?;
+        let file = self.file.take().map_or_else(|| begin_file(&self.style, batch.schema()), Ok)?;
         self.file.insert(file).write(&batch, is_last)
     }
 }

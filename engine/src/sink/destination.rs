@@ -7,11 +7,12 @@ use super::file::OutputFile;
 use super::loki::{self, labels::LokiStyle};
 use super::net::http::{Dialect, Http};
 use super::net::remote::{HTTP, Remote};
-use super::otlp::{self, grpc::Grpc};
+use super::otlp;
 use super::render::{Spelling, TextStyle};
 use super::tcp::Tcp;
 use crate::Error;
-use crate::description::{Compression, Layout, Output, Target};
+use crate::counters::lock;
+use crate::description::{Compression, Layout, Output, Sink, Target};
 use crate::source::own::OwnFile;
 use std::io;
 use std::sync::Arc;
@@ -43,6 +44,12 @@ pub(crate) trait Endpoint: Send + Sync {
 
     /// Breaks off the requests in flight.
     fn interrupt(&self) {}
+}
+
+impl Endpoint for Sink {
+    fn sender(&self) -> Sender<'_> {
+        Box::new(|bytes, _| lock(&self.take)(bytes).into())
+    }
 }
 
 pub(crate) enum Destination {
@@ -87,9 +94,12 @@ impl Route {
             Target::Null => route("null".to_owned(), Destination::Null, Spelling::Nothing),
             Target::Stdout => route("stdout".to_owned(), Destination::Stdout, Spelling::Text(text_style()?)),
             Target::Otlp(url) => post("otlp", remote(url, "/v1/logs")?, otlp::OVER_HTTP, otlp()),
+            #[cfg(not(feature = "grpc"))]
+            Target::OtlpGrpc(_) => return Err(Error::left_out("target", "grpc")),
+            #[cfg(feature = "grpc")]
             Target::OtlpGrpc(url) => {
                 let remote = remote(url, "")?;
-                to("otlp-grpc", remote.name(), Box::new(Grpc::new(remote, codec)?), otlp())
+                to("otlp-grpc", remote.name(), Box::new(otlp::grpc::Grpc::new(remote, codec)?), otlp())
             }
             Target::Loki(url) => post(
                 "loki",
@@ -110,6 +120,9 @@ impl Route {
             Target::Tcp(address) => {
                 let (name, tcp) = Tcp::new(address, output)?;
                 to("tcp", name, Box::new(tcp), Spelling::Json { has_meta })
+            }
+            Target::Custom(sink) => {
+                route(sink.name.clone(), Destination::Endpoint(Box::new(sink.clone())), Spelling::Text(text_style()?))
             }
             Target::File(path) => {
                 let (path, style) =
@@ -139,7 +152,9 @@ fn codec(output: &Output) -> Result<Codec, Error> {
         (Target::Loki(_), Some(Compression::None)) => Ok(Codec::StoredSnappy),
         (Target::Loki(_), Some(Compression::Gzip)) => Ok(Codec::GzipOfStoredSnappy),
         (_, Some(compression)) => Ok(compression.into()),
-        (Target::Stdout | Target::Null | Target::Tcp(_) | Target::File(_), None) => Ok(Codec::Plain),
+        (Target::Stdout | Target::Null | Target::Tcp(_) | Target::File(_) | Target::Custom(_), None) => {
+            Ok(Codec::Plain)
+        }
         (_, None) => Ok(Codec::Gzip),
     }
 }

@@ -16,6 +16,8 @@ mod loki;
 mod net;
 mod otlp;
 mod painter;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod pretty;
 mod redraw;
 pub(crate) mod render;

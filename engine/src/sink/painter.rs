@@ -119,9 +119,15 @@ impl Painter {
 #[inline]
 pub(super) fn escape_controls(out: &mut Buffer, text: &[u8], keep_layout: bool) {
     let is_suspect = |byte: u8| (byte < 0x20) | (byte == 0x7F) | (byte == 0xC2) | (byte == 0xE2);
-    if !text.iter().fold(false, |any, &byte| any | is_suspect(byte)) {
-        return out.extend(text);
+    // Looking at the copy, which is padded, spares short texts a loop over single bytes.
+    let start = out.len();
+    out.spare(text.len())[text.len()..][..16].fill(b' ');
+    out.extend(text);
+    let lanes = &out.padded()[start..].as_chunks::<16>().0[..text.len().div_ceil(16)];
+    if !lanes.iter().any(|lane| lane.iter().fold(false, |any, &byte| any | is_suspect(byte))) {
+        return;
     }
+    out.truncate(start);
     for character in String::from_utf8_lossy(text).chars() {
         let is_layout = keep_layout && matches!(character, '\t' | '\n');
         let reorders = matches!(character, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');

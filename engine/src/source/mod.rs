@@ -1,5 +1,6 @@
 //! Finding logs, knowing them again, and reading their bytes.
 
+mod capture;
 pub(crate) mod decode;
 pub(crate) mod discover;
 pub(crate) mod events;

@@ -1,13 +1,14 @@
 //! Standard input and other pipes, which can be read only once and only by waiting.
 
 use super::SourceId;
+use super::capture::Captures;
 use super::decode::{Coding, TextReader};
 use crate::counters::Flag;
+use crate::description::Input;
 use crate::pipeline::mailbox::{Event, Mailbox};
 use crossbeam_channel::Sender;
 use lograil_kernel::buffer::Buffer;
 use std::io::{self, Cursor, Read};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 const BLOCKS: usize = 8;
@@ -26,8 +27,9 @@ impl Drop for Block {
 
 pub(crate) struct StreamReader {
     pub(crate) source: SourceId,
-    /// `None` for standard input.
-    pub(crate) path: Option<PathBuf>,
+    pub(crate) input: Input,
+    /// Set if it holds captured writes: the size limit of their lines.
+    pub(crate) max_captured_record: Option<usize>,
     pub(crate) block_size: usize,
     pub(crate) stopped: Arc<Flag>,
     pub(crate) mailbox: Mailbox,
@@ -40,10 +42,14 @@ impl StreamReader {
     }
 
     fn read_all(&self) -> io::Result<()> {
-        let mut text = match &self.path {
-            Some(path) => decoded(std::fs::File::open(path)?)?,
-            None => decoded(io::stdin())?,
+        let mut text = match &self.input {
+            Input::Path(path) => decoded(std::fs::File::open(path)?)?,
+            Input::Custom(source) => decoded(source.take()?)?,
+            _ => decoded(io::stdin())?,
         };
+        if let Some(max_record) = self.max_captured_record {
+            text = Box::new(Captures::new(text, max_record));
+        }
         let (home, free) = crossbeam_channel::bounded(BLOCKS);
         let unused = std::iter::repeat_with(Buffer::default).take(BLOCKS);
         for mut bytes in unused.chain(&free).take_while(|_| !self.stopped.is_raised()) {

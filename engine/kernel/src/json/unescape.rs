@@ -16,13 +16,15 @@ pub(crate) fn unescape(
     while let Some(special) = next_special(text, at, end) {
         text.extend_within(at..special);
         let (character, len) = escape(&text[special..end])?;
-        text.extend(character.encode_utf8(&mut [0; 4]).as_bytes());
+        let encoded = character.encode_utf8(text.spare(4)).len();
+        text.advance(encoded);
         at = special + len;
     }
     text.extend_within(at..end);
     Some(Span::new(start, text.len()))
 }
 
+#[inline]
 fn escape(text: &[u8]) -> Option<(char, usize)> {
     let character = match text.strip_prefix(b"\\")?.first()? {
         b'u' => return unicode_escape(text),

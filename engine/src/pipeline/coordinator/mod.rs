@@ -9,7 +9,7 @@ use super::lane::{Ending, Lane, Opening, SKIPPED};
 use super::lanes::Lanes;
 use super::mailbox::Event;
 use super::plan::{OutputPlan, Plan};
-use crate::clock::{MILLISECOND, Now, SECOND, Tick, earliest, nanoseconds};
+use crate::clock::{MILLISECOND, Now, SECOND, Tick, earliest};
 use crate::counters::lock;
 use crate::description::Start;
 use crate::notice::{Notice, Notifier};
@@ -296,7 +296,7 @@ impl Coordinator {
     }
 
     fn drain_deadline(&self, stopped_at: Tick) -> Tick {
-        stopped_at.saturating_add(nanoseconds(self.plan.settings.drain_timeout))
+        stopped_at.saturating_add(self.plan.drain_timeout())
     }
 
     fn save_deadline(&self) -> Option<Tick> {
@@ -417,7 +417,7 @@ impl Coordinator {
             self.tracker.request_scan(Tick::MIN);
         }
         self.stopped_at = Some(now.tick);
-        let (has_heir, drain) = (self.has_heir, nanoseconds(self.plan.settings.drain_timeout));
+        let (has_heir, drain) = (self.has_heir, self.plan.drain_timeout());
         for lanes in &mut self.outputs {
             let resumable = has_heir || lanes.output.has_checkpoint;
             // With nothing to resume from, an output that ships gets as much as it can take in time.

@@ -1,4 +1,4 @@
-//! What logs need and other tables don't: picking text apart, places, sampling and redaction.
+//! What logs need and other tables don't: picking text apart, sampling and redaction.
 
 use super::super::columns::tag_of;
 use super::super::path::{Access, Documents};
@@ -9,12 +9,7 @@ use crate::format::extract::Extractor;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::json;
 use lograil_kernel::tape::{Field, Kind, Member, members};
-use maxminddb::{PathElement::Key, Reader};
 use sha2::{Digest, Sha256};
-use std::fmt::Write;
-use std::net::IpAddr;
-use std::path::Path;
-use std::sync::Arc;
 
 pub(super) const TABLE: &[Function] = &[
     prepared(&["grok"], &[Text, Text], Any, grok),
@@ -46,7 +41,7 @@ pub(super) const TABLE: &[Function] = &[
             (array.field.kind == Kind::Array).then(|| Value::Int(members(array.inside).count() as i64))
         })
     }),
-    prepared(&["geo_lookup"], &[Text], Any, geo_lookup),
+    prepared(&["geo_lookup"], &[Text], Any, super::geo::lookup),
     plain(&["hash"], &[Text], Number, |args, _| {
         Some(Value::Int((xxhash_rust::xxh3::xxh3_64(args[0].text()?.as_bytes()) >> 1) as i64))
     }),
@@ -118,37 +113,4 @@ impl Bench {
         self.object.clear();
         self
     }
-}
-
-pub(in crate::query) fn open_geo(path: &Path) -> Result<Arc<Reader<Vec<u8>>>, String> {
-    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    Reader::from_source(bytes).map(Arc::new).map_err(|error| format!("{} is no MMDB file: {error}", path.display()))
-}
-
-fn geo_lookup(setup: &Setup<'_>) -> Prepared {
-    const FIELDS: [(&str, &[maxminddb::PathElement<'_>]); 8] = [
-        ("country", &[Key("country"), Key("iso_code")]),
-        ("country_name", &[Key("country"), Key("names"), Key("en")]),
-        ("region", &[Key("subdivisions"), maxminddb::PathElement::Index(0), Key("names"), Key("en")]),
-        ("city", &[Key("city"), Key("names"), Key("en")]),
-        ("latitude", &[Key("location"), Key("latitude")]),
-        ("longitude", &[Key("location"), Key("longitude")]),
-        ("asn", &[Key("autonomous_system_number")]),
-        ("org", &[Key("autonomous_system_organization")]),
-    ];
-    let databases = setup.resources.geo.clone();
-    if databases.is_empty() {
-        return Err(BadArgument(0, "geo_lookup needs an MMDB file; give one with --geo".into()));
-    }
-    routine(move |args, out| {
-        let address = args[0].text()?.parse::<IpAddr>().ok()?.to_canonical();
-        let entries: Vec<_> = databases.iter().filter_map(|database| database.lookup(address).ok()).collect();
-        for (name, path) in FIELDS {
-            if let Some(value) = entries.iter().find_map(|entry| entry.decode_path::<serde_json::Value>(path).ok()?) {
-                write!(out, "{}\"{name}\":{value}", if out.is_empty() { '{' } else { ',' }).ok()?;
-            }
-        }
-        (!out.is_empty()).then(|| out.push('}'))?;
-        Some(Value::Json(out))
-    })
 }

@@ -3,19 +3,19 @@
 //! Operators are entries too, under names that hold a space, so that no query can call them.
 
 mod general;
+#[cfg_attr(not(feature = "geo"), path = "geo_absent.rs")]
+pub(super) mod geo;
 mod logs;
 mod maths;
 mod patterns;
 mod text;
 mod time;
 
-pub(super) use logs::open_geo;
 pub(super) use time::{interval, unit_length};
 
 use super::value::{Type, Value};
 use crate::format::times::Times;
 use lograil_kernel::classify::Backend;
-use std::sync::Arc;
 
 /// No function makes a longer text, whatever a log holds.
 const MAX_TEXT: usize = 16 << 20;
@@ -45,7 +45,7 @@ where
 pub(super) struct Resources {
     pub(super) times: Times,
     pub(super) backend: Backend,
-    pub(super) geo: Vec<Arc<maxminddb::Reader<Vec<u8>>>>,
+    pub(super) geo: Vec<geo::Database>,
 }
 
 /// A call as it is known at the start.

@@ -75,7 +75,6 @@ impl Http {
             .max_redirects(0)
             .proxy(None)
             .user_agent(USER_AGENT)
-            .tls_config(remote.tls.as_ref().map(|tls| tls.for_http.clone()).unwrap_or_default())
             .max_idle_connections_per_host(dialect.connections)
             .input_buffer_size(64 << 10)
             .timeout_resolve(timeout)
@@ -84,6 +83,7 @@ impl Http {
             .timeout_send_body(timeout)
             .timeout_recv_response(timeout)
             .timeout_recv_body(timeout);
+        let config = remote.tls.iter().fold(config, |config, tls| tls.secure(config));
         let url = remote.query.iter().fold(remote.name(), |url, query| format!("{url}?{query}"));
         Self { agent: config.build().new_agent(), url, remote, encoding: codec.encoding(), dialect }
     }

@@ -1,8 +1,7 @@
 //! A server's address and credentials, checked. No message may quote the credentials.
 
-use super::tls::Tls;
-use crate::Error;
 use crate::description::Output;
+use crate::{Error, tls};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use std::time::Duration;
@@ -30,7 +29,7 @@ pub(crate) struct Remote {
     pub(crate) query: Option<String>,
     pub(crate) headers: HeaderMap,
     pub(crate) timeout: Duration,
-    pub(crate) tls: Option<Tls>,
+    pub(crate) tls: Option<tls::Client>,
     /// What a server might quote back. The longest come first.
     secrets: Vec<String>,
 }
@@ -81,7 +80,7 @@ impl Remote {
             path: Some(uri.path()).filter(|path| *path != "/").unwrap_or_default().to_owned(),
             query: uri.query().map(str::to_owned),
             headers: header_map(&pairs)?,
-            tls: (scheme == secure).then(|| Tls::new(output)).transpose()?,
+            tls: (scheme == secure).then(|| tls::Client::new(output)).transpose()?,
             timeout,
             secrets,
         })

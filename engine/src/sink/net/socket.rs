@@ -1,16 +1,18 @@
 //! Blocking connections, plain or with TLS, that time out and can be broken off from another thread.
 
 use super::remote::Remote;
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection};
+use crate::tls;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream, ToSocketAddrs};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+/// How much is encrypted at a time.
+const TLS_PIECE: usize = 64 << 10;
+
 pub(crate) struct Dialer {
     address: (String, u16),
-    tls: Option<Arc<ClientConfig>>,
+    tls: Option<tls::Client>,
     timeout: Duration,
     /// `None` once it was interrupted.
     open: Mutex<Option<Vec<Weak<TcpStream>>>>,
@@ -19,11 +21,7 @@ pub(crate) struct Dialer {
 impl Dialer {
     /// `protocol` is offered in a TLS handshake.
     pub(crate) fn new(remote: &Remote, port: u16, protocol: Option<&str>) -> Self {
-        let tls = remote.tls.as_ref().map(|tls| {
-            let mut config = tls.for_sockets.clone();
-            config.alpn_protocols.extend(protocol.map(Vec::from));
-            Arc::new(config)
-        });
+        let tls = remote.tls.as_ref().map(|tls| tls.offering(protocol));
         Self { address: (remote.host.clone(), port), tls, timeout: remote.timeout, open: Mutex::new(Some(Vec::new())) }
     }
 
@@ -42,14 +40,7 @@ impl Dialer {
             open.retain(|socket| socket.strong_count() > 0);
             open.push(Arc::downgrade(&tcp));
         }
-        let handshake = |config: &Arc<ClientConfig>| -> io::Result<_> {
-            let name = ServerName::try_from(self.address.0.clone()).map_err(io::Error::other)?;
-            let mut tls = ClientConnection::new(config.clone(), name).map_err(io::Error::other)?;
-            while tls.is_handshaking() {
-                tls.complete_io(&mut &*tcp).map_err(name_timeout)?;
-            }
-            Ok(tls)
-        };
+        let handshake = |tls: &tls::Client| tls.connect(&self.address.0, &tcp).map_err(name_timeout);
         Ok(Socket { tls: self.tls.as_ref().map(handshake).transpose()?, tcp })
     }
 
@@ -61,7 +52,7 @@ impl Dialer {
 
 pub(crate) struct Socket {
     tcp: Arc<TcpStream>,
-    tls: Option<ClientConnection>,
+    tls: Option<tls::Session>,
 }
 
 impl Socket {
@@ -69,10 +60,10 @@ impl Socket {
         let mut tcp = &*self.tcp;
         let written = match &mut self.tls {
             None => tcp.write_all(bytes),
-            Some(tls) => {
-                let mut stream = rustls::Stream::new(tls, &mut tcp);
-                stream.write_all(bytes).and_then(|()| stream.flush())
-            }
+            Some(tls) => bytes.chunks(TLS_PIECE).try_for_each(|piece| {
+                tls.queue(piece);
+                tls.flush(tcp)
+            }),
         };
         written.map_err(name_timeout)
     }
@@ -87,7 +78,11 @@ impl Socket {
         }
         let result = match &mut self.tls {
             None => tcp.read(into),
-            Some(tls) => rustls::Stream::new(tls, &mut tcp).read(into),
+            Some(tls) => loop {
+                if let Some(result) = tls.read(tcp, into).transpose() {
+                    break result;
+                }
+            },
         };
         if patience.is_zero() {
             tcp.set_nonblocking(false)?;
@@ -102,8 +97,8 @@ impl Socket {
     /// Tells the server that nothing more will come.
     pub(crate) fn finish(&mut self) -> io::Result<()> {
         if let Some(tls) = &mut self.tls {
-            tls.send_close_notify();
-            tls.write_tls(&mut &*self.tcp)?;
+            tls.close();
+            tls.flush(&self.tcp)?;
         }
         self.tcp.shutdown(Shutdown::Write)
     }

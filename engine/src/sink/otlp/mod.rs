@@ -1,5 +1,6 @@
 //! OTLP, over HTTP and gRPC.
 
+#[cfg(feature = "grpc")]
 pub(super) mod grpc;
 pub(super) mod records;
 mod relay;

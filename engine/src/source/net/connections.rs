@@ -99,7 +99,7 @@ impl Connections {
                     let replies = self.terms.protocol == Protocol::Otlp || self.terms.tls.is_some();
                     let interest = if replies { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
                     let watched = sockets.watch(&socket, interest);
-                    match watched.and_then(|client| Ok((client, Link::new(socket, self.terms.tls.clone())?))) {
+                    match watched.and_then(|client| Ok((client, Link::new(socket, self.terms.tls.as_ref())?))) {
                         Ok((client, link)) => {
                             self.open.insert(client, Connection::new(client, peer, link, &self.terms, now));
                             self.wake(client);

@@ -2,12 +2,9 @@
 
 use crate::clock::nanoseconds;
 use crate::description::{Framing, Listener, Protocol};
-use crate::{Error, pem};
+use crate::{Error, tls};
 use lograil_kernel::classify::Backend;
-use rustls::ServerConfig;
-use rustls::server::WebPkiClientVerifier;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::sync::Arc;
 use std::time::Duration;
 
 /// Its records' JSON may be four times as large, and must fit a spooled line.
@@ -18,7 +15,7 @@ pub(crate) struct Terms {
     pub(super) protocol: Protocol,
     pub(super) address: SocketAddr,
     pub(super) framing: Option<Framing>,
-    pub(super) tls: Option<Arc<ServerConfig>>,
+    pub(super) tls: Option<tls::Server>,
     pub(super) token: Option<String>,
     pub(super) socket_buffer: Option<usize>,
     pub(super) idle_timeout: i64,
@@ -39,7 +36,7 @@ impl Terms {
             address: resolve(&listener.address)
                 .map_err(|reason| Error::invalid("inputs", format!("{listener}: {reason}")))?,
             framing: listener.framing,
-            tls: server_config(listener)?,
+            tls: tls_server(listener)?,
             token: listener.token.clone(),
             socket_buffer: listener.socket_buffer,
             idle_timeout: nanoseconds(listener.idle_timeout.unwrap_or(Duration::from_secs(300))),
@@ -68,26 +65,10 @@ fn resolve(address: &str) -> Result<SocketAddr, String> {
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
 }
 
-fn server_config(listener: &Listener) -> Result<Option<Arc<ServerConfig>>, Error> {
+fn tls_server(listener: &Listener) -> Result<Option<tls::Server>, Error> {
     let Some(chain_path) = &listener.tls_cert else {
         let stray = listener.settings_in_use().find(|setting| setting.starts_with("tls_"));
         return stray.map_or(Ok(None), |setting| Err(Error::invalid(setting, "the listener has no certificate")));
     };
-    let builder = ServerConfig::builder_with_provider(pem::provider())
-        .with_safe_default_protocol_versions()
-        .expect("ring has the default versions");
-    let builder = match &listener.tls_client_ca {
-        None => builder.with_no_client_auth(),
-        Some(path) => {
-            let roots = pem::trust(&pem::certificates(path, "tls_client_ca")?, "tls_client_ca")?;
-            let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), pem::provider()).build();
-            builder.with_client_cert_verifier(verifier.map_err(|error| Error::invalid("tls_client_ca", error))?)
-        }
-    };
-    let chain = pem::certificates(chain_path, "tls_cert")?;
-    let (key, _) = pem::key(listener.tls_key.as_ref().unwrap_or(chain_path), "tls_key")?;
-    let mut config = builder.with_single_cert(chain, key).map_err(pem::misfit("tls_key"))?;
-    // A sender that closes with a ticket unread resets the connection, and its last records are lost.
-    config.send_tls13_tickets = 0;
-    Ok(Some(Arc::new(config)))
+    tls::Server::new(chain_path, listener).map(Some)
 }

@@ -10,11 +10,11 @@ use std::sync::Arc;
 use ureq::tls::PrivateKey;
 
 #[allow(deprecated, reason = "it lacks post-quantum key exchange, but the other provider is far larger")]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
+pub(super) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-pub(crate) fn certificates(path: &Path, setting: &'static str) -> Result<Vec<CertificateDer<'static>>, Error> {
+pub(super) fn certificates(path: &Path, setting: &'static str) -> Result<Vec<CertificateDer<'static>>, Error> {
     let found = CertificateDer::pem_slice_iter(&read(path, setting)?).collect::<Result<Vec<_>, _>>();
     let found = found.ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| {
@@ -22,7 +22,7 @@ pub(crate) fn certificates(path: &Path, setting: &'static str) -> Result<Vec<Cer
     })
 }
 
-pub(crate) fn trust(roots: &[CertificateDer<'static>], setting: &'static str) -> Result<RootCertStore, Error> {
+pub(super) fn trust(roots: &[CertificateDer<'static>], setting: &'static str) -> Result<RootCertStore, Error> {
     let mut store = RootCertStore::empty();
     match store.add_parsable_certificates(roots.iter().cloned()) {
         (0, _) => Err(Error::invalid(setting, "there is no usable certificate to trust")),
@@ -31,14 +31,14 @@ pub(crate) fn trust(roots: &[CertificateDer<'static>], setting: &'static str) ->
 }
 
 /// In the forms that rustls and ureq take.
-pub(crate) fn key(path: &Path, setting: &'static str) -> Result<(PrivateKeyDer<'static>, PrivateKey<'static>), Error> {
+pub(super) fn key(path: &Path, setting: &'static str) -> Result<(PrivateKeyDer<'static>, PrivateKey<'static>), Error> {
     let pem = read(path, setting)?;
     // A parser's error could quote the key.
     let forms = PrivateKeyDer::from_pem_slice(&pem).ok().zip(PrivateKey::from_pem(&pem).ok());
     forms.ok_or_else(|| Error::invalid(setting, format!("{} holds no unencrypted PEM key", path.display())))
 }
 
-pub(crate) fn misfit(setting: &'static str) -> impl FnOnce(rustls::Error) -> Error {
+pub(super) fn misfit(setting: &'static str) -> impl FnOnce(rustls::Error) -> Error {
     move |error| Error::invalid(setting, format!("it does not fit the certificate: {error}"))
 }
 

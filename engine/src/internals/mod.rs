@@ -1,9 +1,11 @@
-//! For lograil's own benchmarks. Not part of the API: anything here may change.
+//! For lograil's own benchmarks and fuzz targets. Not part of the API: anything here may change.
+
+pub mod fuzz;
 
 #[cfg(feature = "sql")]
 pub use crate::query::columns::ColumnBuilder;
 
-use crate::format::chunk::{Record, split_lines};
+use crate::format::chunk::Record;
 use crate::format::parser::Parsed;
 use crate::notice::Notifier;
 use crate::pipeline::plan::{Company, Plan};
@@ -13,6 +15,7 @@ use crate::source::origin::Origin;
 use crate::{Error, Output, Pipeline, Settings};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::ledger::{GenerationId, Hold};
+use lograil_kernel::lines::Splitter;
 use lograil_kernel::tape::{Field, Row};
 use std::sync::Arc;
 
@@ -26,7 +29,8 @@ pub fn encoder(output: Output, lines: &[u8]) -> Result<impl FnMut() -> Result<us
         record.place.start = Hold { generation: GenerationId(1), offset: line.start.into() };
         (record, parser.parse(&mut text, &record, output.depth), parser.tape.clone())
     };
-    let records: Vec<(Record, Parsed, Vec<Field>)> = split_lines(lines, Span::new(0, lines.len())).map(parse).collect();
+    let records: Vec<(Record, Parsed, Vec<Field>)> =
+        Splitter::default().split(&lines.into(), Span::new(0, lines.len())).map(parse).collect();
     let origin = Arc::new(Origin::new(Some("/var/log/app.log".into()), None, 0));
     let (mut renderer, mut finisher) =
         (output.spelling.renderer(&output, &Notifier::new(0).0), output.spelling.finisher());

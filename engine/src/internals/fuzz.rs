@@ -1,0 +1,75 @@
+//! What the fuzz targets assert of parsers that the API reaches only through sockets and state directories.
+
+use crate::source::net::frames::{Frames, split_datagram};
+use crate::source::net::requests::{Progress, Requests, Rules};
+use crate::state::snapshot::Snapshot;
+use crate::state::spool::line;
+use lograil_kernel::buffer::{Buffer, Span};
+use lograil_kernel::classify::Backend;
+use lograil_kernel::json::Scanner;
+use lograil_kernel::lines::Splitter;
+
+/// The records of a TCP stream don't depend on where its reads end.
+pub fn frames(stream: &[u8], piece_len: usize) -> Vec<Vec<u8>> {
+    let records = |piece_len| {
+        let (mut frames, mut found) = (Frames::new(None, 200), Vec::new());
+        let mut take = |record: &[u8], is_cut| found.push((record.to_vec(), is_cut));
+        stream.chunks(piece_len).for_each(|piece| frames.feed(piece, &mut take));
+        frames.finish(true, &mut take);
+        found
+    };
+    split_datagram(stream, |record| assert!(record.len() <= stream.len()));
+    assert_eq!(records(piece_len), records(usize::MAX));
+    records(usize::MAX).into_iter().map(|(record, _)| record).collect()
+}
+
+/// The same holds for a connection's requests, and each that is taken gives whole lines of JSON.
+pub fn requests(stream: &[u8], piece_len: usize) {
+    const RULES: Rules<'_> = Rules { token: None, max_request: 64 << 10 };
+    let outcome = |piece_len| {
+        let (mut requests, mut lines, mut replies) = (Requests::default(), Buffer::default(), Vec::new());
+        'connection: for mut piece in stream.chunks(piece_len) {
+            loop {
+                let answer = match requests.feed(std::mem::take(&mut piece), RULES) {
+                    Ok(Progress::Waiting) => break,
+                    Ok(Progress::Expecting) => continue,
+                    Ok(Progress::Complete(body)) => body.spool(&mut lines, RULES.max_request, Backend::fastest(), 1),
+                    Err(refusal) => Err(refusal),
+                };
+                replies.push(requests.reply(answer.as_ref().map(drop)));
+                if requests.is_last {
+                    break 'connection;
+                }
+            }
+        }
+        (lines.to_vec(), replies)
+    };
+    let whole = outcome(usize::MAX);
+    assert!(whole == outcome(piece_len));
+    for record in unspooled(&whole.0) {
+        let mut text = Buffer::from(String::from_utf8_lossy(&record.expect("a line is whole")).as_bytes());
+        let all = Span::new(0, text.len());
+        assert!(Scanner::new(Backend::fastest()).scan(&mut text, all, &mut Vec::new()));
+    }
+}
+
+fn unspooled(segment: &[u8]) -> Vec<Option<Vec<u8>>> {
+    let mut text = Buffer::from(segment);
+    let lines: Vec<Span> = Splitter::default().split(&text, Span::new(0, segment.len())).collect();
+    lines.into_iter().map(|span| line::read(&mut text, span).map(|found| text.at(found.text).to_vec())).collect()
+}
+
+/// Damage in a spool spoils no record around it. A checkpoint that is read is written back as it was.
+pub fn state(bytes: &[u8]) {
+    let mut segment = Buffer::default();
+    line::write(&mut segment, 1.into(), 0, bytes);
+    segment.extend(&[bytes, b"\n"].concat());
+    line::write(&mut segment, 1.into(), 0, bytes);
+    let records = unspooled(&segment);
+    assert!([records.first(), records.last()].iter().all(|record| *record == Some(&Some(bytes.to_vec()))));
+
+    let as_body = serde_json::from_slice::<Snapshot>(bytes).ok();
+    for snapshot in Snapshot::decode(bytes).ok().into_iter().chain(as_body) {
+        assert!(Snapshot::decode(&snapshot.encode()).is_ok_and(|again| again == snapshot));
+    }
+}

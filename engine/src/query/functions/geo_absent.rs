@@ -1,0 +1,16 @@
+//! Stands in for `geo_lookup` in a build without it.
+
+use super::{BadArgument, Prepared, Setup};
+use crate::Error;
+use std::path::Path;
+
+pub(in crate::query) enum Database {}
+
+pub(in crate::query) fn open(_: &Path) -> Result<Database, String> {
+    Err(Error::left_out("geo", "geo").to_string())
+}
+
+pub(super) fn lookup(setup: &Setup<'_>) -> Prepared {
+    setup.resources.geo.iter().for_each(|database| match *database {});
+    Err(BadArgument(0, Error::left_out("sql", "geo").to_string()))
+}

@@ -1,0 +1,19 @@
+//! TLS, for outputs and listeners.
+
+std::cfg_select! {
+    feature = "tls" => {
+        mod client;
+        mod pem;
+        mod server;
+        mod session;
+
+        pub(crate) use {client::Client, server::Server, session::Session};
+    }
+    _ => {
+        mod absent;
+
+        pub(crate) use absent::{Client, Server, Session};
+    }
+}
+
+type HttpSettings = ureq::config::ConfigBuilder<ureq::typestate::AgentScope>;

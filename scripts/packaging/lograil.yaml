@@ -1,0 +1,7 @@
+# The keys are in /usr/share/doc/lograil/config.md. Variables can be set in /etc/default/lograil.
+pipelines:
+  system:
+    inputs: /var/log/*.log
+    outputs:
+      - name: collector
+        to: otlp=${OTLP_URL:-http://127.0.0.1:4318}
