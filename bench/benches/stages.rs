@@ -2,7 +2,7 @@
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use lograil_bench::workload::Workload;
-use lograil_engine::internals::{ColumnBuilder, encoder};
+use lograil_engine::internals::{build_columns, encoder};
 use lograil_engine::{Output, Target};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::{Backend, Index};
@@ -69,20 +69,10 @@ fn stages(criterion: &mut Criterion) {
 
         chunk.scan(|_, fields| tapes.push(fields.to_vec()));
         let shared = arrow_buffer::Buffer::from(&chunk.text[..]);
-        let mut builder = ColumnBuilder::of_keys(&["message", "status", "duration_ms"]);
-        for (name, build) in [
-            ("build/shared", ColumnBuilder::shared as fn(&ColumnBuilder, usize, &_) -> _),
-            ("build/detached", ColumnBuilder::detached),
-        ] {
+        let keys = ["message", "status", "duration_ms"];
+        for (name, detach) in [("build/shared", false), ("build/detached", true)] {
             group.bench_function(name, |bench| {
-                bench.iter(|| {
-                    builder.clear();
-                    tapes
-                        .iter()
-                        .zip(&chunk.lines)
-                        .for_each(|(fields, line)| builder.push(&mut chunk.text, *line, fields, None));
-                    [0, 1, 2].map(|column| build(&builder, column, &shared))
-                });
+                bench.iter(|| build_columns(&keys, &mut chunk.text, &shared, &tapes, detach))
             });
         }
         let url = || "http://127.0.0.1/logs".to_owned();

@@ -14,6 +14,8 @@ fn allocations(mut pipeline: Pipeline, workload: Workload, lines: u64) -> usize 
     let log = tempfile::NamedTempFile::new().unwrap();
     workload.write(&log, lines, 1).unwrap();
     (pipeline.inputs, pipeline.follow) = (vec![Input::Path(log.path().into())], false);
+    // Looking up a zone allocates, once in a process.
+    pipeline.time_zone = Some("+00:00".into());
     let mut settings = Settings::default();
     settings.threads = Some(1);
     let region = Region::new(ALLOCATOR);

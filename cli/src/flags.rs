@@ -226,7 +226,7 @@ pub(crate) const FLAGS: &[Flag] = &[
         "Cut and mark longer records. Default: 4MiB.")
         .sets("max_record"),
     flag("query-memory", Text("SIZE"), Run(|r, v| set(&mut r.settings.query_memory, values::size::<usize>(v.text))),
-        "Stop if a query must keep more than this, in groups, rows to sort or a table. Default: 512MiB."),
+        "Stop if a query must keep more than this, in groups or rows to sort. Default: 512MiB."),
     flag("max-deleted", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_deleted, values::size::<u64>(v.text))),
         "How much of deleted files to hold open for an output that lags. Default: 1GiB."),
     flag("max-rejected", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_rejected, values::size::<u64>(v.text))),

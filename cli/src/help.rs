@@ -39,6 +39,7 @@ const STATUSES: &[(&str, &str)] = &[
     ("0", "A clean end, SIGINT, SIGTERM, or a closed stdout pipe."),
     ("2", "A named source could not be read."),
     ("64", "A bad flag, regex, query or config."),
+    ("70", "A fault in lograil itself."),
     ("74", "An output or the state could not be written, or records were rejected or left undelivered."),
 ];
 

@@ -14,8 +14,11 @@ pub(crate) fn say(message: &str) {
 
 /// File names and server replies must not steer the terminal or forge a line.
 fn harmless(text: &str) -> String {
+    let steers = |character: char| {
+        character.is_control() || matches!(character, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+    };
     text.chars()
-        .map(|character| if character.is_control() { character.escape_default().to_string() } else { character.into() })
+        .map(|character| if steers(character) { character.escape_default().to_string() } else { character.into() })
         .collect()
 }
 

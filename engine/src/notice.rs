@@ -102,7 +102,7 @@ pub enum Notice {
     #[error("{reason}; keeping the table as it was")]
     #[non_exhaustive]
     TableKept { reason: String },
-    #[error("{} has records that came after their window had closed; they are counted and left out", path.display())]
+    #[error("{} has records that came after their window had closed, or a day before it opens; they are counted and left out", path.display())]
     #[non_exhaustive]
     Late { path: PathBuf },
 }

@@ -84,7 +84,9 @@ impl Printer {
         for (part, secret) in parts(entry.flag.long, text) {
             let is_reference = match entry.flag.is_indirect && part.starts_with('@') {
                 true => !part.starts_with("@@"),
-                false => entry.place.is_some() && part.contains("${"),
+                false => {
+                    entry.place.is_some() && part.ends_with('}') && part.split('&').all(|piece| piece.contains("${"))
+                }
             };
             match secret.filter(|_| !is_reference && !part.is_empty()) {
                 Some(purpose) => {
@@ -103,7 +105,7 @@ impl Printer {
 /// Splits a value, and says of each part that is a secret what it is.
 fn parts<'a>(flag: &str, text: &'a str) -> Vec<(&'a str, Option<String>)> {
     let (name, value) = text.split_at(text.find('=').map_or(0, |at| at + 1));
-    let is_secret_header = SECRET_HEADERS.iter().any(|word| name.to_lowercase().contains(word));
+    let is_secret_header = name.is_empty() || SECRET_HEADERS.iter().any(|word| name.to_lowercase().contains(word));
     match (flag, text.find("://")) {
         ("token", _) => vec![(text, Some("a listener's token".to_owned()))],
         ("auth" | "header", _) if flag == "auth" || is_secret_header => {
@@ -111,9 +113,13 @@ fn parts<'a>(flag: &str, text: &'a str) -> Vec<(&'a str, Option<String>)> {
         }
         ("to", Some(scheme_end)) if name != "file=" => {
             let (scheme, rest) = text.split_at(scheme_end + 3);
-            let (login, rest) = rest.split_at(rest.rfind('@').unwrap_or(0));
-            let (place, query) = rest.split_at(rest.find('?').map_or(rest.len(), |at| at + 1));
             let of_url = |part| Some(format!("the {part} of the URL of {}", name.trim_end_matches('=')));
+            let (login, rest) = rest.split_at(rest.rfind('@').unwrap_or(0));
+            // Either a query holds an @ or a password holds a ?.
+            if login.contains('?') {
+                return vec![(scheme, None), (&text[scheme.len()..], of_url("rest"))];
+            }
+            let (place, query) = rest.split_at(rest.find('?').map_or(rest.len(), |at| at + 1));
             vec![(scheme, None), (login, of_url("USER:PASSWORD")), (place, None), (query, of_url("query"))]
         }
         _ => vec![(text, None)],

@@ -22,11 +22,14 @@ pub(crate) fn expand(mut text: &str, flag: &Flag) -> Result<String, String> {
         match (std::env::var_os(name).filter(|value| !value.is_empty() || default.is_none()), default) {
             (Some(value), _) => {
                 let value = value.into_string().map_err(|_| format!("the variable {name} is not UTF-8"))?;
-                // A password that starts with @ is no file's name.
-                if value.starts_with('@') && starts_a_secret(&expanded, flag) {
-                    expanded.push('@');
-                }
+                let start = expanded.len();
                 expanded += &value;
+                // A password that starts with @ is no file's name.
+                if let Some(at) = secret_start(&expanded, flag).filter(|&at| at >= start)
+                    && expanded[at..].starts_with('@')
+                {
+                    expanded.insert(at, '@');
+                }
             }
             (None, Some(default)) => expanded += default,
             (None, None) => return Err(format!("the variable {name} is not set; ${{{name}:-...}} gives it a default")),
@@ -49,7 +52,7 @@ fn up_to_closing_brace(text: &str) -> Option<(&str, &str)> {
     Some((&text[..end], &text[end + 1..]))
 }
 
-fn starts_a_secret(before: &str, flag: &Flag) -> bool {
-    let value = if flag.count == Count::Pairs { before.split_once('=').map(|(_, value)| value) } else { Some(before) };
-    flag.is_indirect && value == Some("")
+fn secret_start(text: &str, flag: &Flag) -> Option<usize> {
+    let start = if flag.count == Count::Pairs { text.find('=')? + 1 } else { 0 };
+    flag.is_indirect.then_some(start)
 }

@@ -233,3 +233,20 @@ fn the_docs_name_every_key() {
         }
     }
 }
+
+#[test]
+fn a_secret_in_an_odd_place_is_not_printed_and_a_variable_names_no_file() {
+    let scratch = Scratch::new();
+    let config = |output: &str| format!("pipelines:\n  a:\n    inputs: a.log\n    outputs: [{output}]\n");
+    scratch.write("c.yaml", config("'http=http://127.0.0.1:1/?a=${HOME}&token=s3cret'"));
+    for flags in [
+        "--to 'http=http://127.0.0.1:1/?user=a@b.c&token=s3cret'",
+        "--to http=http://127.0.0.1:1 --header 'Authorization: Bearer s3cret'",
+        "--config c.yaml",
+    ] {
+        let printed = scratch.shell(&format!("lograil --print-config {flags}"));
+        assert!(printed.contains("LOGRAIL_SECRET_1") && !printed.contains("s3cret"), "{printed}");
+    }
+    scratch.write("c.yaml", config("{to: 'http=http://127.0.0.1:1', headers: '${PAIR}'}"));
+    scratch.shell("PAIR=x=@absent lograil --config c.yaml --check");
+}

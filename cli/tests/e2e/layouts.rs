@@ -117,3 +117,13 @@ fn a_long_run_into_a_pipe_shows_progress_on_the_terminal() {
 fn stdout_can_be_compressed() {
     assert_eq!(piped("one\n", "{ lograil --compress gzip | gzip -d; }").success(), "one\n");
 }
+
+#[test]
+fn log_text_can_neither_forge_a_label_nor_reverse_json() {
+    let scratch = Scratch::new();
+    scratch.write("a.log", "1 first\nb.log | forged\n");
+    let shown = scratch.start_on_terminal("lograil --no-follow a.log --multiline ^1 --color never", 80, true).wait();
+    assert_eq!(shown.success(), "a.log | 1 first\na.log | b.log | forged\n");
+    scratch.write("a.log", "{\"message\":\"a\u{202E}b\u{2066}c…\"}\n");
+    assert_eq!(scratch.shell("lograil --no-follow a.log -o json"), "{\"message\":\"a\\u202eb\\u2066c…\"}\n");
+}

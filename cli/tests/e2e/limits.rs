@@ -74,3 +74,13 @@ fn a_listener_serves_1024_connections_and_the_next_waits() {
     drop(streams.remove(0));
     running.shows_among("line 1024\n");
 }
+
+#[test]
+fn one_odd_record_costs_no_more_than_its_size() {
+    let scratch = Scratch::new();
+    scratch.write("a.log", format!("{{{}\"a\":1}}\n{}", "\"a\":1,".repeat(600_000), "{\"a\":1}\n".repeat(500_000)));
+    assert_eq!(scratch.shell(&format!("({}) | wc -l", capped(512, "--no-follow a.log -o json"))), "500001\n");
+    scratch.write("a.log", format!("{{\"a\":\"{}{}\",\"b\":7}}\n", "❤️".repeat(30), "\u{301}".repeat(500_000)));
+    let shown = scratch.start_on_terminal(&capped(128, "--no-follow a.log -o table --color never"), 80, true).wait();
+    assert!(shown.success().contains("…  7"), "{:?}", shown.stdout);
+}

@@ -137,3 +137,11 @@ fn requests_are_sized_by_bytes_and_share_a_few_connections_side_by_side() {
     receiver.gets(0..2000);
     assert!(connections.lock().unwrap().len() <= 4);
 }
+
+#[test]
+fn a_value_nested_deeper_than_decoders_allow_ends_in_a_string() {
+    let nested = |depth, inside: &str| format!("{}{inside}{}", "{\"a\":".repeat(depth), "}".repeat(depth));
+    let receiver = Receiver::new();
+    piped(nested(100, "1"), &format!("lograil {}", receiver.flag())).success();
+    assert_eq!(receiver.records()[0].attributes().to_string(), nested(32, &json!(nested(68, "1")).to_string()));
+}

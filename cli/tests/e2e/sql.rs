@@ -266,3 +266,14 @@ fn pushdown_buffer_size_and_threads_never_change_the_rows() {
         assert!(!plain.is_empty() && run(condition, &flags) == plain, "{condition} in {shape} with {flags}");
     }
 }
+
+#[test]
+fn a_cell_that_looks_like_a_decimal_joins_by_its_spelling_and_else_by_its_value() {
+    let scratch = Scratch::new();
+    scratch.write("t", "service,team\n1.1,old\n1.10,new\n2.0,next\n");
+    let records = [r#""1.1""#, r#""1.10""#, r#""2.0""#, "2"].map(|value| format!("{{\"n\":0,\"service\":{value}}}\n"));
+    scratch.write("a.log", records.concat());
+    let command = format!("lograil --no-follow a.log --table t=t {JOIN}");
+    assert_eq!(scratch.shell(&command), "0\told\n0\tnew\n0\tnext\n0\tnext\n");
+    scratch.run(&format!("{command} --table unused=absent")).ends_with(64, "cannot read absent");
+}

@@ -95,3 +95,14 @@ fn with_no_window_a_terminal_redraws_the_table() {
     let shown = running.stop().success().to_owned();
     assert!(shown.matches("total").count() >= 2 && shown.contains("\x1b[2A"), "{shown:?}");
 }
+
+#[test]
+fn a_time_far_ahead_is_late_and_holds_no_checkpoint() {
+    let (scratch, receiver) = (Scratch::new(), Receiver::new());
+    let command = format!("lograil a.log --state-dir state --stats --lateness 1ms {} {BY_MINUTE}", receiver.flag());
+    scratch.write("a.log", "{\"ts\":9000000000}\n{\"ts\":1700000000}\n");
+    let running = scratch.start(&command);
+    receiver.wait_for(1);
+    assert_eq!(running.stop().stat("late"), 1);
+    assert_eq!(scratch.run(&format!("{command} --no-follow")).stat("read"), 0);
+}

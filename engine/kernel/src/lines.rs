@@ -21,6 +21,14 @@ pub fn count(text: &[u8]) -> usize {
     blocks.chunks(u8::MAX.into()).map(in_group).sum::<usize>() + rest.iter().filter(|&&byte| byte == b'\n').count()
 }
 
+/// The start of `text`, up to `most` bytes and cut at a character.
+#[inline]
+pub fn cut(text: &[u8], most: usize) -> &[u8] {
+    let most = most.min(text.len());
+    let is_boundary = |&at: &usize| text.get(at).is_none_or(|byte| byte & 0xC0 != 0x80);
+    &text[..(0..=most).rev().take(4).find(is_boundary).unwrap_or(most)]
+}
+
 #[derive(Default)]
 pub struct Splitter {
     /// Longer than what is in use, so that each block can write an end whether it has one or not.

@@ -65,6 +65,7 @@ struct Shape {
     long_keys: Vec<u8>,
     /// Fields with something inside them: an object and an array with the same keys differ in what is shadowed.
     containers: Vec<(u32, Kind)>,
+    /// In order.
     shadowed: Vec<u32>,
     candidates: Candidates,
 }
@@ -80,7 +81,9 @@ impl Shape {
                 KeyHead::of(text.padded(), field) == *head
                     && (head.len <= 16 || long_keys.split_off(..head.len as usize) == Some(text.at(field.key)))
             })
-            && self.containers.iter().all(|&(index, kind)| tape.get(index as usize).is_none_or(|f| f.kind == kind))
+            && (self.containers.iter())
+                .map_while(|&(index, kind)| Some(tape.get(index as usize)?.kind == kind))
+                .all(|is_same| is_same)
     }
 }
 
@@ -107,9 +110,8 @@ impl Shapes {
         }
         let shape = &self.recent[self.last];
         for &index in &shape.shadowed {
-            if let Some(field) = tape.get_mut(index as usize) {
-                field.role = Role::Shadowed;
-            }
+            let Some(field) = tape.get_mut(index as usize) else { break };
+            field.role = Role::Shadowed;
         }
         &shape.candidates
     }
@@ -148,6 +150,7 @@ impl Shapes {
         for (index, field) in tape.iter().enumerate().filter(|(_, field)| field.kind == Kind::Object) {
             self.learn_object(text, tape, index + 1, index + 1 + field.descendants as usize);
         }
+        self.recent[self.last].shadowed.sort_unstable();
     }
 
     fn learn_object(&mut self, text: &Buffer, tape: &[Field], start: usize, end: usize) {

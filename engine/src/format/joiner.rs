@@ -201,9 +201,7 @@ impl Joiner {
 #[inline]
 pub(super) fn emit(framing: &Framing, chunk: &mut Chunk, mut record: Record) {
     if record.text.len() > framing.max_record {
-        let text = chunk.text.at(record.text);
-        let is_boundary = |&at: &usize| text[at] & 0xC0 != 0x80;
-        let len = (0..=framing.max_record).rev().take(4).find(is_boundary).unwrap_or(framing.max_record);
+        let len = lograil_kernel::lines::cut(chunk.text.at(record.text), framing.max_record).len();
         (record.text, record.truncated) = (record.text.part(0..len), true);
     }
     record.place.len = record.text.len() as u32;

@@ -7,29 +7,43 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
 use lograil_kernel::parse::plain;
 use lograil_kernel::time::{self, DAY, Stamp};
+use std::ops::Deref;
+use std::sync::OnceLock;
 
 /// A stamp with no year may be this far ahead of its file's clock before it is taken for last year's.
 const CLOCK_SKEW: i64 = 2 * DAY;
 const MINUTE: i64 = 60 * SECOND;
 
+/// Finding the system's zone takes milliseconds, so that waits until a stamp needs it.
+#[derive(Clone, Default)]
+pub(crate) struct Zone(OnceLock<TimeZone>);
+
+impl Deref for Zone {
+    type Target = TimeZone;
+
+    fn deref(&self) -> &TimeZone {
+        self.0.get_or_init(TimeZone::system)
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Times {
-    pub(crate) zone: TimeZone,
+    pub(crate) zone: Zone,
     custom_format: Option<String>,
     /// The last local minute that was looked up, and the zone's lead over UTC then.
     last_minute: (i64, i64),
-    /// When the source was last written, and the year then.
+    /// When the source was last written, and the year then in UTC.
     written: (i64, i16),
 }
 
 impl Times {
     pub(crate) fn new(zone: Option<&str>, custom_format: Option<&str>) -> Result<Self, Error> {
-        let zone = match zone {
-            None => TimeZone::system(),
-            Some(name) => jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).map_err(|_| {
+        let named = |name: &str| {
+            jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).map_err(|_| {
                 Error::invalid("time_zone", format!("{name:?} is neither a known zone nor an offset like +02:00"))
-            })?,
+            })
         };
+        let zone = zone.map(named).transpose()?.map_or_else(Zone::default, |zone| Zone(zone.into()));
         let times = Self { zone, custom_format: None, last_minute: (i64::MIN, 0), written: (0, 1970) };
         let Some(format) = custom_format else { return Ok(times) };
         times.with_format(format).map_err(|reason| Error::invalid("time_format", reason))
@@ -44,7 +58,7 @@ impl Times {
 
     /// Sets the time against which a missing year or date is chosen.
     pub(crate) fn set_written(&mut self, written: i64) {
-        self.written = (written, self.zone.to_datetime(timestamp(written)).year());
+        self.written = (written, Offset::UTC.to_datetime(timestamp(written)).year());
     }
 
     /// The time that a field's whole value spells.

@@ -3,7 +3,7 @@
 pub mod fuzz;
 
 #[cfg(feature = "sql")]
-pub use crate::query::columns::ColumnBuilder;
+pub use crate::query::columns::build_columns;
 
 use crate::format::chunk::Record;
 use crate::format::parser::Parsed;

@@ -171,6 +171,11 @@ impl Plan {
             memory: self.settings.query_memory,
         };
         let Some(query) = Query::new(pipeline, surroundings)? else { return Ok(None) };
+        // The query has read only the tables that it joins.
+        for (_, path) in &pipeline.tables {
+            path.metadata()
+                .map_err(|error| Error::invalid("tables", format!("cannot read {}: {error}", path.display())))?;
+        }
         match query.outline.pace {
             pace if pace >= Pace::InOrder && pipeline.sort => {
                 Err(Error::invalid("sort", "this query sets the order itself; use ORDER BY _time"))

@@ -27,7 +27,7 @@ struct Column {
     is_seen: bool,
 }
 
-pub struct ColumnBuilder {
+pub(super) struct ColumnBuilder {
     columns: Vec<Column>,
     scratch: Buffer,
 }
@@ -38,18 +38,14 @@ impl ColumnBuilder {
         Self { columns, scratch: Buffer::default() }
     }
 
-    pub fn of_keys(keys: &[&str]) -> Self {
-        Self::new(keys.iter().map(|key| Pick::Field(Path::of(key))))
-    }
-
-    pub fn clear(&mut self) {
+    pub(super) fn clear(&mut self) {
         self.columns.iter_mut().for_each(|column| column.cells.clear());
     }
 
     /// Adds a record. `text` must keep what the tape points to until the columns are built.
     /// `key_list` is the scanner's, if the tape is just as the scanner left it.
     #[inline]
-    pub fn push(&mut self, text: &mut Buffer, record: Span, fields: &[Field], key_list: Option<u64>) {
+    pub(super) fn push(&mut self, text: &mut Buffer, record: Span, fields: &[Field], key_list: Option<u64>) {
         for column in &mut self.columns {
             let found = match &column.pick {
                 Pick::Field(_) if let Some((_, place)) = column.place.filter(|&(list, _)| Some(list) == key_list) => {
@@ -76,15 +72,10 @@ impl ColumnBuilder {
     }
 
     /// No text is copied: the column points into `text`, and keeps all of it alive.
-    pub fn shared(&self, column: usize, text: &ArrowBuffer) -> StringViewArray {
+    fn shared(&self, column: usize, text: &ArrowBuffer) -> StringViewArray {
         let cells = &self.columns[column].cells;
         let present = NullBuffer::new(BooleanBuffer::collect_bool(cells.len(), |row| cells[row].0 != Tag::NULL));
         super::views::into(text, cells.iter().map(|(_, span)| *span), present)
-    }
-
-    /// For a batch that outlives its chunk.
-    pub fn detached(&self, column: usize, text: &ArrowBuffer) -> StringViewArray {
-        self.shared(column, text).gc()
     }
 
     pub(super) fn vector(&self, column: usize, text: &ArrowBuffer) -> Vector {
@@ -120,6 +111,22 @@ pub(super) fn tag_of(kind: Kind) -> Tag {
     }
 }
 
+/// For the benchmarks: builds the columns of `keys`, and tells how many rows they have in all.
+#[cfg(feature = "internals")]
+pub fn build_columns(
+    keys: &[&str],
+    text: &mut Buffer,
+    shared: &ArrowBuffer,
+    tapes: &[Vec<Field>],
+    detach: bool,
+) -> usize {
+    let mut builder = ColumnBuilder::new(keys.iter().map(|key| Pick::Field(Path::of(key))));
+    tapes.iter().for_each(|fields| builder.push(text, Span::default(), fields, None));
+    let mut vectors: Vec<_> = (0..keys.len()).map(|column| builder.vector(column, shared)).collect();
+    vectors.iter_mut().filter(|_| detach).for_each(Vector::detach);
+    vectors.iter().map(Vector::len).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::path::Access;
@@ -146,8 +153,11 @@ mod tests {
     fn shared_columns_point_into_the_chunk_and_detached_ones_do_not() {
         let lines = [r#"{"m":"longer than twelve bytes","m":"repeat"}"#, "{}", r#"{"m":"an \"escaped\" long string"}"#]
             .map(String::from);
-        let (builder, text) = build(&lines, ColumnBuilder::of_keys(&["m"]));
-        for (column, is_shared) in [(builder.shared(0, &text), true), (builder.detached(0, &text), false)] {
+        let (builder, text) = build(&lines, ColumnBuilder::new([Pick::Field(Path::of("m"))].into_iter()));
+        let mut detached = builder.vector(0, &text);
+        detached.detach();
+        for (vector, is_shared) in [(builder.vector(0, &text), true), (detached, false)] {
+            let Vector::Mixed { spellings: column, .. } = vector else { panic!("a field may have any type") };
             assert_eq!(
                 column.iter().collect::<Vec<_>>(),
                 [Some("longer than twelve bytes"), None, Some("an \"escaped\" long string")]

@@ -22,6 +22,7 @@ use arrow_buffer::Buffer as ArrowBuffer;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::time::DAY;
 use std::collections::BTreeMap;
+use std::ops::RangeTo;
 use std::sync::Arc;
 
 /// What is left of a batch after a scanner's steps. It keeps no chunk alive.
@@ -98,8 +99,7 @@ impl Head {
     fn scan(&mut self, scan: &mut Scan<'_, '_>) -> Frame {
         let (Chunk { text, records, .. }, hints) = (&mut *scan.chunk, &self.query.hints);
         let (mut envelopes, mut latest) = (Vec::with_capacity(scan.selection.indices.len()), i64::MIN);
-        // One absurd time must not make all later records late.
-        let plausible = ..scan.walk.wall.saturating_add(DAY);
+        let plausible = plausible(scan.walk.wall);
         self.builder.clear();
         for &index in &scan.selection.indices {
             if records[index as usize].is_blank(text) {
@@ -140,7 +140,7 @@ impl Head {
         let Some(mut frame) = self.stages.pass(frame, 0..query.first_stateful)? else { return Ok(partial) };
         number_repeats(&mut frame.envelopes, output);
         match query.steps.get(query.first_stateful).map(|step| &step.action) {
-            Some(Action::Aggregate(grouping)) => self.aggregate(grouping, frame, &mut partial),
+            Some(Action::Aggregate(grouping)) => self.aggregate(grouping, frame, wall, &mut partial),
             _ => {
                 frame.detach(query.needs_before(query.first_stateful));
                 partial.frame = frame;
@@ -149,7 +149,7 @@ impl Head {
         Ok(partial)
     }
 
-    fn aggregate(&mut self, grouping: &Arc<Grouping>, mut frame: Frame, partial: &mut Partial) {
+    fn aggregate(&mut self, grouping: &Arc<Grouping>, mut frame: Frame, wall: i64, partial: &mut Partial) {
         let inputs = self.stages.evaluator.evaluate_all(grouping.inputs(), &mut frame);
         let Some(windowing) = self.query.windowing else {
             return partial.groups.entry(0).or_insert(Groups::new(grouping)).add(&inputs, 0..frame.len());
@@ -157,7 +157,8 @@ impl Head {
         let (starts, mut rows) =
             (self.stages.evaluator.evaluate(windowing.key, &mut frame), BTreeMap::<i64, Vec<usize>>::new());
         for (row, envelope) in frame.envelopes.iter().enumerate() {
-            match starts.get(row).nanoseconds().filter(|&start| !windowing.is_past(start, envelope.latest)) {
+            let is_open = |start: &i64| plausible(wall).contains(start) && !windowing.is_past(*start, envelope.latest);
+            match starts.get(row).nanoseconds().filter(is_open) {
                 Some(start) => rows.entry(start).or_default().push(row),
                 None => partial.late += 1,
             }
@@ -175,6 +176,11 @@ impl Head {
     pub(crate) fn render(&mut self, mut partial: Partial, origin: &Arc<Origin>, feed: &mut Feed<'_>) {
         self.results.render(&mut partial.frame, &mut self.stages.evaluator, origin, feed);
     }
+}
+
+/// One absurd time must neither make all later records late, nor open a window that holds the checkpoint for ever.
+fn plausible(wall: i64) -> RangeTo<i64> {
+    ..wall.saturating_add(DAY)
 }
 
 /// A join can make several rows of one record. Each gets its ordinal.

@@ -7,6 +7,7 @@ use super::graph::{Graph, Id};
 use super::keys::{KeySet, key_of};
 use super::stages::{FRAME_ROWS, over_budget};
 use super::table::{Table, Version, version};
+use super::value::Value;
 use super::vector::Vector;
 use crate::Error;
 use crate::notice::{Notice, Notifier};
@@ -86,11 +87,20 @@ impl Join {
         let sides = self.keys.iter().filter(|_| table.rows > 0).map(|[_, tables]| *tables);
         let (keys, mut key) =
             (Evaluator::new(graph, surroundings.started).evaluate_all(sides, &mut frame), Buffer::default());
-        for row in (0..table.rows).filter(|&row| keys.iter().all(|vector| vector.get(row).present().is_some())) {
-            key_of(&keys, row, &mut key);
-            let (number, is_new) = index.keys.insert(&key);
-            index.matches.extend(is_new.then(Vec::new));
-            index.matches[number].push(row as u32);
+        let rows = (0..table.rows).filter(|&row| keys.iter().all(|vector| vector.get(row).present().is_some()));
+        // A cell such as 1.10 may be a version, so it is found by its spelling, and by its value if no cell is spelled so.
+        for by_spelling in [true, false] {
+            let spelled = index.matches.len();
+            for row in rows.clone() {
+                key.clear();
+                keys.iter().for_each(|vector| match vector.get(row) {
+                    Value::Digits(digits) if by_spelling => Value::Text(digits).write_key(&mut key),
+                    value => value.write_key(&mut key),
+                });
+                let (number, is_new) = index.keys.insert(&key);
+                index.matches.extend(is_new.then(Vec::new));
+                index.matches[number].extend((number >= spelled).then_some(row as u32));
+            }
         }
         Ok(Arc::new(Index { rows: table.rows, ..index }))
     }

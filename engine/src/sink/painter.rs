@@ -87,10 +87,19 @@ impl Painter {
     /// The record as it was written.
     #[inline]
     pub(super) fn line(&self, out: &mut Buffer, text: &Buffer, record: &Record) {
+        let mut rest = text.at(record.text);
         if !self.label.is_empty() {
             out.extend(&self.label);
+            // A later line of the record must not pass for another source's.
+            while self.harmless
+                && let Some(newline) = memchr::memchr(b'\n', rest)
+            {
+                self.text(out, &rest[..=newline]);
+                out.extend(&self.label);
+                rest = &rest[newline + 1..];
+            }
         }
-        self.text(out, text.at(record.text));
+        self.text(out, rest);
         if record.truncated {
             out.extend(TRUNCATED);
         }

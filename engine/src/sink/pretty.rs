@@ -3,10 +3,9 @@
 use super::painter::{Ink, Painter, escape_controls};
 use super::render::{Renderer, TextStyle, View};
 use crate::clock::{MILLISECOND, SECOND};
-use crate::format::times::timestamp;
+use crate::format::times::{Zone, timestamp};
 use crate::source::origin::Origin;
 use anstyle::{AnsiColor, Style};
-use jiff::tz::TimeZone;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::json;
 use lograil_kernel::level::Level;
@@ -16,7 +15,7 @@ use std::sync::Arc;
 
 pub(super) struct Pretty {
     painter: Painter,
-    zone: TimeZone,
+    zone: Zone,
     /// The last second that was written, and its text.
     second: (i64, String),
     faint: Ink,

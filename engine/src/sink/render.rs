@@ -3,9 +3,10 @@
 use super::collate::Payload;
 use super::columns::{Basis, Columns};
 use super::elasticsearch::documents::{BulkStyle, Documents};
-use super::json::{self, JsonLines};
+use super::json::JsonLines;
+use super::lines::{FirstGap, Lines};
 use super::loki::{self, entries::Entries, labels::LokiStyle};
-use super::otlp::records::{self as otlp_records, OtlpRenderer};
+use super::otlp::records::OtlpRenderer;
 use super::painter::Painter;
 use super::redraw::Redraw;
 use super::{csv, pretty, table};
@@ -13,12 +14,11 @@ use crate::Error;
 use crate::description::{Compression, Layout};
 use crate::format::chunk::Record;
 use crate::format::parser::{Depth, Parsed};
+use crate::format::times::Zone;
 use crate::notice::Notifier;
 use crate::pipeline::plan::OutputPlan;
 use crate::source::origin::Origin;
-use jiff::tz::TimeZone;
 use lograil_kernel::buffer::{Buffer, Span};
-use lograil_kernel::otlp;
 use lograil_kernel::tape::{Kind, Row};
 use regex_automata::meta::Regex;
 use std::sync::Arc;
@@ -61,7 +61,7 @@ pub(crate) struct TextStyle {
     pub(crate) is_for_file: bool,
     pub(crate) terminal_width: Option<usize>,
     pub(crate) highlight: Option<Regex>,
-    pub(crate) zone: TimeZone,
+    pub(crate) zone: Zone,
     /// More than one source is possible.
     pub(crate) many_sources: bool,
     /// Mark where records were left out between matches and their context.
@@ -82,7 +82,7 @@ impl TextStyle {
             Layout::Table => Some(Box::new(table::TableLayout::new(self))),
             #[cfg(feature = "sql")]
             Layout::Arrow | Layout::Parquet => Some(Box::new(super::columnar::Columnar::new(self))),
-            Layout::Stream | Layout::Raw | Layout::Pretty if self.show_gaps => Some(Box::new(FirstGap { seen: false })),
+            Layout::Stream | Layout::Raw | Layout::Pretty if self.show_gaps => Some(Box::<FirstGap>::default()),
             _ => None,
         }
     }
@@ -157,40 +157,6 @@ impl Spelling {
             _ => None,
         }
     }
-
-    /// A body with only these of the records of `body`. Their indices rise.
-    pub(crate) fn select(&self, body: &[u8], indices: &[usize]) -> Buffer {
-        fn pick<T>(items: impl Iterator<Item = T>, is_wanted: impl Fn(usize) -> bool) -> impl Iterator<Item = T> {
-            items.enumerate().filter_map(move |(index, item)| is_wanted(index).then_some(item))
-        }
-        let is_wanted = |index| indices.binary_search(&index).is_ok();
-        match self {
-            Self::Otlp { .. } => otlp::request(pick(otlp::records(body), is_wanted)),
-            Self::Loki(_) => loki::streams::request(pick(loki::streams::entries(body), is_wanted)),
-            _ => {
-                let mut selected = Buffer::default();
-                pick(json::lines(body), |line| is_wanted(line / self.lines_per_record()))
-                    .for_each(|line| selected.extend(line));
-                selected
-            }
-        }
-    }
-
-    /// Each record of a request, for keeping it as rejected.
-    pub(crate) fn records_as_json(&self, body: &[u8]) -> Vec<String> {
-        match self {
-            Self::Otlp { .. } => otlp_records::records_as_json(body).map(|record| record.to_string()).collect(),
-            Self::Loki(_) => loki::streams::records_as_json(body).map(|record| record.to_string()).collect(),
-            _ => {
-                let documents = json::lines(body).skip(self.lines_per_record() - 1).step_by(self.lines_per_record());
-                documents.map(|line| String::from_utf8_lossy(line.trim_ascii_end()).into_owned()).collect()
-            }
-        }
-    }
-
-    fn lines_per_record(&self) -> usize {
-        if matches!(self, Self::Bulk(_)) { 2 } else { 1 }
-    }
 }
 
 struct Nothing;
@@ -198,36 +164,5 @@ struct Nothing;
 impl Renderer for Nothing {
     fn record(&mut self, _: &mut Buffer, _: &View<'_>) -> bool {
         true
-    }
-}
-
-struct Lines(Painter);
-
-impl Renderer for Lines {
-    fn begin(&mut self, _: &mut Buffer, origin: &Arc<Origin>, _: i64) {
-        self.0.set_origin(origin);
-    }
-
-    fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> bool {
-        self.0.gap(out, view.record);
-        self.0.line(out, view.row.text, view.record);
-        true
-    }
-}
-
-/// Every group of records starts with a gap mark, and the very first group needs none.
-struct FirstGap {
-    seen: bool,
-}
-
-impl Finisher for FirstGap {
-    fn finish(&mut self, payload: &mut Payload) -> Result<(), Error> {
-        if !payload.body.is_empty()
-            && !std::mem::replace(&mut self.seen, true)
-            && let Some(rest) = payload.body.strip_prefix(super::painter::GAP)
-        {
-            *payload.body = Buffer::from(rest);
-        }
-        Ok(())
     }
 }

@@ -159,7 +159,8 @@ fn write_cut(out: &mut Buffer, text: &[u8], width: usize, room: usize) -> usize 
         out.extend(text);
         return width;
     }
-    let text = String::from_utf8_lossy(text);
+    // Marks of no width could make the trimming below take quadratic time.
+    let text = String::from_utf8_lossy(lograil_kernel::lines::cut(text, 32 * room));
     let mut used = 0;
     let mut characters = text.char_indices();
     let overflowing = characters.find(|(_, character)| {

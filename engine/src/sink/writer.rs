@@ -19,13 +19,16 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 const REJECTION_NOTICE_INTERVAL: Duration = Duration::from_secs(10);
+/// A proxy that refuses for a moment must not keep requests small for the rest of the run.
+const SIZE_REFUSAL_MEMORY: Duration = Duration::from_secs(60);
 
 /// What an output's writers know together.
 pub(crate) struct Health {
     failing: bool,
     last_rejection_notice: Option<Instant>,
-    /// Lowered each time the destination finds a request too large.
     max_request_bytes: usize,
+    /// A size safely below the last that the destination found too large, and when that was.
+    size_refusal: Option<(usize, Instant)>,
 }
 
 impl Health {
@@ -34,7 +37,13 @@ impl Health {
             failing: false,
             last_rejection_notice: None,
             max_request_bytes: endpoint.map_or(usize::MAX, Endpoint::max_request_bytes),
+            size_refusal: None,
         }
+    }
+
+    fn request_limit(&self) -> usize {
+        let recent = self.size_refusal.filter(|(_, at)| at.elapsed() < SIZE_REFUSAL_MEMORY);
+        recent.map_or(self.max_request_bytes, |(limit, _)| limit)
     }
 }
 
@@ -118,7 +127,7 @@ impl Writer {
             let body: &[u8] = selected.as_ref().unwrap_or(&payload.body);
             let verdict = match (delivery.take_known_verdict(), &selected) {
                 (Some(verdict), _) => verdict,
-                _ if body.len() > self.health().max_request_bytes && delivery.split() => continue,
+                _ if body.len() > self.health().request_limit() && delivery.split() => continue,
                 (None, Some(_)) => {
                     send(Compressor::new(self.output.codec)?.encode(body, &mut Buffer::default())?, records)
                 }
@@ -162,7 +171,9 @@ impl Writer {
                 self.notifier.tell(Notice::OutputFailing { output: output(), reason: reason.clone() })
             }
             Verdict::Delivered if was_failing => self.notifier.tell(Notice::OutputRecovered { output: output() }),
-            Verdict::TooLarge { .. } => health.max_request_bytes = health.max_request_bytes.min(body_len / 4 * 3),
+            Verdict::TooLarge { .. } => {
+                health.size_refusal = Some((health.request_limit().min(body_len / 4 * 3), Instant::now()))
+            }
             _ => {}
         }
     }

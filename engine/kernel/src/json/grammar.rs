@@ -33,7 +33,8 @@ pub(super) enum Keys {
 /// Scans the object at `start`.
 #[inline]
 pub(super) fn record(input: &Input<'_>, start: usize, leads: &[Lead], tape: &mut Vec<Field>) -> Option<Keys> {
-    tape.resize(leads.len(), BLANK);
+    // A short record must not pay for a wide one before it.
+    tape.resize(leads.len().min((input.end - start) / 4), BLANK);
     let (mut at, mut matched) = predicted_run(input, start, leads, tape);
     tape.truncate(matched);
     while let Some((key, value_start)) = leads.get(matched).and_then(|lead| lead.find(input.text, at)) {

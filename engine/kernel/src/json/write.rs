@@ -24,7 +24,7 @@ pub fn is_canonical(text: &Buffer, line: Span, fields: &[Field]) -> bool {
         let bytes = u8x16::from(*lane);
         (bytes & u8x16::splat(0xE0)).simd_eq(u8x16::splat(0))
             | bytes.simd_eq(u8x16::splat(0x7F))
-            | bytes.simd_eq(u8x16::splat(0xC2))
+            | (bytes | u8x16::splat(0x20)).simd_eq(u8x16::splat(0xE2))
     };
     line.as_chunks().0.iter().fold(controls(last), |found, lane| found | controls(lane)).to_bitmask() == 0
 }
@@ -70,15 +70,15 @@ fn array(out: &mut Buffer, text: &Buffer, elements: &[Field]) {
     out.push(b']');
 }
 
-/// Writes UTF-8 as a quoted string. Every control character is escaped, DEL and the C1 range too,
-/// so the result is harmless in a terminal.
+/// Writes UTF-8 as a quoted string. Every control character is escaped, DEL, the C1 range and the marks that
+/// reverse text too, so the result is harmless in a terminal.
 #[inline]
 pub fn string(out: &mut Buffer, mut text: &[u8]) {
     const STOPS: [bool; 256] = {
         let mut stops = [false; 256];
         let mut byte = 0;
         while byte < 256 {
-            stops[byte] = matches!(byte as u8, ..0x20 | b'"' | b'\\' | 0x7F | 0xC2);
+            stops[byte] = matches!(byte as u8, ..0x20 | b'"' | b'\\' | 0x7F | 0xC2 | 0xE2);
             byte += 1;
         }
         stops
@@ -94,21 +94,25 @@ pub fn string(out: &mut Buffer, mut text: &[u8]) {
 
 /// Writes the first character of `text` and tells how many bytes it took.
 fn escape(out: &mut Buffer, text: &[u8]) -> usize {
-    let mut numbered = |code: u8| {
+    let mut numbered = |page: u8, code: u8| {
         let hex = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
-        out.extend(&[b'\\', b'u', b'0', b'0', hex(code >> 4), hex(code & 0xF)]);
+        out.extend(&[b'\\', b'u', hex(page >> 4), b'0', hex(code >> 4), hex(code & 0xF)]);
     };
     match *text {
         [0xC2, code @ 0x80..=0x9F, ..] => {
-            numbered(code);
+            numbered(0, code);
             return 2;
         }
-        [0xC2, ..] => out.push(0xC2),
+        [0xE2, middle @ 0x80, last @ 0xAA..=0xAE, ..] | [0xE2, middle @ 0x81, last @ 0xA6..=0xA9, ..] => {
+            numbered(0x20, middle << 6 | last & 0x3F);
+            return 3;
+        }
+        [lead @ (0xC2 | 0xE2), ..] => out.push(lead),
         [b'\n', ..] => out.extend(b"\\n"),
         [b'\r', ..] => out.extend(b"\\r"),
         [b'\t', ..] => out.extend(b"\\t"),
         [quoted @ (b'"' | b'\\'), ..] => out.extend(&[b'\\', quoted]),
-        [code, ..] => numbered(code),
+        [code, ..] => numbered(0, code),
         [] => return 0,
     }
     1

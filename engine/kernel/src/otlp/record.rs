@@ -7,6 +7,9 @@ use crate::number;
 use crate::protobuf::{self, BYTES, FIXED64, Nested, VARINT, tag};
 use crate::tape::{self, Field, Kind, Member, Role, Row, members};
 
+/// Each level is up to three messages, and decoders refuse a whole request that nests more than 100.
+const NESTING: u8 = 31;
+
 const RECORD_TIME: u8 = 1;
 const RECORD_SEVERITY_NUMBER: u8 = 2;
 const RECORD_SEVERITY_TEXT: u8 = 3;
@@ -153,9 +156,9 @@ fn short_pair(out: &mut [u8; SHORT_FIELD], text: &[u8], field: &Field) -> Option
 fn any_field(out: &mut Buffer, row: &Row<'_>, member: Member<'_>, has_severity_text: &mut bool) {
     let value = member.field.value;
     match member.field.role {
-        Role::Attribute => pair(out, RECORD_ATTRIBUTE, row.text, member),
+        Role::Attribute => pair(out, RECORD_ATTRIBUTE, row.text, member, NESTING),
         // OTLP has no times before 1970.
-        Role::Time if row.time < Some(0) => pair(out, RECORD_ATTRIBUTE, row.text, member),
+        Role::Time if row.time < Some(0) => pair(out, RECORD_ATTRIBUTE, row.text, member, NESTING),
         Role::Time | Role::Shadowed => {}
         Role::Level => {
             span(out, RECORD_SEVERITY_TEXT, row.text, value);
@@ -201,15 +204,19 @@ fn span(out: &mut Buffer, number: u8, text: &Buffer, span: Span) {
     out.extend_span(text, span);
 }
 
-fn pair(out: &mut Buffer, number: u8, text: &Buffer, member: Member<'_>) {
+fn pair(out: &mut Buffer, number: u8, text: &Buffer, member: Member<'_>, nesting_left: u8) {
     let pair = Nested::<1>::begin(out, number);
     span(out, PAIR_KEY, text, member.field.key);
-    any_value(out, PAIR_VALUE, text, member);
+    nested_value(out, PAIR_VALUE, text, member, nesting_left);
     pair.end(out);
 }
 
-pub fn any_value(out: &mut Buffer, number: u8, text: &Buffer, Member { field, inside }: Member<'_>) {
-    let value = Nested::<1>::begin(out, number);
+pub fn any_value(out: &mut Buffer, number: u8, text: &Buffer, member: Member<'_>) {
+    nested_value(out, number, text, member, NESTING);
+}
+
+fn nested_value(out: &mut Buffer, number: u8, text: &Buffer, member: Member<'_>, nesting_left: u8) {
+    let (Member { field, inside }, value) = (member, Nested::<1>::begin(out, number));
     match field.kind {
         Kind::Null => {}
         Kind::False | Kind::True => out.extend(&[tag(VALUE_BOOL, VARINT), u8::from(field.kind == Kind::True)]),
@@ -221,14 +228,19 @@ pub fn any_value(out: &mut Buffer, number: u8, text: &Buffer, Member { field, in
         }
         // A number that is out of range keeps its digits.
         Kind::Text | Kind::Integer | Kind::Decimal => span(out, VALUE_STRING, text, field.value),
+        Kind::Array | Kind::Object if nesting_left == 0 => {
+            let string = Nested::<1>::begin(out, VALUE_STRING);
+            crate::json::write::value(out, text, member);
+            string.end(out);
+        }
         Kind::Array => {
             let list = Nested::<1>::begin(out, VALUE_ARRAY);
-            members(inside).for_each(|element| any_value(out, LIST_ITEM, text, element));
+            members(inside).for_each(|element| nested_value(out, LIST_ITEM, text, element, nesting_left - 1));
             list.end(out);
         }
         Kind::Object => {
             let list = Nested::<1>::begin(out, VALUE_PAIRS);
-            members(inside).for_each(|member| pair(out, LIST_ITEM, text, member));
+            members(inside).for_each(|member| pair(out, LIST_ITEM, text, member, nesting_left - 1));
             list.end(out);
         }
     }

@@ -7,7 +7,7 @@ use std::fmt::Write;
 use std::iter;
 
 /// A count from a log must not make each row of a batch huge.
-const MAX_PADDED: usize = 64 << 10;
+const MAX_PADDED: usize = 4 << 10;
 
 pub(super) const TABLE: &[Function] = &[
     plain(&["lower"], &[Text], Text, |args, out| {

@@ -151,6 +151,7 @@ struct Renaming<'a> {
 impl Renaming<'_> {
     fn object(&self, out: &mut Buffer, fields: &[Field], is_outermost: bool) {
         let mut taken: Option<HashSet<Cow<'_, [u8]>>> = None;
+        let mut number = 0;
         out.extend(b"{}");
         for member in members(fields) {
             let key = self.text.at(member.field.key);
@@ -168,12 +169,13 @@ impl Renaming<'_> {
                     let keys = members(fields).map(|member| self.text.at(member.field.key));
                     keys.chain([&b"_log"[..]]).map(Cow::Borrowed).collect()
                 });
-                let (len, mut clashes) = (name.len(), taken.len());
-                // Numbering from the count keeps many equal names from taking quadratic time.
+                let len = name.len();
+                // No number is tried twice, so many equal names don't take quadratic time.
+                number = taken.len().max(number);
                 while taken.contains(&name[..]) {
                     name.truncate(len);
-                    name.extend(format!("_{clashes}").bytes());
-                    clashes += 1;
+                    name.extend(format!("_{number}").bytes());
+                    number += 1;
                 }
                 write::string(out, &name);
                 taken.insert(name.into());

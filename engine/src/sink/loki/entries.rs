@@ -10,6 +10,7 @@ use crate::sink::render::{Renderer, View};
 use crate::source::origin::Origin;
 use hashbrown::HashSet;
 use lograil_kernel::buffer::Buffer;
+use lograil_kernel::lines::cut;
 use lograil_kernel::protobuf::{self, BYTES, Nested, tag};
 use std::sync::Arc;
 
@@ -69,7 +70,7 @@ impl Entries {
                 add_label(&mut self.labels, &label.name, fixed.as_bytes());
                 continue;
             };
-            let as_label = shorten(value, MAX_VALUE_BYTES);
+            let as_label = cut(value, MAX_VALUE_BYTES);
             if !admitted.contains(as_label) && admitted.len() < self.style.max_values {
                 let mut shared = label.values.lock().expect("no scanner panicked");
                 if shared.len() < self.style.max_values {
@@ -127,7 +128,7 @@ impl Renderer for Entries {
         }
         let is_cut = view.record.truncated || text.len() > self.style.max_line;
         let (line, mark) =
-            if is_cut { (shorten(text, self.style.max_line - TRUNCATED.len()), TRUNCATED) } else { (text, &[][..]) };
+            if is_cut { (cut(text, self.style.max_line - TRUNCATED.len()), TRUNCATED) } else { (text, &[][..]) };
         if is_cut && !view.record.truncated {
             self.output.counters.truncated.add(1);
         }
@@ -148,13 +149,6 @@ impl Renderer for Entries {
     }
 }
 
-/// Cuts UTF-8 at a character.
-#[inline]
-fn shorten(text: &[u8], most: usize) -> &[u8] {
-    let is_boundary = |&at: &usize| text.get(at).is_none_or(|byte| byte & 0xC0 != 0x80);
-    &text[..(0..=most.min(text.len())).rev().find(is_boundary).unwrap_or(0)]
-}
-
 /// Continues `{a="b", c="d"`. Loki treats an empty value as none.
 fn add_label(labels: &mut Buffer, name: &str, value: &[u8]) {
     if value.is_empty() {
@@ -163,7 +157,7 @@ fn add_label(labels: &mut Buffer, name: &str, value: &[u8]) {
     labels.extend(if labels.is_empty() { b"{" } else { b", " });
     labels.extend(name.as_bytes());
     labels.extend(b"=\"");
-    let mut rest = shorten(value, MAX_VALUE_BYTES);
+    let mut rest = cut(value, MAX_VALUE_BYTES);
     while let [byte, after @ ..] = rest {
         match (byte, after) {
             // Loki can't parse U+FFFD in a label.
@@ -181,7 +175,7 @@ fn add_label(labels: &mut Buffer, name: &str, value: &[u8]) {
 }
 
 fn add_metadata(metadata: &mut Buffer, share: usize, name: &str, value: &[u8]) {
-    let value = shorten(value, share.saturating_sub(name.len()));
+    let value = cut(value, share.saturating_sub(name.len()));
     if !value.is_empty() {
         let pair = Nested::<1>::begin(metadata, ENTRY_METADATA);
         protobuf::bytes(metadata, PAIR_NAME, name.as_bytes());

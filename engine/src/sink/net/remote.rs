@@ -57,7 +57,9 @@ impl Remote {
             let basic = BASE64_STANDARD.encode(format!("{login}{}", if login.contains(':') { "" } else { ":" }));
             pairs.push((header::AUTHORIZATION.to_string(), format!("Basic {basic}")));
         }
-        let password = login.as_deref().map(|login| login.split_once(':').map_or(login, |(_, password)| password));
+        let basic = pairs.iter().find_map(|(_, value)| BASE64_STANDARD.decode(value.strip_prefix("Basic ")?).ok());
+        let basic = basic.map(|login| String::from_utf8_lossy(&login).into_owned());
+        let password = basic.as_deref().and_then(|login| login.trim_end_matches(':').splitn(2, ':').last());
         let in_query = uri
             .query()
             .into_iter()

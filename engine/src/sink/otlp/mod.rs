@@ -3,6 +3,7 @@
 #[cfg(feature = "grpc")]
 pub(super) mod grpc;
 pub(super) mod records;
+pub(super) mod rejected;
 mod relay;
 
 use super::delivery::Verdict;
