@@ -14,8 +14,6 @@ fn allocations(mut pipeline: Pipeline, workload: Workload, lines: u64) -> usize 
     let log = tempfile::NamedTempFile::new().unwrap();
     workload.write(&log, lines, 1).unwrap();
     (pipeline.inputs, pipeline.follow) = (vec![Input::Path(log.path().into())], false);
-    // Looking up a zone allocates, once in a process.
-    pipeline.time_zone = Some("+00:00".into());
     let mut settings = Settings::default();
     settings.threads = Some(1);
     let region = Region::new(ALLOCATOR);
@@ -44,8 +42,10 @@ fn more_records_take_no_more_allocations_than_their_chunks_do() {
         ("where", App, to(sink(), None, "SELECT path, status + 1 FROM logs WHERE status >= 200")),
         ("aggregate", App, to(sink(), None, "SELECT service, avg(duration_ms) FROM logs GROUP BY 1")),
     ] {
-        let more =
-            allocations(pipeline.clone(), workload, 3 * LINES).saturating_sub(allocations(pipeline, workload, LINES));
+        // A first run pays for what a process does once.
+        allocations(pipeline.clone(), workload, 100);
+        let shorter = allocations(pipeline.clone(), workload, LINES);
+        let more = allocations(pipeline, workload, 3 * LINES).saturating_sub(shorter);
         // A chunk has over a thousand records, and its request takes about a hundred allocations on both ends.
         assert!(more < 2 * LINES as usize / 4, "{name}: {more} allocations for {} records", 2 * LINES);
     }

@@ -27,9 +27,9 @@ impl Progress {
                 if !keeps_running(SHOW_AFTER) {
                     return;
                 }
-                show(&bar, engine.progress().1);
+                show(&bar, engine.progress().bytes_at_start);
                 while keeps_running(REFRESH) {
-                    bar.set_position(engine.progress().0);
+                    bar.set_position(engine.progress().bytes_read);
                 }
                 bar.finish_and_clear();
             });

@@ -15,7 +15,7 @@ use std::sync::mpsc::{self, SyncSender};
 use std::time::Instant;
 
 fn system(action: &'static str) -> impl FnOnce(std::io::Error) -> Error {
-    move |source| Error::System { action, source }
+    move |error| Error::System { action, error }
 }
 
 /// The thread ends with the process.

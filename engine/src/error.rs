@@ -11,23 +11,26 @@ pub enum Error {
     #[error("{reason}")]
     #[non_exhaustive]
     Invalid { setting: &'static str, reason: String, pipeline: Option<usize>, item: Option<usize> },
-    #[error("cannot listen on {listener}: {source}")]
+    #[error("cannot listen on {listener}: {error}")]
     #[non_exhaustive]
-    Listen { listener: String, source: io::Error },
+    Listen { listener: String, error: io::Error },
     #[error("the run is ending")]
     Ending,
     #[error("the state directory {} is in use by another process", .0.display())]
     StateLocked(PathBuf),
     #[error("{} has format version {version}, which only a newer lograil can read", path.display())]
-    StateTooNew { path: PathBuf, version: u32 },
-    #[error("cannot use the state directory {}: {source}", path.display())]
-    State { path: PathBuf, source: io::Error },
-    #[error("cannot {action}: {source}")]
-    System { action: &'static str, source: io::Error },
-    #[error("cannot open {output}: {source}")]
     #[non_exhaustive]
-    Output { output: String, source: io::Error },
+    StateTooNew { path: PathBuf, version: u32 },
+    #[error("cannot use the state directory {}: {error}", path.display())]
+    #[non_exhaustive]
+    State { path: PathBuf, error: io::Error },
+    #[error("cannot {action}: {error}")]
+    System { action: &'static str, error: io::Error },
+    #[error("cannot open {output}: {error}")]
+    #[non_exhaustive]
+    Output { output: String, error: io::Error },
     #[error("the query needs more than its {limit} bytes of memory")]
+    #[non_exhaustive]
     QueryMemory { limit: usize },
     #[error("the thread {0} panicked")]
     Panicked(String),
@@ -57,6 +60,6 @@ impl Error {
     }
 
     pub(crate) fn system(action: &'static str) -> impl FnOnce(io::Error) -> Self {
-        move |source| Self::System { action, source }
+        move |error| Self::System { action, error }
     }
 }

@@ -44,7 +44,7 @@ pub use description::{
 pub use error::Error;
 pub use notice::Notice;
 pub use pipeline::{Engine, Handle};
-pub use report::{FileReport, ListenerReport, OutputReport, Report, StageReport};
+pub use report::{FileReport, ListenerReport, OutputReport, Progress, Report, StageReport};
 
 #[cfg(feature = "internals")]
 #[doc(hidden)]

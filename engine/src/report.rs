@@ -115,3 +115,13 @@ pub struct StageReport {
     /// Summed over the threads. A writer is busy while it waits for a reply or a retry.
     pub busy: Duration,
 }
+
+/// How far a run has come through its files.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// By each pipeline's slowest output.
+    pub bytes_read: u64,
+    /// What the files held, if that is known.
+    pub bytes_at_start: Option<u64>,
+}

@@ -135,3 +135,19 @@ fn a_flooding_file_and_a_slow_output_do_not_starve_a_new_file() {
     wait_until(|| quiet() == 10, || "the quiet file starves".to_owned());
     assert!(receiver.records().len() < 50_000);
 }
+
+#[test]
+fn a_directory_in_a_config_may_appear_later_and_the_state_in_it_is_not_read_by_any_path() {
+    let scratch = Scratch::new();
+    let output = "{to: stdout, layout: raw, checkpoint: true}";
+    scratch.write("c.yaml", format!("pipelines: {{a: {{inputs: link, state_dir: logs/state, outputs: {output}}}}}"));
+    let running = scratch.start("lograil --config c.yaml --admin 0");
+    running.status();
+    scratch.write("logs/a.log", numbered(0..1));
+    scratch.shell("ln -s logs link");
+    running.shows(&numbered(0..1));
+    wait_until(|| scratch.read("logs/state/checkpoint").contains("a.log"), || "nothing is saved".to_owned());
+    scratch.write("logs/deeper/b.log", numbered(1..2));
+    running.shows(&numbered(0..2));
+    assert_eq!(running.stop().success(), numbered(0..2));
+}

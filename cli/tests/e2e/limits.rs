@@ -54,6 +54,8 @@ fn a_request_of_32_mib_is_taken_and_a_larger_one_is_refused() {
         let body = zstd(request.clone() + &" ".repeat(len - request.len()));
         assert_eq!(post(running.address("otlp://"), &headers, body).status, status);
     }
+    let values = zstd(format!("{{\"x\":[{}0]}}", "0,".repeat(15 << 20)));
+    assert_eq!(post(running.address("otlp://"), &headers, values).status, 413);
     let bomb = zstd(vec![b' '; 16 << 20]).repeat(1000);
     assert_eq!(post(running.address("otlp://"), &headers, bomb).status, 413);
 }

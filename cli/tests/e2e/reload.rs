@@ -161,3 +161,17 @@ fn systemd_hears_of_readiness_reloads_and_the_stop_and_its_watchdog_is_fed() {
     running.stop().success();
     assert_eq!(news.next().unwrap(), "STOPPING=1");
 }
+
+#[test]
+fn a_spool_goes_on_when_its_cap_falls_below_its_size() {
+    let receiver = Receiver::new();
+    let config =
+        |cap| format!("max_spool: {cap}\npipelines: {{a: {{inputs: 'tcp://0', outputs: 'otlp={}'}}}}", receiver.url());
+    let mut service = Service::start(Scratch::new(), &config("1GiB"));
+    let address = service.running.address("tcp://");
+    send(address, numbered(0..50_000));
+    receiver.gets(0..50_000);
+    service.reload(&config("1MiB"));
+    send(address, numbered(50_000..50_001));
+    receiver.gets(0..50_001);
+}

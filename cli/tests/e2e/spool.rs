@@ -90,3 +90,19 @@ fn version_1_opens_and_a_later_version_is_refused() {
     scratch.write(&format!("{name}.v2"), "");
     scratch.run(command).ends_with(74, "format version 2");
 }
+
+#[test]
+fn what_several_runs_spooled_is_delivered_in_order() {
+    let (scratch, receiver) = (Scratch::new(), Receiver::new());
+    for round in 0..5 {
+        let running = scratch.start(&format!(
+            "lograil tcp://0 --state-dir state --drain-timeout 200ms --admin 0 {}",
+            receiver.answer(503).flag()
+        ));
+        send(running.address("tcp://"), numbered(round..round + 1));
+        running.reports("/listeners/0/records", 1);
+        running.stop().success();
+    }
+    scratch.write("empty.log", "");
+    assert_eq!(scratch.shell("lograil --no-follow empty.log --state-dir state -o raw"), numbered(0..5));
+}

@@ -77,6 +77,8 @@ impl Ledger {
     pub fn acknowledge(&mut self, ticket: u64) {
         if let Ok(index) = self.outstanding.binary_search_by_key(&ticket, |(chunk, _)| chunk.ticket) {
             self.outstanding[index].1 = true;
+            self.merge_into(index + 1);
+            self.merge_into(index);
         }
         let mut holds = None;
         while let Some((chunk, _)) = self.outstanding.pop_front_if(|(_, acknowledged)| *acknowledged) {
@@ -91,6 +93,18 @@ impl Ledger {
             let held = holds.iter().filter(|hold| hold.generation == *generation).map(|hold| hold.offset);
             progress.position = held.fold(*acknowledged_to, u64::min);
             progress.delivered.remove_below(progress.position);
+        }
+    }
+
+    /// Makes one of this chunk and the one before, if both are acknowledged. Otherwise the chunks that a filter
+    /// empties would pile up behind one that is not answered.
+    fn merge_into(&mut self, index: usize) {
+        if let Some(((earlier, true), (later, true))) =
+            self.outstanding.get(index.wrapping_sub(1)).zip(self.outstanding.get(index))
+            && (earlier.generation, earlier.range.end) == (later.generation, later.range.start)
+        {
+            self.outstanding[index].0.range.start = earlier.range.start;
+            self.outstanding.remove(index - 1);
         }
     }
 
@@ -117,4 +131,16 @@ impl Ledger {
         }
         Some(progress)
     }
+}
+
+#[test]
+fn acknowledged_chunks_do_not_pile_up_behind_an_unanswered_one() {
+    let (mut ledger, generation) = (Ledger::default(), GenerationId(1));
+    ledger.open(generation, Progress::at(0));
+    (0..100)
+        .for_each(|ticket| ledger.record(Chunk { ticket, generation, range: ticket..ticket + 1, holds: Vec::new() }));
+    (1..100).map(|number| number * 37 % 100).for_each(|ticket| ledger.acknowledge(ticket));
+    assert_eq!(ledger.outstanding.len(), 2);
+    ledger.acknowledge(0);
+    assert_eq!(ledger.progress(generation), Some(Progress::at(100)));
 }

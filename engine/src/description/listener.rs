@@ -49,6 +49,8 @@ impl Listener {
     }
 
     /// Whether it has a use for the field of this name. If not, the error says which listeners do.
+    /// For the command line, and not part of the API.
+    #[doc(hidden)]
     pub fn takes(&self, setting: &str) -> Result<(), &'static str> {
         let (takes, refusal) = match setting {
             "framing" => (self.protocol == Protocol::Tcp, "it is for tcp://"),

@@ -74,6 +74,8 @@ impl Output {
     }
 
     /// Whether it has a use for the field of this name. If not, the error says which outputs do.
+    /// For the command line, and not part of the API.
+    #[doc(hidden)]
     pub fn takes(&self, setting: &str) -> Result<(), &'static str> {
         use Target::*;
         let address = match &self.target {

@@ -1,6 +1,7 @@
 //! How the watcher tells an output's writers to hurry or to stop.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use crate::counters::lock;
+use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 /// While a run is stopping, a writer waits no longer than this between tries.
@@ -21,7 +22,7 @@ struct Orders {
 
 impl Control {
     fn orders(&self) -> MutexGuard<'_, Orders> {
-        self.orders.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.orders)
     }
 
     fn order(&self, change: impl FnOnce(&mut Orders)) {

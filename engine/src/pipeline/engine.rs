@@ -11,7 +11,7 @@ use crate::clock::nanoseconds;
 use crate::counters::lock;
 use crate::description::{Pipeline, Settings};
 use crate::notice::{Notice, Notifier};
-use crate::report::Report;
+use crate::report::{Progress, Report};
 use crate::sink::destination::Endpoint;
 use crossbeam_channel::{Receiver, Sender, bounded, select, select_biased};
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,6 +24,7 @@ const JOBS_PER_SCANNER: usize = 4;
 const NOTICES: usize = 4096;
 
 /// Running pipelines. Dropping it asks the run to stop, without waiting for that.
+#[derive(Debug)]
 pub struct Engine {
     handle: Handle,
     notices: Receiver<Notice>,
@@ -33,6 +34,12 @@ pub struct Engine {
 /// Steers a run or reads its counters, from any thread.
 #[derive(Clone)]
 pub struct Handle(Arc<Shared>);
+
+impl std::fmt::Debug for Handle {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Handle").finish_non_exhaustive()
+    }
+}
 
 struct Shared {
     plans: Mutex<Vec<Arc<Plan>>>,
@@ -66,12 +73,13 @@ impl Handle {
         plans.iter().flat_map(|plan| &plan.outputs).filter_map(|output| output.endpoint()).for_each(Endpoint::reopen);
     }
 
-    /// The bytes that each pipeline's slowest output has read, and how many the files held at the start, if that is known.
-    pub fn progress(&self) -> (u64, Option<u64>) {
+    /// Unlike [`Self::report`], this never waits.
+    pub fn progress(&self) -> Progress {
         let plans = lock(&self.0.plans);
         let read =
             plans.iter().filter_map(|plan| plan.outputs.iter().map(|output| output.counters.bytes_read.get()).min());
-        (read.sum(), plans.iter().map(|plan| plan.backlog.get().filter(|&&bytes| bytes > 0)).sum())
+        let bytes_at_start = plans.iter().map(|plan| plan.backlog.get().filter(|&&bytes| bytes > 0)).sum();
+        Progress { bytes_read: read.sum(), bytes_at_start }
     }
 
     /// How the run stands. `None` if it has ended, or its watcher does not answer in time.
@@ -82,7 +90,8 @@ impl Handle {
     /// Replaces the pipelines, and returns when the new ones run. After an error, the old ones run on.
     ///
     /// A pipeline goes on where the one with its state directory, or else its name, left off. Listeners keep their
-    /// ports and connections. A run that reads a pipe can't be reloaded, and its threads can't change.
+    /// ports and connections. A run that reads a pipe or a [`Source`](crate::Source), or writes Arrow or Parquet,
+    /// can't be reloaded, and its threads can't change.
     pub fn reload(&self, pipelines: &[Pipeline], settings: &Settings) -> Result<(), Error> {
         let _only_one = lock(&self.0.reloading);
         let Inspection { current, .. } = self.ask(Event::Inspect, Duration::MAX).ok_or(Error::Ending)?;

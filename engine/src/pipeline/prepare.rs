@@ -167,7 +167,7 @@ pub(super) fn open(next: &mut [Prepared], current: &Current, notifier: &Notifier
         }
         for terms in &plan.listeners {
             let port = current.ports.get(&terms.name).cloned().map_or_else(|| Port::bind(terms).map(Arc::new), Ok);
-            let port = port.map_err(|source| failure = Some(Error::Listen { listener: terms.name.clone(), source }));
+            let port = port.map_err(|error| failure = Some(Error::Listen { listener: terms.name.clone(), error }));
             has_source |= port.is_ok();
             prepared.ports.push(port.ok());
         }
@@ -201,7 +201,7 @@ fn open_outputs(plan: &Plan) -> Result<Vec<Arc<OwnFile>>, Error> {
     let mut own_files = Vec::new();
     for output in &plan.outputs {
         let opened = output.endpoint().map_or(Ok(None), Endpoint::open);
-        own_files.extend(opened.map_err(|source| Error::Output { output: output.name.clone(), source })?);
+        own_files.extend(opened.map_err(|error| Error::Output { output: output.name.clone(), error })?);
         if let Some(id) = output.is_stdout().then(|| regular_file(io::stdout())).flatten() {
             own_files.push_mut(Arc::default()).set(id, None);
         }

@@ -97,8 +97,7 @@ impl Running {
             own_files,
             excluded_directories: site.state_dirs.clone(),
         };
-        let tracker =
-            Tracker::new(Arc::new(OsFileSystem), Arc::new(tracking), notifier.clone(), fastrand::u64(..), now.wall);
+        let tracker = Tracker::new(Arc::new(OsFileSystem), Arc::new(tracking), notifier.clone(), fastrand::u64(..));
         let mut coordinator = Coordinator::new(plan.clone(), tracker, recovered, notifier, now);
         earlier.iter_mut().for_each(|old| coordinator.tracker.inherit_files(&mut old.pipeline.coordinator.tracker));
         coordinator.listens = ports.iter().any(Option::is_some);
@@ -145,6 +144,10 @@ impl Running {
         // It is idle by the time that its inlet is dropped, so nothing needs to wait for it.
         site.stages.spawner.spawn(format!("spool-{number}"), work)?;
         Ok(self.inlets.push_mut(inlet))
+    }
+
+    fn listens_on(&self, inlet: &Inlet) -> bool {
+        self.plan.listeners.iter().any(|terms| terms.name == inlet.name)
     }
 
     fn sync_spools(&mut self, now: Tick) {
@@ -219,7 +222,7 @@ impl Running {
         report.state_failed |= self.coordinator.conclude();
         report.source_failed |= self.coordinator.stream_failed
             || self.coordinator.tracker.has_failed_source()
-            || self.inlets.iter().any(Inlet::never_opened);
+            || self.inlets.iter().any(|inlet| self.listens_on(inlet) && inlet.never_opened());
         self.downstream = None;
         for (output, thread) in std::mem::take(&mut self.threads) {
             // Nothing can interrupt a write to a full pipe, so an abandoned output's threads are not waited for.
@@ -240,9 +243,7 @@ impl Running {
             threads,
             busy,
         };
-        let is_listed =
-            |inlet: &&Inlet| inlet.is_in_use() || self.plan.listeners.iter().any(|terms| terms.name == inlet.name);
-        for inlet in self.inlets.iter().filter(is_listed) {
+        for inlet in self.inlets.iter().filter(|inlet| inlet.is_in_use() || self.listens_on(inlet)) {
             report.listeners.push(inlet.report(pipeline));
             report.stages.push(stage("spool", &inlet.name, 1, inlet.busy.total()));
         }
@@ -264,5 +265,8 @@ impl Drop for Running {
     fn drop(&mut self) {
         self.streams_stopped.raise();
         self.plan.outputs.iter().for_each(|output| output.abandon());
+        // Its thread holds the lock on the state directory, which the caller may want again at once.
+        let thread = self.store.take().map(|(_, thread)| thread);
+        drop(thread.map(join));
     }
 }

@@ -10,10 +10,11 @@ use super::table::{Table, Version, version};
 use super::value::Value;
 use super::vector::Vector;
 use crate::Error;
+use crate::counters::lock;
 use crate::notice::{Notice, Notifier};
 use arrow_array::UInt32Array;
 use lograil_kernel::buffer::Buffer;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 /// About what a row of the result takes, with a few columns.
 const PAIR_BYTES: usize = 160;
@@ -65,7 +66,7 @@ impl Join {
 
     /// Indexes the table that was read for binding.
     pub(super) fn prepare(&self, graph: &Arc<Graph>, keep: &[Id], surroundings: &Surroundings) -> Result<(), Error> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.state);
         state.index =
             self.index(&state.table, graph, keep, surroundings).map_err(|reason| Error::invalid("tables", reason))?;
         Ok(())
@@ -106,7 +107,7 @@ impl Join {
     }
 
     fn current(&self, graph: &Arc<Graph>, keep: &[Id], surroundings: &Surroundings, notifier: &Notifier) -> Arc<Index> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.state);
         let metadata = state.table.path.metadata();
         // A pipe can be read only once.
         let found = metadata.as_ref().map_or(Version::default(), version);

@@ -91,8 +91,7 @@ impl Agent {
         }
         world.lock().files.events.clear();
         let now = world.lock().now();
-        let tracker =
-            Tracker::new(Arc::new(world.clone()), Arc::new(tracking), notifier.clone(), random.u64(..), now.wall);
+        let tracker = Tracker::new(Arc::new(world.clone()), Arc::new(tracking), notifier.clone(), random.u64(..));
         let mut agent = Self {
             world: world.clone(),
             coordinator: Coordinator::new(plan.clone(), tracker, recovered, notifier.clone(), now),

@@ -28,7 +28,8 @@ type Listing = Rc<[(OsString, FileKind)]>;
 
 pub(super) struct Survey<'a> {
     fs: &'a dyn FileSystem,
-    excluded: &'a [PathBuf],
+    /// Directories, which a path may reach by any spelling.
+    excluded: Vec<FileId>,
     listings: HashMap<PathBuf, Listing>,
     pub(super) sightings: Vec<Sighting>,
     /// The directories in which a change could alter the result.
@@ -40,10 +41,10 @@ pub(super) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub(super) fn of_patterns(fs: &'a dyn FileSystem, patterns: &[Pattern], excluded: &'a [PathBuf]) -> Self {
+    pub(super) fn of_patterns(fs: &'a dyn FileSystem, patterns: &[Pattern], excluded: &[PathBuf]) -> Self {
         let mut survey = Self {
             fs,
-            excluded,
+            excluded: excluded.iter().filter_map(|path| directory_id(fs, path)).collect(),
             listings: HashMap::new(),
             sightings: Vec::new(),
             directories: BTreeSet::new(),
@@ -125,11 +126,10 @@ impl<'a> Survey<'a> {
     }
 
     fn walk(&mut self, path: PathBuf, parts: &[Part], pattern: usize, named: bool) {
-        if self.excluded.contains(&path) {
-            return;
-        }
         match parts {
             [] => self.sight(path, pattern, named),
+            _ if !self.excluded.is_empty()
+                && directory_id(self.fs, &path).is_some_and(|id| self.excluded.contains(&id)) => {}
             [Part::Literal(name), rest @ ..] => self.walk(path.join(name), rest, pattern, named),
             [part, rest @ ..] => {
                 let any_depth = matches!(part, Part::AnyDepth);
@@ -170,6 +170,10 @@ impl<'a> Survey<'a> {
                 let live_path = path.clone();
                 self.sightings.push(Sighting { path, target, meta, live_path, age: None, pattern: Some(pattern) });
             }
+            // It did not exist at the start.
+            Ok(meta) if named && meta.kind == FileKind::Directory => {
+                self.walk(path, &Part::all_below(), pattern, false)
+            }
             Ok(_) if named => self.problems.push((path, io::Error::other("not a regular file"))),
             Err(error) if named || !is_absent(&error) => self.problems.push((path, error)),
             _ => {}
@@ -190,6 +194,11 @@ impl<'a> Survey<'a> {
         entries.sort_unstable_by(|one, other| one.0.cmp(&other.0));
         self.listings.entry(directory.to_owned()).or_insert(entries.into()).clone()
     }
+}
+
+/// The dot makes it follow a symlink.
+fn directory_id(fs: &dyn FileSystem, path: &Path) -> Option<FileId> {
+    fs.stat(&path.join(".")).ok().map(|meta| meta.id)
 }
 
 pub(crate) fn is_absent(error: &io::Error) -> bool {

@@ -8,6 +8,7 @@ pub(crate) mod fs;
 pub(crate) mod generation;
 mod handles;
 pub(crate) mod identity;
+mod labels;
 pub(crate) mod locate;
 pub(crate) mod net;
 pub(crate) mod origin;
@@ -15,6 +16,7 @@ pub(crate) mod own;
 pub(crate) mod pattern;
 mod reconcile;
 mod rotation;
+mod stored;
 pub(crate) mod stream;
 pub(crate) mod tracker;
 

@@ -2,7 +2,6 @@
 
 use crate::counters::Flag;
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Origin {
@@ -96,32 +95,4 @@ fn kubernetes_names(path: &str) -> Option<[(&'static str, &str); 4]> {
     let (stem, id) = stem.rsplit_once('-').filter(|(_, id)| id.len() == 64 && is_number(id, 16))?;
     let [pod, namespace, container] = stem.split('_').collect::<Vec<_>>()[..] else { return None };
     names(namespace, pod, container, ("container.id", id))
-}
-
-/// Finds the shortest end of a path that no other of a set of paths has.
-pub(super) struct Labels<'a> {
-    owners: HashMap<&'a Path, (&'a Path, bool)>,
-}
-
-impl<'a> Labels<'a> {
-    pub(super) fn among(paths: impl Iterator<Item = &'a Path>) -> Self {
-        let mut owners = HashMap::new();
-        for path in paths {
-            for end in ends(path) {
-                let (first, shared) = owners.entry(end).or_insert((path, false));
-                *shared |= *first != path;
-            }
-        }
-        Self { owners }
-    }
-
-    pub(super) fn of(&self, path: &Path) -> String {
-        let is_own = |end: &&Path| self.owners.get(end).is_none_or(|&(first, shared)| !shared && first == path);
-        ends(path).find(is_own).unwrap_or(path).to_string_lossy().into_owned()
-    }
-}
-
-/// From the file's name to the whole path.
-fn ends(path: &Path) -> impl Iterator<Item = &Path> {
-    path.ancestors().skip(1).filter_map(|start| path.strip_prefix(start).ok())
 }

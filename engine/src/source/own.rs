@@ -3,6 +3,7 @@
 use super::fs::{FileId, FileSystem};
 use super::pattern::Pattern;
 use super::rotation;
+use crate::counters::lock;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -15,17 +16,17 @@ pub(crate) struct OwnFile {
 
 impl OwnFile {
     pub(crate) fn set(&self, id: FileId, place: Option<PathBuf>) {
-        *self.id.lock().expect("no writer panicked") = Some(id);
-        *self.place.lock().expect("no writer panicked") = place;
+        *lock(&self.id) = Some(id);
+        *lock(&self.place) = place;
     }
 
     pub(crate) fn has_id(&self, id: FileId) -> bool {
-        *self.id.lock().expect("no writer panicked") == Some(id)
+        *lock(&self.id) == Some(id)
     }
 
     /// Whether `path` has its name, or is a rotated copy that `pattern` finds along with it.
     pub(super) fn has_name(&self, fs: &dyn FileSystem, path: &Path, pattern: Option<&Pattern>) -> bool {
-        let place = self.place.lock().expect("no writer panicked");
+        let place = lock(&self.place);
         let Some((own, name)) = place.as_ref().and_then(|place| place.file_name()).zip(path.file_name()) else {
             return false;
         };

@@ -37,6 +37,10 @@ impl Part {
         })
     }
 
+    pub(super) fn all_below() -> Vec<Self> {
+        vec![Self::AnyDepth, Self::parse("*".as_ref()).expect("it is a glob")]
+    }
+
     pub(super) fn matches(&self, name: &OsStr) -> bool {
         match self {
             Self::Literal(literal) => literal == name,
@@ -64,7 +68,7 @@ impl Pattern {
 
     /// Every file in a directory and below it.
     pub(crate) fn directory(input: u32, path: &Path) -> Result<Self, Error> {
-        Ok(Self { parts: vec![Part::AnyDepth, Part::parse("*".as_ref())?], ..Self::file(input, path)? })
+        Ok(Self { parts: Part::all_below(), ..Self::file(input, path)? })
     }
 
     pub(crate) fn glob(input: u32, path: &Path) -> Result<Self, Error> {
@@ -82,7 +86,9 @@ impl Pattern {
     }
 
     pub(super) fn covers(&self, path: &Path) -> bool {
-        path.strip_prefix(&self.base).is_ok_and(|rest| covers(&self.parts, &rest.iter().collect::<Vec<_>>()))
+        let Ok(rest) = path.strip_prefix(&self.base) else { return false };
+        // A named path may have turned out to be a directory.
+        self.is_named_file() || covers(&self.parts, &rest.iter().collect::<Vec<_>>())
     }
 }
 

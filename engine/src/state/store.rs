@@ -37,7 +37,7 @@ pub(crate) struct StateDirectory {
 
 impl StateDirectory {
     pub(crate) fn lock(path: &Path) -> Result<Self, Error> {
-        let failed = |source| Error::State { path: path.to_owned(), source };
+        let failed = |error| Error::State { path: path.to_owned(), error };
         fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed)?;
         // Locking the directory itself needs no free space.
         let directory = File::open(path).map_err(failed)?;

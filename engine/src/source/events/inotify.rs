@@ -31,12 +31,14 @@ impl FileEvents {
         let mut added = false;
         for wanted in directories {
             for directory in wanted.ancestors() {
-                if self.watched.contains_key(directory) {
-                    break;
-                }
                 match self.inotify.watches().add(directory, mask | WatchMask::MOVE_SELF | WatchMask::ONLYDIR) {
+                    Ok(watch) if self.watched.get(directory) == Some(&watch) => break,
                     Ok(watch) => {
-                        self.watched.insert(directory.to_owned(), watch.clone());
+                        // A path leads elsewhere, with no event, when a directory or symlink above it changes.
+                        let stale = self.watched.insert(directory.to_owned(), watch.clone());
+                        if let Some(paths) = stale.and_then(|stale| self.paths.get_mut(&stale)) {
+                            paths.retain(|path| path != directory);
+                        }
                         self.paths.entry(watch).or_default().push(directory.to_owned());
                         added = true;
                         break;

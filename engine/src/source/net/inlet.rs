@@ -7,12 +7,12 @@ use super::port::{Port, Sockets};
 use super::reception::Reception;
 use super::requests::Refusal;
 use super::terms::Terms;
-use crate::clock::{Now, SECOND, Tick, earliest};
+use crate::clock::{Now, SECOND, Tick, earliest, nanoseconds};
 use crate::counters::Meter;
 use crate::notice::{Notice, Notifier};
 use crate::pipeline::mailbox::{Event, Mailbox};
 use crate::report::ListenerReport;
-use crate::state::spool::writer::SpoolWriter;
+use crate::state::spool::writer::{DISK_RETRY, SpoolWriter};
 use crate::state::spool::{Segment, Spool};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use lograil_kernel::buffer::Buffer;
@@ -53,8 +53,8 @@ pub(crate) struct Inlet {
     spare: Buffer,
     delivered: Vec<Segment>,
     seals: bool,
-    /// What was last spooled went to memory.
-    is_volatile: bool,
+    /// Until when records go to memory: for ever with no directory, and for a while after the disk has failed.
+    volatile_until: Tick,
     awaited: VecDeque<Awaited>,
     no_room_since: Option<Tick>,
     is_full: bool,
@@ -72,8 +72,9 @@ impl Inlet {
         notifier: Notifier,
     ) -> (Self, impl FnOnce() + Send + use<>) {
         let ((parcels, parcel_queue), (receipt_sender, receipts)) = (bounded::<Parcel>(1), bounded(1));
-        let (is_volatile, busy) = (directory.is_none(), Arc::new(Meter::default()));
-        let (mut writer, meter) = (SpoolWriter::new(directory, spool.segments.iter(), notifier.clone()), busy.clone());
+        let (volatile_until, busy) =
+            (if directory.is_none() { Tick::MAX } else { Tick::MIN }, Arc::new(Meter::default()));
+        let (mut writer, meter) = (SpoolWriter::new(directory, notifier.clone()), busy.clone());
         let work = move || {
             for parcel in parcel_queue {
                 let _ = receipt_sender.send(meter.time(|| parcel.store(&mut writer)));
@@ -91,7 +92,7 @@ impl Inlet {
             spare: Buffer::default(),
             delivered: Vec::new(),
             seals: false,
-            is_volatile,
+            volatile_until,
             awaited: VecDeque::new(),
             no_room_since: None,
             is_full: false,
@@ -153,6 +154,10 @@ impl Inlet {
             self.spool.close();
             (self.seals, has_changed) = (true, true);
         }
+        // Only a sealed segment is removed, and a reload may have lowered the cap below the size of the open one.
+        if self.spool.room() == 0 && self.in_transit.is_none() && self.spool.seal() {
+            (self.seals, has_changed) = (true, true);
+        }
         let is_delivered = |segment: &mut Segment| segment.is_sealed && (outlook.delivered)(segment.id) >= segment.len;
         while let Some(segment) = self.spool.segments.pop_front_if(is_delivered) {
             self.delivered.extend(Some(segment).filter(Segment::is_on_disk));
@@ -183,7 +188,9 @@ impl Inlet {
             }
         }
         let Some(segment) = receipt.segment else { return false };
-        self.is_volatile = !segment.is_on_disk();
+        if !segment.is_on_disk() {
+            self.volatile_until = self.volatile_until.max(now + nanoseconds(DISK_RETRY));
+        }
         self.spool.update(segment);
         true
     }
@@ -211,7 +218,7 @@ impl Inlet {
         let reason = match is_full {
             true => "the spool is full",
             // They would be refused after all, and then be delivered once for each retry.
-            false if self.is_volatile && outlook.is_failing => "an output is failing",
+            false if now < self.volatile_until && outlook.is_failing => "an output is failing",
             false => return,
         };
         while let Some(request) = self.outbox.requests.pop_front() {

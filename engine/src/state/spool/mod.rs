@@ -83,13 +83,18 @@ impl Spool {
     /// Takes in a new segment, or the growth of the last.
     pub(crate) fn update(&mut self, segment: Segment) {
         self.segments.pop_back_if(|last| last.id == segment.id);
-        self.segments.back_mut().into_iter().for_each(|last| last.is_sealed = true);
+        self.seal();
         self.segments.push_back(segment);
+    }
+
+    /// Tells whether a segment was open.
+    pub(crate) fn seal(&mut self) -> bool {
+        self.segments.back_mut().is_some_and(|last| !std::mem::replace(&mut last.is_sealed, true))
     }
 
     pub(crate) fn close(&mut self) {
         self.is_open = false;
-        self.segments.iter_mut().for_each(|segment| segment.is_sealed = true);
+        self.seal();
     }
 
     pub(crate) fn size(&self) -> u64 {
@@ -127,7 +132,7 @@ pub(crate) fn recover(state_dir: &Path) -> Result<Vec<(String, Segment)>, Error>
         let paths = fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         match paths {
             Err(error) if crate::source::discover::is_absent(&error) => Ok(Vec::new()),
-            paths => paths.map_err(|source| Error::State { path: directory.to_owned(), source }),
+            paths => paths.map_err(|error| Error::State { path: directory.to_owned(), error }),
         }
     };
     let mut found = Vec::new();

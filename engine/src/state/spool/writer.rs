@@ -11,30 +11,22 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 const LARGEST_FILE: u64 = 16 << 20;
-const DISK_RETRY: Duration = Duration::from_secs(1);
+pub(crate) const DISK_RETRY: Duration = Duration::from_secs(1);
 
 pub(crate) struct SpoolWriter {
     /// `None` for a spool in memory.
     directory: Option<PathBuf>,
     notifier: Notifier,
-    next_serial: u64,
+    /// Found with the first segment, to follow those that earlier runs left.
+    next_serial: Option<u64>,
     on_disk: Option<(Segment, File)>,
     in_memory: Option<Segment>,
     failed_at: Option<Instant>,
 }
 
 impl SpoolWriter {
-    pub(crate) fn new<'a>(
-        directory: Option<PathBuf>,
-        earlier: impl Iterator<Item = &'a Segment>,
-        notifier: Notifier,
-    ) -> Self {
-        let serials = earlier.filter_map(|segment| match &*segment.storage {
-            Storage::Disk(path) => parse_file_name(path).map(|(serial, ..)| serial.saturating_add(1)),
-            Storage::Memory(_) => None,
-        });
-        let next_serial = serials.max().unwrap_or(0);
-        Self { directory, notifier, next_serial, on_disk: None, in_memory: None, failed_at: None }
+    pub(crate) fn new(directory: Option<PathBuf>, notifier: Notifier) -> Self {
+        Self { directory, notifier, next_serial: None, on_disk: None, in_memory: None, failed_at: None }
     }
 
     /// Gives the segment that now ends with these lines. A full disk must not stop the logs that may explain it,
@@ -84,18 +76,23 @@ impl SpoolWriter {
     fn create(&mut self, directory: &Path) -> io::Result<(Segment, File)> {
         let is_first = !directory.is_dir();
         fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-        let mut path = PathBuf::new();
+        let (mut path, serial) = (PathBuf::new(), self.next_serial.map_or_else(|| serial_after(directory), Ok)?);
         let segment = new_segment(|id| {
-            path = directory.join(file_name(self.next_serial, id));
+            path = directory.join(file_name(serial, id));
             Storage::Disk(path.clone())
         });
-        self.next_serial = self.next_serial.saturating_add(1);
+        self.next_serial = Some(serial.saturating_add(1));
         let file = File::options().append(true).create_new(true).mode(0o600).open(path)?;
         // The names must be on disk too, up to the state directory.
         let mut parents = directory.ancestors().take(if is_first { 3 } else { 1 });
         parents.try_for_each(|parent| File::open(parent)?.sync_all()).inspect_err(|_| segment.remove())?;
         Ok((segment, file))
     }
+}
+
+fn serial_after(directory: &Path) -> io::Result<u64> {
+    let names = fs::read_dir(directory)?.filter_map(|entry| parse_file_name(&entry.ok()?.path()));
+    Ok(names.map(|(serial, ..)| serial.saturating_add(1)).max().unwrap_or(0))
 }
 
 fn new_segment(storage: impl FnOnce(GenerationId) -> Storage) -> Segment {

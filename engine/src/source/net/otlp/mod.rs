@@ -14,6 +14,8 @@ use std::io::Read;
 /// Each line repeats its resource, so a small request could otherwise make lines without bound.
 const MAX_GROWTH: usize = 4;
 const MIN_LINES_LIMIT: usize = 16 << 20;
+/// Scanning takes 24 bytes for each value, and OTLP's own JSON spends more than this on one.
+const BYTES_PER_VALUE: usize = 6;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Syntax {
@@ -49,6 +51,10 @@ impl Body {
         let syntax = self.syntax;
         let mut request = self.inflate(max_request)?;
         if syntax == Syntax::Json {
+            let most = max_request.max(MIN_LINES_LIMIT) / BYTES_PER_VALUE;
+            if memchr::memchr3_iter(b',', b'[', b'{', &request).nth(most).is_some() {
+                return Err(Refusal::new(413, format!("it has more than {most} values")));
+            }
             let (storage, len) = json::to_protobuf(request, backend)?.into_parts();
             request = storage;
             request.truncate(len);
