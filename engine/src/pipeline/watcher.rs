@@ -248,10 +248,9 @@ impl Watcher {
             });
             match watched {
                 Some(Ok(true)) => coordinator.on_file_event(&FileEvent::LookEverywhere, now),
-                Some(Err(error)) => {
-                    if !std::mem::replace(&mut coordinator.polling, true) {
-                        self.stages.notifier.tell(Notice::Polling { error });
-                    }
+                Some(Err(error)) if !coordinator.polling => {
+                    coordinator.polling = true;
+                    self.stages.notifier.tell(Notice::Polling { error });
                 }
                 _ => {}
             }
