@@ -145,7 +145,7 @@ impl Reader<'_> {
 
 impl Node {
     /// A lone value does for a list of one.
-    pub(super) fn as_list<'a>(self: &'a Rc<Self>) -> &'a [Rc<Self>] {
+    pub(super) fn as_list(self: &Rc<Self>) -> &[Rc<Self>] {
         if let Content::List(nodes) = &self.content { nodes } else { std::slice::from_ref(self) }
     }
 }

@@ -11,6 +11,8 @@ pub(in crate::query) fn open(_: &Path) -> Result<Database, String> {
 }
 
 pub(super) fn lookup(setup: &Setup<'_>) -> Prepared {
-    setup.resources.geo.iter().for_each(|database| match *database {});
-    Err(BadArgument(0, Error::left_out("sql", "geo").to_string()))
+    match setup.resources.geo.first() {
+        Some(database) => match *database {},
+        None => Err(BadArgument(0, Error::left_out("sql", "geo").to_string())),
+    }
 }
