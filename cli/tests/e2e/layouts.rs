@@ -109,13 +109,14 @@ fn a_long_run_into_a_pipe_shows_progress_on_the_terminal() {
     let scratch = Scratch::new();
     scratch.write("a.log", "line\n".repeat(1_000_000));
     scratch.shell("mkfifo slow");
-    let running = scratch.start_on_terminal("lograil --no-follow a.log 1<>slow", 80, false);
+    let running = scratch.start_on_terminal("exec lograil --no-follow a.log 1<>slow", 80, false);
     running.says("% of 4.77 MiB");
 }
 
 #[test]
 fn stdout_can_be_compressed() {
     assert_eq!(piped("one\n", "{ lograil --compress gzip | gzip -d; }").success(), "one\n");
+    piped("one\n", "lograil --to null --compress gzip").ends_with(64, "null writes nothing");
 }
 
 #[test]

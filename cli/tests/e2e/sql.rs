@@ -276,4 +276,7 @@ fn a_cell_that_looks_like_a_decimal_joins_by_its_spelling_and_else_by_its_value(
     let command = format!("lograil --no-follow a.log --table t=t {JOIN}");
     assert_eq!(scratch.shell(&command), "0\told\n0\tnew\n0\tnext\n0\tnext\n");
     scratch.run(&format!("{command} --table unused=absent")).ends_with(64, "cannot read absent");
+    for flag in ["--table t=t", "--lateness 1m"] {
+        scratch.run(&format!("lograil a.log {flag}")).ends_with(64, "there is no query to use it");
+    }
 }

@@ -110,7 +110,8 @@ impl Output {
                 (matches!(self.target, Loki(_)), "it is for Loki")
             }
             "dedot" => (matches!(self.target, Elasticsearch(_)), "it is for Elasticsearch"),
-            _ => (matches!(setting, "target" | "name" | "checkpoint" | "compression"), "no output has that setting"),
+            "compression" => (self.target != Null, "null writes nothing"),
+            _ => (matches!(setting, "target" | "name" | "checkpoint"), "no output has that setting"),
         };
         if takes { Ok(()) } else { Err(refusal) }
     }

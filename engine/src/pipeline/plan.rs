@@ -157,9 +157,14 @@ impl Plan {
     fn plan_query(&self, started: i64) -> Result<Option<Arc<Query>>, Error> {
         let pipeline = &self.pipeline;
         if pipeline.sql.is_none() && pipeline.conditions.is_empty() {
-            let unused = [("tables", pipeline.tables.is_empty()), ("geo", pipeline.geo.is_empty())]
-                .into_iter()
-                .find(|(_, is_absent)| !is_absent);
+            let has_default_lateness = pipeline.lateness == Pipeline::default().lateness;
+            let unused = [
+                ("tables", pipeline.tables.is_empty()),
+                ("geo", pipeline.geo.is_empty()),
+                ("lateness", has_default_lateness),
+            ]
+            .into_iter()
+            .find(|(_, is_absent)| !is_absent);
             return unused.map_or(Ok(None), |(setting, _)| Err(Error::invalid(setting, "there is no query to use it")));
         }
         let surroundings = Surroundings {
