@@ -13,6 +13,7 @@ mod filtering;
 mod following;
 mod formats;
 mod grpc;
+mod http_replies;
 mod json_lines;
 mod layouts;
 mod limits;

@@ -1,5 +1,6 @@
 //! The threads of a run, and the state machines that decide what they do.
 
+pub(crate) mod channel;
 mod checkpoints;
 pub(crate) mod control;
 pub(crate) mod coordinator;

@@ -1,5 +1,6 @@
 //! Starting the threads after the watcher: the scanners, which all pipelines share, and each pipeline's own.
 
+use super::channel::receive;
 use super::job::{Batch, Job};
 use super::mailbox::{Event, Mailbox};
 use super::plan::{OutputPlan, Plan};
@@ -77,7 +78,7 @@ impl Stages {
         let notifier = self.notifier.clone();
         self.spawner.spawn(format!("scanner-{number}"), move || {
             let mut scanners: Vec<(Weak<Downstream>, Scanner)> = Vec::new();
-            for (downstream, job) in jobs {
+            while let Ok((downstream, job)) = receive(&jobs, None) {
                 scanners.retain(|(owner, _)| owner.strong_count() > 0);
                 let (_, scanner) = match scanners.iter().position(|(owner, _)| owner.as_ptr() == &*downstream) {
                     Some(known) => &mut scanners[known],

@@ -4,6 +4,7 @@ use super::compress::{Codec, Compressor};
 use super::render::Finisher;
 use super::sort::Sorter;
 use crate::Error;
+use crate::pipeline::channel::receive;
 use crate::pipeline::job::{Batch, Content, Mark, Ticket};
 use crate::pipeline::plan::OutputPlan;
 use crate::pipeline::pool::Lease;
@@ -69,10 +70,7 @@ impl Inbox {
             if let Some(content) = next {
                 break content;
             }
-            let Batch { sequence, content } = match deadline {
-                Some(deadline) => self.batches.recv_deadline(deadline)?,
-                None => self.batches.recv()?,
-            };
+            let Batch { sequence, content } = receive(&self.batches, deadline)?;
             next = if sequence == self.next_sequence { Some(content) } else { self.early.insert(sequence, content) };
         };
         self.next_sequence += 1;

@@ -6,6 +6,7 @@ use super::delivery::{Action, Delivery, Verdict};
 use super::destination::{Destination, Endpoint, Sender};
 use crate::counters::lock;
 use crate::notice::{Notice, Notifier};
+use crate::pipeline::channel::receive;
 use crate::pipeline::mailbox::{Event, Mailbox};
 use crate::pipeline::plan::OutputPlan;
 use crate::state::rejected::RejectedStore;
@@ -74,7 +75,7 @@ impl From<io::Error> for Halt {
 impl Writer {
     pub(crate) fn run(&self, payloads: &Receiver<Payload>) {
         let (output, mut sender) = (self.output.index, self.output.endpoint().map(Endpoint::sender));
-        for mut payload in payloads {
+        while let Ok(mut payload) = receive(payloads, None) {
             let result = self.output.counters.writing.time(|| self.write(&payload, sender.as_mut()));
             let records = payload.records;
             let (tickets, purpose, windows_until) =

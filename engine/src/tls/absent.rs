@@ -1,6 +1,5 @@
 //! Stands in for TLS in a build without it. No value of these types can exist.
 
-use super::HttpSettings;
 use crate::{Error, Listener, Output};
 use std::io;
 use std::net::TcpStream;
@@ -13,10 +12,6 @@ pub(crate) enum Session {}
 impl Client {
     pub(crate) fn new(_: &Output) -> Result<Self, Error> {
         Err(Error::left_out("target", "tls"))
-    }
-
-    pub(crate) fn secure(&self, _: HttpSettings) -> HttpSettings {
-        match *self {}
     }
 
     pub(crate) fn offering(&self, _: Option<&str>) -> Self {

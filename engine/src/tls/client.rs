@@ -1,19 +1,14 @@
 //! Whom an output trusts, and who it says that it is.
 
-use super::{HttpSettings, Session, pem};
+use super::{Session, pem};
 use crate::{Error, Output};
-use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection};
 use std::io;
 use std::net::TcpStream;
 use std::sync::Arc;
-use ureq::tls::{Certificate, ClientCert, TlsConfig};
 
-/// The same settings in the forms that rustls and ureq take.
-pub(crate) struct Client {
-    for_sockets: Arc<ClientConfig>,
-    for_http: TlsConfig,
-}
+pub(crate) struct Client(Arc<ClientConfig>);
 
 impl Client {
     pub(crate) fn new(output: &Output) -> Result<Self, Error> {
@@ -21,49 +16,34 @@ impl Client {
             Some(path) => pem::certificates(path, "ca_file")?,
             None => rustls_native_certs::load_native_certs().certs,
         };
-        let (store, provider) = (pem::trust(&roots, "ca_file")?, pem::provider());
-        let for_http = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(provider.clone())
-            .root_certs(for_ureq(&roots).into());
-        let for_sockets = ClientConfig::builder_with_provider(provider)
+        let builder = ClientConfig::builder_with_provider(pem::provider())
             .with_safe_default_protocol_versions()
             .expect("ring has the default versions")
-            .with_root_certificates(store);
+            .with_root_certificates(pem::trust(&roots, "ca_file")?);
         let Some(chain_path) = &output.client_cert else {
             return match output.client_key {
                 Some(_) => Err(Error::invalid("client_key", "there is no client certificate for it")),
-                None => Ok(Self { for_sockets: for_sockets.with_no_client_auth().into(), for_http: for_http.build() }),
+                None => Ok(Self(builder.with_no_client_auth().into())),
             };
         };
         let chain = pem::certificates(chain_path, "client_cert")?;
-        let (key, same_key) = pem::key(output.client_key.as_ref().unwrap_or(chain_path), "client_key")?;
-        Ok(Self {
-            for_http: for_http.client_cert(Some(ClientCert::new_with_certs(&for_ureq(&chain), same_key))).build(),
-            for_sockets: for_sockets.with_client_auth_cert(chain, key).map_err(pem::misfit("client_key"))?.into(),
-        })
-    }
-
-    pub(crate) fn secure(&self, settings: HttpSettings) -> HttpSettings {
-        settings.tls_config(self.for_http.clone())
+        let key = pem::key(output.client_key.as_ref().unwrap_or(chain_path), "client_key")?;
+        Ok(Self(builder.with_client_auth_cert(chain, key).map_err(pem::misfit("client_key"))?.into()))
     }
 
     /// One that offers this protocol in its handshakes.
     pub(crate) fn offering(&self, protocol: Option<&str>) -> Self {
-        let mut config = ClientConfig::clone(&self.for_sockets);
+        let mut config = ClientConfig::clone(&self.0);
         config.alpn_protocols.extend(protocol.map(Vec::from));
-        Self { for_sockets: config.into(), for_http: self.for_http.clone() }
+        Self(config.into())
     }
 
     pub(crate) fn connect(&self, host: &str, mut socket: &TcpStream) -> io::Result<Session> {
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        let mut connection = ClientConnection::new(self.for_sockets.clone(), name).map_err(io::Error::other)?;
+        let mut connection = ClientConnection::new(self.0.clone(), name).map_err(io::Error::other)?;
         while connection.is_handshaking() {
             connection.complete_io(&mut socket)?;
         }
         Ok(Session::new(connection))
     }
-}
-
-fn for_ureq(certificates: &[CertificateDer<'_>]) -> Vec<Certificate<'static>> {
-    certificates.iter().map(|certificate| Certificate::from_der(certificate).to_owned()).collect()
 }

@@ -15,5 +15,3 @@ std::cfg_select! {
         pub(crate) use absent::{Client, Server, Session};
     }
 }
-
-type HttpSettings = ureq::config::ConfigBuilder<ureq::typestate::AgentScope>;

@@ -7,7 +7,6 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use std::path::Path;
 use std::sync::Arc;
-use ureq::tls::PrivateKey;
 
 #[allow(deprecated, reason = "it lacks post-quantum key exchange, but the other provider is far larger")]
 pub(super) fn provider() -> Arc<CryptoProvider> {
@@ -30,12 +29,10 @@ pub(super) fn trust(roots: &[CertificateDer<'static>], setting: &'static str) ->
     }
 }
 
-/// In the forms that rustls and ureq take.
-pub(super) fn key(path: &Path, setting: &'static str) -> Result<(PrivateKeyDer<'static>, PrivateKey<'static>), Error> {
-    let pem = read(path, setting)?;
+pub(super) fn key(path: &Path, setting: &'static str) -> Result<PrivateKeyDer<'static>, Error> {
     // A parser's error could quote the key.
-    let forms = PrivateKeyDer::from_pem_slice(&pem).ok().zip(PrivateKey::from_pem(&pem).ok());
-    forms.ok_or_else(|| Error::invalid(setting, format!("{} holds no unencrypted PEM key", path.display())))
+    PrivateKeyDer::from_pem_slice(&read(path, setting)?)
+        .map_err(|_| Error::invalid(setting, format!("{} holds no unencrypted PEM key", path.display())))
 }
 
 pub(super) fn misfit(setting: &'static str) -> impl FnOnce(rustls::Error) -> Error {

@@ -24,7 +24,7 @@ impl Server {
             }
         };
         let chain = pem::certificates(chain_path, "tls_cert")?;
-        let (key, _) = pem::key(listener.tls_key.as_deref().unwrap_or(chain_path), "tls_key")?;
+        let key = pem::key(listener.tls_key.as_deref().unwrap_or(chain_path), "tls_key")?;
         let mut config = builder.with_single_cert(chain, key).map_err(pem::misfit("tls_key"))?;
         // A sender that closes with a ticket unread resets the connection, and its last records are lost.
         config.send_tls13_tickets = 0;

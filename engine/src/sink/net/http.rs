@@ -1,16 +1,14 @@
 //! Posting a body over HTTP/1.1, and what failures mean at every such destination.
 
+use super::http1::Connection;
 use super::remote::{Remote, USER_AGENT};
+use super::socket::Dialer;
 use crate::sink::compress::Codec;
 use crate::sink::delivery::Verdict;
 use crate::sink::destination::{Endpoint, Sender};
-use std::io::Read;
+use std::io;
 use std::time::Duration;
-use ureq::http::{HeaderName, StatusCode, header};
-
-/// Enough for a bulk reply in which every item has failed.
-const MAX_REPLY_BYTES: u64 = 32 << 20;
-const MAX_ERROR_BYTES: u64 = 64 << 10;
+use ureq_proto::http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, header};
 
 /// What is particular to one kind of server.
 pub(crate) struct Dialect {
@@ -26,7 +24,7 @@ pub(crate) struct Reply<'a> {
     /// How many the request had.
     pub(crate) records: usize,
     pub(crate) remote: &'a Remote,
-    headers: ureq::http::HeaderMap,
+    headers: HeaderMap,
 }
 
 impl Reply<'_> {
@@ -59,57 +57,47 @@ impl Reply<'_> {
 }
 
 pub(crate) struct Http {
-    agent: ureq::Agent,
+    dialer: Dialer,
     url: String,
+    headers: HeaderMap,
     remote: Remote,
-    encoding: Option<&'static str>,
     dialect: Dialect,
 }
 
 impl Http {
     pub(crate) fn new(remote: Remote, codec: Codec, dialect: Dialect) -> Self {
-        let timeout = Some(remote.timeout);
-        let config = ureq::Agent::config_builder()
-            .http_status_as_error(false)
-            // Credentials must not follow a redirect.
-            .max_redirects(0)
-            .proxy(None)
-            .user_agent(USER_AGENT)
-            .max_idle_connections_per_host(dialect.connections)
-            .input_buffer_size(64 << 10)
-            .timeout_resolve(timeout)
-            .timeout_connect(timeout)
-            .timeout_send_request(timeout)
-            .timeout_send_body(timeout)
-            .timeout_recv_response(timeout)
-            .timeout_recv_body(timeout);
-        let config = remote.tls.iter().fold(config, |config, tls| tls.secure(config));
+        let own = [
+            (header::USER_AGENT, Some(USER_AGENT)),
+            (header::ACCEPT, Some("*/*")),
+            (header::CONTENT_TYPE, Some(dialect.content_type)),
+            (header::CONTENT_ENCODING, codec.encoding()),
+        ];
+        let mut headers: HeaderMap =
+            own.into_iter().filter_map(|(name, value)| Some((name, HeaderValue::from_static(value?)))).collect();
+        headers.extend(remote.headers.clone());
         let url = remote.query.iter().fold(remote.name(), |url, query| format!("{url}?{query}"));
-        Self { agent: config.build().new_agent(), url, remote, encoding: codec.encoding(), dialect }
+        Self { dialer: Dialer::new(&remote, remote.web_port(), None), url, headers, remote, dialect }
     }
 
-    fn send(&self, body: &[u8], records: usize) -> Verdict {
-        let mut request = self.agent.post(&self.url).content_type(self.dialect.content_type);
-        request = self.remote.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        request = self
-            .encoding
-            .into_iter()
-            .fold(request, |request, encoding| request.header(header::CONTENT_ENCODING, encoding));
-        let (head, reply) = match request.send(body) {
-            Ok(reply) => reply.into_parts(),
-            Err(ureq::Error::Io(error)) => return Verdict::retry(error.to_string()),
-            Err(error) => return Verdict::retry(self.remote.quote(error.to_string())),
-        };
-        let (mut body, limit) = (Vec::new(), if head.status.is_success() { MAX_REPLY_BYTES } else { MAX_ERROR_BYTES });
-        // The status is the answer, even if the body is cut short.
-        let _ = reply.into_reader().take(limit).read_to_end(&mut body);
-        (self.dialect.judge)(&Reply { status: head.status, body, records, remote: &self.remote, headers: head.headers })
+    fn send(&self, kept: &mut Option<Connection>, body: &[u8], records: usize) -> io::Result<Verdict> {
+        let mut request = Request::post(&self.url).body(()).map_err(io::Error::other)?;
+        request.headers_mut().clone_from(&self.headers);
+        let reused = kept.take().and_then(Connection::if_usable);
+        let mut connection = reused.map_or_else(|| self.dialer.connect().map(Connection::new), Ok)?;
+        let (head, body) = connection.post(request, body, self.remote.timeout)?.into_parts();
+        *kept = Some(connection).filter(Connection::is_idle);
+        let reply = Reply { status: head.status, body, records, remote: &self.remote, headers: head.headers };
+        Ok((self.dialect.judge)(&reply))
     }
 }
 
 impl Endpoint for Http {
     fn sender(&self) -> Sender<'_> {
-        Box::new(|body, records| self.send(body, records))
+        let mut kept = None;
+        Box::new(move |body, records| {
+            let verdict = self.send(&mut kept, body, records);
+            verdict.unwrap_or_else(|error| Verdict::retry(self.remote.quote(error.to_string())))
+        })
     }
 
     fn connections(&self) -> usize {
@@ -121,7 +109,7 @@ impl Endpoint for Http {
     }
 
     fn interrupt(&self) {
-        self.agent.clone().shutdown();
+        self.dialer.interrupt();
     }
 }
 

@@ -5,7 +5,7 @@ use crate::{Error, tls};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use std::time::Duration;
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
+use ureq_proto::http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
 
 pub(crate) const USER_AGENT: &str = concat!("lograil/", env!("CARGO_PKG_VERSION"));
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -93,6 +93,10 @@ impl Remote {
             self.path = path.to_owned();
         }
         self
+    }
+
+    pub(crate) fn web_port(&self) -> u16 {
+        self.port.unwrap_or(if self.tls.is_some() { 443 } else { 80 })
     }
 
     /// The URL without credentials and query, so it can be shown and stored.

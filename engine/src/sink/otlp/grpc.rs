@@ -50,9 +50,8 @@ impl Grpc {
             .map(|(name, value)| (name.to_owned(), value.into()));
         let headers =
             own.chain(remote.headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().into()))).collect();
-        let port = remote.port.unwrap_or(if remote.tls.is_some() { 443 } else { 80 });
         Ok(Self {
-            dialer: Dialer::new(&remote, port, Some("h2")),
+            dialer: Dialer::new(&remote, remote.web_port(), Some("h2")),
             remote,
             headers,
             compresses: codec.encoding().is_some(),

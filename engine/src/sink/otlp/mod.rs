@@ -10,7 +10,7 @@ use super::delivery::Verdict;
 use super::net::http::{Dialect, Reply};
 use super::net::remote::Remote;
 use lograil_kernel::protobuf::{number, single};
-use ureq::http::header;
+use ureq_proto::http::header;
 
 /// Requests in flight, each on a connection of its own.
 const CONNECTIONS: usize = 4;

@@ -3,7 +3,7 @@
 use super::otlp::{Body, Encoding, Syntax};
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::protobuf;
-use ureq::http::StatusCode;
+use ureq_proto::http::StatusCode;
 
 const MAX_HEAD: usize = 16 << 10;
 const MAX_HEADERS: usize = 100;
