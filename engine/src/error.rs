@@ -56,10 +56,14 @@ impl Error {
     }
 
     pub(crate) fn left_out(setting: &'static str, feature: &str) -> Self {
-        Self::invalid(setting, format!("this build lacks the feature {feature:?}"))
+        Self::invalid(setting, lacks(feature))
     }
 
     pub(crate) fn system(action: &'static str) -> impl FnOnce(io::Error) -> Self {
         move |error| Self::System { action, error }
     }
+}
+
+pub(crate) fn lacks(feature: &str) -> String {
+    format!("this build lacks the feature {feature:?}")
 }

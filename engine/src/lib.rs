@@ -36,6 +36,7 @@ mod sink;
 mod source;
 mod state;
 mod tls;
+mod zstd;
 
 pub use description::{
     Compression, Format, Framing, Input, Layout, Listener, Multiline, Output, Pinning, Pipeline, Protocol, Settings,

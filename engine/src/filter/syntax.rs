@@ -2,15 +2,25 @@
 
 use regex_automata::meta::Regex;
 use regex_syntax::hir::{
-    Capture, Class, ClassBytes, ClassBytesRange, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Look, Repetition,
+    Capture, Class, ClassBytes, ClassBytesRange, ClassUnicode, ClassUnicodeRange, ErrorKind, Hir, HirKind, Look,
+    Repetition,
 };
 
 pub(crate) fn parse(pattern: &str, ignore_case: bool) -> Result<Hir, String> {
-    regex_syntax::ParserBuilder::new()
-        .case_insensitive(ignore_case)
-        .build()
-        .parse(pattern)
-        .map_err(|error| error.to_string())
+    regex_syntax::ParserBuilder::new().case_insensitive(ignore_case).build().parse(pattern).map_err(
+        |error| match &error {
+            regex_syntax::Error::Translate(cause)
+                if !cfg!(feature = "unicode")
+                    && matches!(
+                        cause.kind(),
+                        ErrorKind::UnicodePropertyNotFound | ErrorKind::UnicodePropertyValueNotFound
+                    ) =>
+            {
+                format!("{error}; {}", crate::error::lacks("unicode"))
+            }
+            _ => error.to_string(),
+        },
+    )
 }
 
 pub(crate) fn compile(hir: &Hir) -> Result<Regex, String> {

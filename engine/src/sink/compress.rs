@@ -1,6 +1,7 @@
 //! Compressing a body, with a context that is kept from one to the next.
 
 use crate::description::Compression;
+use crate::zstd;
 use flate2::{Compress, FlushCompress, Status};
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::protobuf;
@@ -41,7 +42,7 @@ impl From<Compression> for Codec {
 pub(crate) enum Compressor {
     Plain,
     Gzip(Box<Compress>),
-    Zstd(zstd::bulk::Compressor<'static>),
+    Zstd(zstd::Compress),
     Snappy(Box<snap::raw::Encoder>),
     StoredSnappy,
     GzipOfStoredSnappy(Box<Compress>, Buffer),
@@ -53,7 +54,7 @@ impl Compressor {
         Ok(match codec {
             Codec::Plain => Self::Plain,
             Codec::Gzip => Self::Gzip(gzip()),
-            Codec::Zstd => Self::Zstd(zstd::bulk::Compressor::new(1)?),
+            Codec::Zstd => Self::Zstd(zstd::compressor()?),
             Codec::Snappy => Self::Snappy(Box::new(snap::raw::Encoder::new())),
             Codec::StoredSnappy => Self::StoredSnappy,
             Codec::GzipOfStoredSnappy => Self::GzipOfStoredSnappy(gzip(), Buffer::default()),
@@ -66,11 +67,7 @@ impl Compressor {
         match self {
             Self::Plain => return Ok(body),
             Self::Gzip(context) => gzip(context, body, out)?,
-            Self::Zstd(context) => {
-                let written =
-                    context.compress_to_buffer(body, out.spare(zstd::zstd_safe::compress_bound(body.len())))?;
-                out.advance(written);
-            }
+            Self::Zstd(compress) => compress(body, out)?,
             Self::Snappy(context) => {
                 let written = context.compress(body, out.spare(snap::raw::max_compress_len(body.len())))?;
                 out.advance(written);

@@ -144,6 +144,7 @@ fn codec(output: &Output) -> Result<Codec, Error> {
         (_, Some(Compression::Gzip | Compression::Zstd)) if output.terminal.is_some() => {
             refuse("compressed output is not for a terminal")
         }
+        (_, Some(Compression::Zstd)) if !cfg!(feature = "zstd") => Err(Error::left_out("compression", "zstd")),
         // These compress their own parts.
         _ if matches!(output.layout, Some(Layout::Arrow | Layout::Parquet)) => Ok(Codec::Plain),
         (Target::Loki(_), Some(Compression::Zstd)) => refuse("Loki takes no zstd"),

@@ -45,7 +45,7 @@ impl Coding {
             Self::Plain => Box::new(bytes),
             Self::Utf16 => transcode(Box::new(bytes)),
             Self::Gzip => transcode(Box::new(flate2::read::MultiGzDecoder::new(bytes))),
-            Self::Zstd => transcode(Box::new(zstd::Decoder::new(bytes)?)),
+            Self::Zstd => transcode(Box::new(crate::zstd::decoder(bytes)?)),
         })
     }
 }

@@ -77,7 +77,7 @@ impl Body {
         let decoder: Box<dyn Read> = match self.encoding {
             Encoding::Plain => return Ok(self.bytes),
             Encoding::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(&self.bytes[..])),
-            Encoding::Zstd => Box::new(zstd::Decoder::with_buffer(&self.bytes[..]).map_err(broken)?),
+            Encoding::Zstd => Box::new(crate::zstd::decoder(&self.bytes[..]).map_err(broken)?),
         };
         let mut plain = Vec::new();
         let len = decoder.take(limit as u64 + 1).read_to_end(&mut plain).map_err(broken)?;
