@@ -47,6 +47,24 @@ fn times_and_levels_are_found_in_the_common_formats() {
 }
 
 #[test]
+fn a_record_takes_the_time_of_an_earlier_line_that_the_filter_left_out() {
+    let (mut random, mut last_time) = (fastrand::Rng::with_seed(1), time_of(0));
+    let (mut lines, mut expected) = (vec![format!("{last_time} first")], Vec::new());
+    for number in 1..30_000 {
+        // Some stretches with no time are longer than a chunk.
+        let is_timed = number % 10_000 < 7_000 && random.u8(..4) == 0;
+        last_time = if is_timed { time_of(number) } else { last_time };
+        let ending = ["wanted", "wanted not", "other", "other\r", "other\n"][random.usize(..5)];
+        lines.push(if is_timed { format!("{last_time} {ending}") } else { format!("  detail {ending}") });
+        expected.extend((ending == "wanted").then(|| (last_time.to_string(), 0)));
+    }
+    let lines: Vec<&str> = lines.iter().map(String::as_str).collect();
+    for filter in ["-m wanted -x not", "--where \"_raw LIKE '%wanted'\""] {
+        assert!(times_and_levels(&lines, &format!("{filter} --memory 256KiB")) == expected, "{filter}");
+    }
+}
+
+#[test]
 fn a_missing_year_comes_from_the_file_and_a_format_can_be_given() {
     let time = |line: &str, flags: &str| times_and_levels(&[line], flags).remove(0).0;
     assert_eq!(time("Dec 31 23:59:59 box app: last year", ""), "2025-12-31T23:59:59Z");

@@ -79,7 +79,8 @@ impl Patterns {
             let Some(end) = self.candidates.find(text) else { break };
             let Some(after) = memchr::memchr(b'\n', &text[end..]) else { break };
             let line = rest.part(memchr::memrchr(b'\n', &text[..end]).map_or(0, |newline| newline + 1)..end + after);
-            chunk.records.push(Record::of_line(&chunk.text, line));
+            let unlisted_before = Span { end: line.start, ..rest };
+            chunk.records.push(Record { unlisted_before, ..Record::of_line(&chunk.text, line) });
             rest.start = line.end + 1;
         }
     }

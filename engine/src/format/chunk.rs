@@ -24,6 +24,8 @@ pub(crate) struct Place {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Record {
     pub(crate) text: Span,
+    /// The whole lines just before it that a search ruled out, and that were never listed.
+    pub(crate) unlisted_before: Span,
     /// The time to use if the text has none: the container runtime's, or an earlier record's.
     pub(crate) time: Option<i64>,
     /// The level to use if the text has none: that of the record which a query made this one from.

@@ -4,7 +4,7 @@ use super::chunk::Record;
 use super::parser::{Depth, Parsed, Parser};
 use crate::notice::{Notice, Notifier};
 use crate::source::origin::Origin;
-use lograil_kernel::buffer::Buffer;
+use lograil_kernel::buffer::{Buffer, Span};
 use std::ops::Range;
 
 #[derive(Clone)]
@@ -45,11 +45,35 @@ impl Walk<'_> {
     }
 }
 
-/// The last time among all but the last of `records`. The parser is left as it was, on that last one.
+/// The last time before the last of `records`. The parser is left as it was, on that last one.
 #[inline(never)]
 fn inherit(parser: &mut Parser, text: &mut Buffer, records: &[Record], depth: Depth) -> Option<i64> {
-    let (record, passed_over) = records.split_last().filter(|(_, passed_over)| !passed_over.is_empty())?;
-    let time = passed_over.iter().rev().find_map(|earlier| parser.time_of(text, earlier));
+    let (record, passed_over) = records.split_last()?;
+    if passed_over.is_empty() && record.unlisted_before.is_empty() {
+        return None;
+    }
+    let time = last_time(parser, text, passed_over, record.unlisted_before);
     parser.parse(text, record, depth);
     time
+}
+
+/// The last time among `records` and the whole lines that follow them, `unlisted`.
+pub(crate) fn last_time(parser: &mut Parser, text: &mut Buffer, records: &[Record], unlisted: Span) -> Option<i64> {
+    last_time_of_lines(parser, text, unlisted).or_else(|| {
+        records.iter().rev().find_map(|record| {
+            parser.time_of(text, record).or_else(|| last_time_of_lines(parser, text, record.unlisted_before))
+        })
+    })
+}
+
+fn last_time_of_lines(parser: &mut Parser, text: &mut Buffer, mut lines: Span) -> Option<i64> {
+    while let Some((_newline, before)) = text.at(lines).split_last() {
+        let line = lines.part(memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1)..before.len());
+        let record = Record::of_line(text, line);
+        if let Some(time) = parser.time_of(text, &record) {
+            return Some(time);
+        }
+        lines.end = line.start;
+    }
+    None
 }

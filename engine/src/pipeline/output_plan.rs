@@ -102,7 +102,7 @@ impl OutputPlan {
                 format: pipeline.format,
                 continuation: plan.continuation.clone(),
                 max_record: plan.settings.max_record,
-                list_records: needs_time || plan.reach.is_some(),
+                list_records: plan.reach.is_some(),
                 needs_time,
                 needs_place: matches!(spelling, Spelling::Bulk(_)),
             },

@@ -8,9 +8,11 @@ use crate::clock::Now;
 use crate::format::chunk::Chunk;
 use crate::format::framer::{Flush, Framer};
 use crate::format::parser::Parser;
+use crate::format::walk;
 use crate::notice::{Notice, Notifier};
 use crate::source::decode::{Coding, Decoder};
 use crate::source::locate::{self, Sample};
+use lograil_kernel::buffer::Span;
 use lograil_kernel::ledger::Hold;
 use std::io;
 use std::ops::Range;
@@ -199,9 +201,10 @@ impl Scanner {
     }
 
     fn carry_time(&mut self, last_time: &mut Option<i64>) {
-        let Chunk { text, records, .. } = &mut self.chunk;
+        let Chunk { text, records, lines, listed, .. } = &mut self.chunk;
         if self.plan.reach.is_none() {
-            *last_time = records.iter().rev().find_map(|record| self.parser.time_of(text, record)).or(*last_time);
+            let unlisted = if *listed { Span::default() } else { *lines };
+            *last_time = walk::last_time(&mut self.parser, text, records, unlisted).or(*last_time);
             return;
         }
         // A record may be sent as context long after its neighbours are gone.
@@ -246,6 +249,9 @@ impl Scanner {
         self.chunk.text.advance(filled - torn);
         start.offset += torn as u64;
         Framer::default().frame(&output.framing, &mut self.parser, &mut self.chunk, start, Some(Flush::Joins), 0);
+        if !self.chunk.listed {
+            self.chunk.list_lines();
+        }
         self.parser.forget_text();
         let Chunk { text, records, .. } = &mut self.chunk;
         let times = records.iter().filter_map(|record| self.parser.time_of(text, record));
