@@ -67,7 +67,8 @@ fn an_answer_before_the_whole_request_counts_only_if_it_refuses() {
     for (status, outcome) in [(400, "rejected"), (200, "undelivered")] {
         let flag = serve(move |mut stream| {
             read_head(&mut BufReader::new(&stream));
-            write!(stream, "HTTP/1.1 {status} Early\r\nContent-Length: 0\r\n\r\n").unwrap();
+            // In one piece: the reset that follows drops whatever has not left yet.
+            stream.write_all(format!("HTTP/1.1 {status} Early\r\nContent-Length: 0\r\n\r\n").as_bytes()).unwrap();
         });
         let ended = piped(&line, &format!("lograil {flag} --max-record 32MiB --stats --retry-for 1ms"));
         assert_eq!(ended.stat(outcome), 1, "{}", ended.stderr);

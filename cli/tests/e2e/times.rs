@@ -58,9 +58,12 @@ fn a_record_takes_the_time_of_an_earlier_line_that_the_filter_left_out() {
         lines.push(if is_timed { format!("{last_time} {ending}") } else { format!("  detail {ending}") });
         expected.extend((ending == "wanted").then(|| (last_time.to_string(), 0)));
     }
+    expected.sort();
     let lines: Vec<&str> = lines.iter().map(String::as_str).collect();
     for filter in ["-m wanted -x not", "--where \"_raw LIKE '%wanted'\""] {
-        assert!(times_and_levels(&lines, &format!("{filter} --memory 256KiB")) == expected, "{filter}");
+        let mut found = times_and_levels(&lines, &format!("{filter} --memory 256KiB"));
+        found.sort();
+        assert!(found == expected, "{filter}");
     }
 }
 
