@@ -1,7 +1,9 @@
 //! The public API, as an embedder uses it.
 
 use lograil_engine::{Engine, Error, Input, Layout, Output, Pipeline, Settings, Sink, Source, Target};
+use std::cell::Cell;
 use std::io::{self, Cursor, Write};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
@@ -37,6 +39,24 @@ fn two_engines_run_side_by_side() {
     drop(to_second);
     assert_eq!(second.wait(drop).unwrap().outputs[0].delivered, 2);
     assert_eq!(of_second.try_iter().flatten().collect::<Vec<_>>(), b"two\nthree\n");
+}
+
+#[test]
+fn the_thread_of_a_source_that_ended_is_gone_when_the_run_ends() {
+    thread_local!(static HELD: Cell<Option<Arc<()>>> = const { Cell::new(None) });
+    struct HoldsInItsThread(Arc<()>);
+    impl io::Read for HoldsInItsThread {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            HELD.set(Some(self.0.clone()));
+            Ok(0)
+        }
+    }
+    for _ in 0..200 {
+        let token = Arc::new(());
+        let (pipeline, _) = collecting(Input::Custom(Source::new("own", HoldsInItsThread(token.clone()))));
+        Engine::start(&[pipeline], &Settings::default()).unwrap().wait(drop).unwrap();
+        assert_eq!(Arc::strong_count(&token), 1);
+    }
 }
 
 #[test]

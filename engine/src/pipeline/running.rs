@@ -4,7 +4,7 @@ use super::coordinator::Coordinator;
 use super::mailbox::{Event, Mailbox, PipelineId};
 use super::plan::Plan;
 use super::prepare::{Prepared, State};
-use super::stages::{Assignment, Downstream, OutputThreads, Stages, join};
+use super::stages::{Assignment, Downstream, Stages, Threads, join};
 use crate::Error;
 use crate::clock::{Now, Tick, earliest};
 use crate::counters::Flag;
@@ -21,6 +21,7 @@ use crate::state::snapshot::Snapshot;
 use crate::state::spool::{self, Spool};
 use crate::state::store::{Recovered, StateDirectory, Store};
 use crossbeam_channel::Sender;
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -46,9 +47,11 @@ pub(super) struct Running {
     pub(super) wants_file_events: bool,
     /// `None` once its threads have ended.
     downstream: Option<Arc<Downstream>>,
-    threads: OutputThreads,
+    threads: Threads,
     store: Option<(Sender<Snapshot>, JoinHandle<Store<StateDirectory>>)>,
     streams_stopped: Arc<Flag>,
+    /// Nothing can interrupt a read, so only those that come to their stream's end are joined.
+    readers: HashMap<SourceId, JoinHandle<()>>,
 }
 
 /// A pipeline whose threads have ended.
@@ -114,10 +117,13 @@ impl Running {
             threads,
             store: store.map(|store| site.stages.start_store(store, mailbox.clone())).transpose()?,
             streams_stopped: Arc::default(),
+            readers: HashMap::new(),
         };
         for source in streams {
-            let origin = site.stages.start_stream(&plan, source, running.streams_stopped.clone(), mailbox.clone())?;
+            let (origin, reader) =
+                site.stages.start_stream(&plan, source, running.streams_stopped.clone(), mailbox.clone())?;
             running.coordinator.add_stream(source, origin);
+            running.readers.insert(source, reader);
         }
         for (name, segment) in segments {
             running.inlet(&name, site)?.spool.update(segment);
@@ -193,6 +199,13 @@ impl Running {
         }
     }
 
+    pub(super) fn on_event(&mut self, event: Event, now: Now) {
+        if let Event::StreamEnded { source, .. } = &event {
+            self.threads.extend(self.readers.remove(source).map(|reader| (None, reader)));
+        }
+        self.coordinator.on_event(event, now);
+    }
+
     pub(super) fn next_job(&mut self, now: Now) -> Option<Assignment> {
         let job = self.coordinator.next_job(now)?;
         Some((self.downstream.clone()?, job))
@@ -226,7 +239,7 @@ impl Running {
         self.downstream = None;
         for (output, thread) in std::mem::take(&mut self.threads) {
             // Nothing can interrupt a write to a full pipe, so an abandoned output's threads are not waited for.
-            if !self.plan.outputs[output].control.is_abandoned() {
+            if output.is_none_or(|output| !self.plan.outputs[output].control.is_abandoned()) {
                 join(thread)?;
             }
         }

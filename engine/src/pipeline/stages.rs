@@ -37,8 +37,8 @@ pub(crate) struct Downstream {
     batches: Vec<Sender<Batch>>,
 }
 
-/// A pipeline's encoders and writers, each with the output that it works for.
-pub(super) type OutputThreads = Vec<(usize, JoinHandle<()>)>;
+/// The threads that a pipeline's end waits for. An encoder or a writer has the output that it works for.
+pub(super) type Threads = Vec<(Option<usize>, JoinHandle<()>)>;
 
 pub(super) struct Stages {
     pub(super) spawner: Spawner,
@@ -98,7 +98,7 @@ impl Stages {
         &mut self,
         plan: &Arc<Plan>,
         mailbox: &Mailbox,
-    ) -> Result<(Arc<Downstream>, OutputThreads), Error> {
+    ) -> Result<(Arc<Downstream>, Threads), Error> {
         let rejected = plan.pipeline.state_dir.as_ref().map(|path| {
             Arc::new(Mutex::new(RejectedStore::new(path, plan.settings.max_rejected, self.notifier.clone())))
         });
@@ -122,7 +122,7 @@ impl Stages {
                         mailbox.interrupt(Event::Fatal(error));
                     }
                 });
-                threads.push((output.index, thread?));
+                threads.push((Some(output.index), thread?));
             }
             let writer = Writer {
                 output: output.clone(),
@@ -136,7 +136,7 @@ impl Stages {
                 let (writer, payloads) = (writer.clone(), payload_queue.clone());
                 let thread =
                     self.spawner.spawn(format!("writer-{}.{number}", self.next_output), move || writer.run(&payloads));
-                threads.push((output.index, thread?));
+                threads.push((Some(output.index), thread?));
             }
             self.next_output += 1;
         }
@@ -159,14 +159,13 @@ impl Stages {
         Ok((snapshots, thread?))
     }
 
-    /// The thread is never joined, because nothing can interrupt its read.
     pub(super) fn start_stream(
         &mut self,
         plan: &Plan,
         source: SourceId,
         stopped: Arc<Flag>,
         mailbox: Mailbox,
-    ) -> Result<Arc<Origin>, Error> {
+    ) -> Result<(Arc<Origin>, JoinHandle<()>), Error> {
         let input = plan.pipeline.inputs[source.input as usize].clone();
         let path = match &input {
             Input::Path(path) => Some(path.clone()),
@@ -185,7 +184,6 @@ impl Stages {
         let block_size = plan.outputs.iter().map(|output| output.job_memory / 4).min().unwrap_or(0);
         let max_captured_record = plan.reads_captures.then_some(plan.settings.max_record);
         let reader = StreamReader { source, input, max_captured_record, block_size, stopped, mailbox };
-        self.spawner.spawn(format!("reader-{}", source.input), move || reader.run())?;
-        Ok(origin)
+        Ok((origin, self.spawner.spawn(format!("reader-{}", source.input), move || reader.run())?))
     }
 }

@@ -217,7 +217,7 @@ impl Watcher {
                 };
                 // A service with a dead pipeline must not look well.
                 let stops_all = matches!(event, Event::OutputFailed { .. }) && !running.coordinator.is_ending();
-                running.coordinator.on_event(event, now);
+                running.on_event(event, now);
                 if stops_all {
                     self.stop(now);
                 }
