@@ -2,7 +2,7 @@
 
 use crate::support::{Ended, Scratch, piped};
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc;
 
 /// Gives the length of the body that follows, or `None` at the connection's end.
@@ -83,7 +83,8 @@ fn a_connection_that_the_server_has_closed_costs_no_retry() {
         let len = read_head(&mut reader).unwrap();
         reader.take(len).read_to_end(&mut Vec::new()).unwrap();
         (&stream).write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
-        drop(stream);
+        // A drop would leave it open while another test's child, not yet past `exec`, holds a copy.
+        stream.shutdown(Shutdown::Both).unwrap();
         closed.send(()).unwrap();
     });
     let scratch = Scratch::new();

@@ -12,11 +12,9 @@ use crate::report::{Report, StageReport};
 use crate::source::events::{FileEvent, FileEvents};
 use crate::source::net::port::Sockets;
 use crossbeam_channel::{Receiver, Sender};
-use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token};
+use mio::{Events, Poll, Token};
 use std::collections::BTreeSet;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -120,10 +118,11 @@ impl Watcher {
         };
         for prepared in pipelines {
             self.last_id += 1;
+            #[cfg(target_os = "linux")]
             if prepared.plan.outputs.iter().any(|output| output.is_stdout()) {
                 // Shows a closed pipe while there is nothing to write. A file can't be registered, and needs no watching.
-                let _ =
-                    self.poll.registry().register(&mut SourceFd(&io::stdout().as_raw_fd()), STDOUT, Interest::PRIORITY);
+                let mut stdout = mio::unix::SourceFd(&std::os::fd::AsRawFd::as_raw_fd(&io::stdout()));
+                let _ = self.poll.registry().register(&mut stdout, STDOUT, mio::Interest::PRIORITY);
             }
             let earlier = prepared.heir_of.and_then(|index| earlier[index].take());
             if self.pipelines.push_mut(Running::start(self.last_id, prepared, earlier, &mut site)?).wants_file_events {

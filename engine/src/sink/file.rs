@@ -9,16 +9,16 @@ use crate::description::Layout;
 use crate::source::fs::{FileKind, LogFile};
 use crate::source::own::OwnFile;
 use lograil_kernel::buffer::Buffer;
-use rustix::fs::{Advice, OFlags};
+use rustix::fs::OFlags;
 use std::fs::File;
 use std::io::{self, Write};
-use std::num::NonZero;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 /// Left in the page cache for whoever follows the file.
+#[cfg(target_os = "linux")]
 const CACHED_TAIL: u64 = 8 << 20;
 
 pub(crate) struct OutputFile {
@@ -111,9 +111,10 @@ impl OutputFile {
             // The next try writes it all again. If this fails too, a new line at least starts it.
             *is_written &= file.set_len(meta.size).is_ok();
         }
-        if let Some(synced) = NonZero::new(meta.size.saturating_sub(CACHED_TAIL)) {
+        #[cfg(target_os = "linux")]
+        if let Some(synced) = std::num::NonZero::new(meta.size.saturating_sub(CACHED_TAIL)) {
             // Recycling these pages is cheaper than taking new ones, and leaves the cache to other programs.
-            let _ = rustix::fs::fadvise(&*file, 0, Some(synced), Advice::DontNeed);
+            let _ = rustix::fs::fadvise(&*file, 0, Some(synced), rustix::fs::Advice::DontNeed);
         }
         *is_written |= result.is_ok();
         result

@@ -14,6 +14,7 @@ use std::path::PathBuf;
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FileEvent {
     Modified(PathBuf),
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only inotify tells which name"))]
     NameChanged(PathBuf),
     /// Directories changed, or events were dropped.
     LookEverywhere,
