@@ -44,7 +44,7 @@ impl Chunk {
         self.scanner.forget_text();
         for &line in &self.lines {
             assert!(self.scanner.scan(&mut self.text, line, &mut self.tape));
-            black_box(self.shapes.resolve(&self.text, &mut self.tape, self.scanner.key_list()));
+            black_box(self.shapes.resolve(&self.text, &mut self.tape, self.scanner.layout()));
             visit(&self.text, &self.tape);
         }
     }

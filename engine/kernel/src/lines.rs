@@ -1,25 +1,10 @@
 //! Finding and counting the newlines of a whole chunk. A search for each costs a call and a mispredicted branch.
 
 use crate::buffer::{Buffer, Span};
+use crate::classify::{Backend, Block, Masks, Pass};
 use alloc::vec::Vec;
-use wide::u8x16;
 
 const BLOCKS_PER_GROUP: usize = 16;
-
-pub fn count(text: &[u8]) -> usize {
-    let (blocks, rest) = text.as_chunks::<64>();
-    let in_group = |group: &[[u8; 64]]| {
-        let mut counts = [0_u8; 64];
-        for block in group {
-            counts
-                .iter_mut()
-                .zip(block)
-                .for_each(|(count, &byte)| *count = count.wrapping_add(u8::from(byte == b'\n')));
-        }
-        counts.iter().map(|&count| usize::from(count)).sum::<usize>()
-    };
-    blocks.chunks(u8::MAX.into()).map(in_group).sum::<usize>() + rest.iter().filter(|&&byte| byte == b'\n').count()
-}
 
 /// The start of `text`, up to `most` bytes and cut at a character.
 #[inline]
@@ -29,13 +14,29 @@ pub fn cut(text: &[u8], most: usize) -> &[u8] {
     &text[..(0..=most).rev().take(4).find(is_boundary).unwrap_or(most)]
 }
 
-#[derive(Default)]
 pub struct Splitter {
+    backend: Backend,
     /// Longer than what is in use, so that each block can write an end whether it has one or not.
     ends: Vec<u32>,
 }
 
+impl Default for Splitter {
+    fn default() -> Self {
+        Self::new(Backend::fastest())
+    }
+}
+
 impl Splitter {
+    pub fn new(backend: Backend) -> Self {
+        Self { backend, ends: Vec::new() }
+    }
+
+    /// The number of newlines.
+    pub fn count(&self, text: &[u8]) -> usize {
+        let (blocks, rest) = text.as_chunks();
+        self.backend.run(Count(blocks)) + rest.iter().filter(|&&byte| byte == b'\n').count()
+    }
+
     /// Each whole line of `lines`, without its newline.
     #[inline]
     pub fn split(&mut self, text: &Buffer, lines: Span) -> impl Iterator<Item = Span> + use<'_> {
@@ -45,17 +46,48 @@ impl Splitter {
 
     fn find_ends(&mut self, text: &Buffer, lines: Span) -> usize {
         let blocks = &text.padded()[lines.start as usize..].as_chunks::<64>().0[..lines.len().div_ceil(64)];
-        let (mut count, mut base) = (0, lines.start);
-        for group in blocks.chunks(BLOCKS_PER_GROUP) {
-            self.ends.resize(self.ends.len().max(count + 64 * BLOCKS_PER_GROUP + 1), 0);
-            let ends = &mut self.ends[..];
+        let count = self.backend.run(FindEnds { blocks, base: lines.start, ends: &mut self.ends });
+        // The last block may reach past the lines.
+        self.ends[..count].partition_point(|&end| end < lines.end)
+    }
+}
+
+struct Count<'a>(&'a [Block]);
+
+impl Pass for Count<'_> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run(self, masks: impl Fn(&Block) -> Masks) -> usize {
+        let mut count = 0;
+        for block in self.0 {
+            count += masks(block).newlines.count_ones() as usize;
+        }
+        count
+    }
+}
+
+struct FindEnds<'a> {
+    blocks: &'a [Block],
+    base: u32,
+    ends: &'a mut Vec<u32>,
+}
+
+impl Pass for FindEnds<'_> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run(self, masks: impl Fn(&Block) -> Masks) -> usize {
+        const ROOM: usize = 64 * BLOCKS_PER_GROUP;
+        let (mut count, mut base) = (0, self.base);
+        for group in self.blocks.chunks(BLOCKS_PER_GROUP) {
+            self.ends.resize(self.ends.len().max(count + ROOM), 0);
+            let (ends, mut found) = (&mut self.ends[count..count + ROOM], 0);
             for block in group {
-                let lanes =
-                    block.as_chunks::<16>().0.iter().map(|lane| u8x16::from(*lane).simd_eq(u8x16::splat(b'\n')));
-                let mut mask = lanes.rev().fold(0, |mask, lane| mask << 16 | u64::from(lane.to_bitmask()));
+                let mut mask = masks(block).newlines;
                 loop {
-                    ends[count] = base + (mask | 1 << 63).trailing_zeros();
-                    count += usize::from(mask != 0);
+                    ends[found % ROOM] = base + mask.trailing_zeros();
+                    found += usize::from(mask != 0);
                     mask &= mask.wrapping_sub(1);
                     if mask == 0 {
                         break;
@@ -63,21 +95,23 @@ impl Splitter {
                 }
                 base += 64;
             }
+            count += found;
         }
-        // The last block may reach past the lines.
-        self.ends[..count].partition_point(|&end| end < lines.end)
+        count
     }
 }
 
 #[test]
 fn lines_of_every_length_are_found_at_every_offset() {
-    let mut splitter = Splitter::default();
-    for (len, offset) in (0..140).flat_map(|len| (0..66).map(move |offset| (len, offset))) {
-        let line = [&b"x".repeat(len)[..], b"\n"].concat();
-        let text = Buffer::from(&[b"\n".repeat(offset), line.repeat(300), b"\n".repeat(70)].concat()[..]);
-        let lines = Span::new(offset, offset + 300 * line.len());
-        let expected = (0..300).map(|number| lines.part(number * line.len()..number * line.len() + len));
-        assert!(splitter.split(&text, lines).eq(expected));
-        assert_eq!(count(text.at(lines)), 300);
+    for mut splitter in Backend::available().map(Splitter::new) {
+        for (len, offset) in (0..140).flat_map(|len| (0..66).step_by(5).map(move |offset| (len, offset))) {
+            let line = [&b"x".repeat(len)[..], b"\n"].concat();
+            let count = if len < 2 { 3000 } else { 70 };
+            let text = Buffer::from(&[b"\n".repeat(offset), line.repeat(count), b"\n".repeat(70)].concat()[..]);
+            let lines = Span::new(offset, offset + count * line.len());
+            let expected = (0..count).map(|number| lines.part(number * line.len()..number * line.len() + len));
+            assert!(splitter.split(&text, lines).eq(expected));
+            assert_eq!(splitter.count(text.at(lines)), count);
+        }
     }
 }

@@ -2,12 +2,14 @@
 
 use crate::buffer::Span;
 use crate::tape::Kind;
+use wide::u8x16;
 
 const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+static SCALES: [f64; 8] = [1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1.0];
 
 #[inline(always)]
 pub(crate) fn word_at(text: &[u8], at: usize) -> Option<u64> {
-    text.get(at..)?.first_chunk().map(|bytes| u64::from_le_bytes(*bytes))
+    text.get(at..at + 8)?.first_chunk().map(|bytes| u64::from_le_bytes(*bytes))
 }
 
 /// How many of the word's bytes, from the first, are digits.
@@ -62,6 +64,27 @@ pub(crate) fn scan(text: &[u8], start: usize) -> Option<(usize, Kind)> {
     Some((end, kind))
 }
 
+/// How many bytes [`scan_short`] looks at.
+pub(crate) const WINDOW: usize = 16;
+
+/// The length and the kind of the number that `text` starts with, if it ends there and has no sign or exponent.
+#[inline(always)]
+pub(crate) fn scan_short(text: &[u8; WINDOW]) -> Option<(u32, Kind)> {
+    let (bytes, zeros) = (u8x16::from(*text), u8x16::splat(b'0'));
+    let others = !(bytes - zeros).min(u8x16::splat(9)).simd_eq(bytes - zeros).to_bitmask();
+    // It must start with a digit, and a zero must have none after it.
+    if (others | bytes.simd_eq(zeros).to_bitmask() & !others >> 1) & 1 != 0 {
+        return None;
+    }
+    let whole = others.trailing_zeros();
+    let after = *text.get(whole as usize)?;
+    if after != b'.' {
+        return (after | 0x20 != b'e').then_some((whole, Kind::Integer));
+    }
+    let len = (others & (others - 1)).trailing_zeros();
+    (len > whole + 1 && text.get(len as usize)? | 0x20 != b'e').then_some((len, Kind::Decimal))
+}
+
 /// The kind of number that the whole of `text` spells in JSON, if any.
 #[inline]
 pub fn kind(text: &[u8]) -> Option<Kind> {
@@ -81,24 +104,27 @@ pub fn integer(digits: &[u8]) -> Option<i64> {
     str::from_utf8(digits).ok()?.parse().ok()
 }
 
-/// The nearest double to the number at `span`, if that is finite.
+/// The nearest double to the JSON number at `span`, if that is finite.
 #[inline(always)]
 pub fn decimal_at(text: &[u8], span: Span) -> Option<f64> {
-    if let (Some(word), len @ 3..=8) = (word_at(text, span.start as usize), span.len())
-        && let point @ 1..=6 = leading_digits(word)
-        && point + 1 < len
-        && (word >> (8 * point)) as u8 == b'.'
-    {
-        let whole_part = (1 << (8 * point)) - 1;
-        let digits = word & whole_part | word >> 8 & !whole_part;
-        if leading_digits(digits) >= len - 1 {
-            // Both numbers are exact as doubles, so their quotient is correctly rounded.
-            return Some(
-                value_of(digits, len - 1) as i64 as f64 / [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6][len - 1 - point],
-            );
-        }
+    let short = word_at(text, span.start as usize).and_then(|word| short_decimal(word, span.len()));
+    short.or_else(|| decimal(&text[span.range()]))
+}
+
+/// The value of the JSON number in the word's first `len` bytes, if it is only digits around a point.
+#[inline(always)]
+pub(crate) fn short_decimal(word: u64, len: usize) -> Option<f64> {
+    let unused = 8 * 8_usize.checked_sub(len).filter(|&unused| unused < 8)?;
+    // Of a number's characters, only the digits have this bit.
+    let marks = (!word & 0x1010_1010_1010_1010) << unused;
+    let (point, word) = (marks.trailing_zeros() & 56, word << unused);
+    if marks & marks.wrapping_sub(1) != 0 || (word >> point) as u8 != b'.' {
+        return None;
     }
-    decimal(&text[span.range()])
+    let fraction = !0xFF << point;
+    // Both numbers are exact as doubles, so their quotient is correctly rounded.
+    let scale = SCALES[point as usize / 8];
+    Some(value_of(word & fraction | word << 8 & !fraction, 8) as i64 as f64 / scale)
 }
 
 pub fn decimal(digits: &[u8]) -> Option<f64> {
@@ -117,6 +143,23 @@ mod tests {
             bytes[place] = byte;
             assert_eq!(leading_digits(u64::from_le_bytes(bytes)), if byte.is_ascii_digit() { 8 } else { place });
         }
+    }
+
+    #[test]
+    fn the_short_scan_agrees_with_the_full_one_or_declines() {
+        let mut taken = 0;
+        for code in 0..6_usize.pow(6) {
+            let tail = (0..6).map(|place| b"07.e-,"[code / 6_usize.pow(place) % 6]);
+            for lead in [0, 9, 10, 11, 15] {
+                let text: alloc::vec::Vec<u8> =
+                    b"1".repeat(lead).into_iter().chain(tail.clone()).chain([b'5'; 32]).collect();
+                if let Some((len, kind)) = scan_short(text.first_chunk().unwrap()) {
+                    assert_eq!(scan(&text, 0), Some((len as usize, kind)), "{:?}", str::from_utf8(&text));
+                    taken += 1;
+                }
+            }
+        }
+        assert!(taken > 10_000);
     }
 
     #[test]

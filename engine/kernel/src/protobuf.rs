@@ -17,22 +17,23 @@ pub fn varint_len(value: u64) -> usize {
     ((value | 1).ilog2() as usize * 9 + 73) / 64
 }
 
+/// A varint of `len` bytes, one to four, which must have room for `value`. It takes no branch on the length.
+#[inline(always)]
+pub fn short_varint(value: u32, len: usize) -> [u8; 4] {
+    // Each step moves the higher groups of seven bits up by one.
+    let spread = [7, 15, 23].into_iter().fold(value, |value, bits| value + (value >> bits << bits));
+    (spread | 0x80_8080 >> (32 - 8 * len)).to_le_bytes()
+}
+
 /// Writes `value` at the start of `out` and tells how many bytes it took. All ten may be overwritten.
 #[inline(always)]
-pub fn put_varint(out: &mut [u8; 10], mut value: u64) -> usize {
+pub fn put_varint(out: &mut [u8; 10], value: u64) -> usize {
     let len = varint_len(value);
     if value < 1 << 28 {
-        // Spread four groups of seven bits over four bytes, with no branch on the length.
-        let spread = value & 0x7F | (value & 0x3F80) << 1 | (value & 0x1F_C000) << 2 | (value & 0xFE0_0000) << 3;
-        let continued = 0x80_8080 >> (8 * (4 - len));
-        out[..4].copy_from_slice(&(spread as u32 | continued).to_le_bytes());
-        return len;
+        out[..4].copy_from_slice(&short_varint(value as u32, len));
+    } else {
+        put_padded_varint(&mut out[..len], value);
     }
-    for byte in &mut out[..len] {
-        *byte = value as u8 | 0x80;
-        value >>= 7;
-    }
-    out[len - 1] &= 0x7F;
     len
 }
 
@@ -84,12 +85,17 @@ impl<const WIDTH: usize> Nested<WIDTH> {
         Self { length_at: out.len() - WIDTH }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end(self, out: &mut Buffer) {
         let len = out.len() - self.length_at - WIDTH;
         if len >> (7 * WIDTH) == 0 {
             return put_padded_varint(&mut out[self.length_at..][..WIDTH], len as u64);
         }
+        self.widen(out, len);
+    }
+
+    #[inline(never)]
+    fn widen(self, out: &mut Buffer, len: usize) {
         let width = varint_len(len as u64);
         out.open_gap(self.length_at, width - WIDTH);
         put_padded_varint(&mut out[self.length_at..][..width], len as u64);

@@ -3,7 +3,9 @@
 //! Logs repeat their keys, so the answer for a recent list of keys is reused instead of hashing each key again.
 
 use crate::buffer::Buffer;
+use crate::json::{Layout, MAX_LAYOUTS};
 use crate::tape::{Field, Kind, Role};
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::hash::BuildHasher;
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
@@ -15,22 +17,42 @@ const WELL_KNOWN: [&[&str]; 6] = [
     &["message", "msg", "body"],
     &["trace_id"],
     &["span_id"],
-    &["@timestamp", "_log"],
+    &["@timestamp", "_log", "log.iostream"],
 ];
 
 const REMEMBERED_SHAPES: usize = 4;
 
-/// The places on the tape of the fields whose keys suggest a role, best first. A value may still not fit
-/// its role, and a place may lie past the tape's end.
-#[derive(Default)]
+/// The places on the tape of the fields whose keys suggest one role, best first. A value may still not fit
+/// the role, and a place may lie past the tape's end.
+#[derive(Clone, Copy, Default)]
+pub struct Places {
+    len: u32,
+    places: [u32; 4],
+}
+
+impl Places {
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        (0..self.len).map(|index| self.places[index as usize % 4] as usize)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
 pub struct Candidates {
-    pub time: Vec<u32>,
-    pub level: Vec<u32>,
-    pub message: Vec<u32>,
-    pub trace_id: Vec<u32>,
-    pub span_id: Vec<u32>,
+    pub time: Places,
+    pub level: Places,
+    pub message: Places,
+    pub trace_id: Places,
+    pub span_id: Places,
     /// Keys that an output may want to add itself.
-    pub reserved: Vec<u32>,
+    pub reserved: Places,
+}
+
+#[derive(Clone, Default)]
+struct Roles {
+    /// In order.
+    shadowed: Vec<u32>,
+    candidates: Candidates,
 }
 
 /// Enough of a key to compare it in one step, unless it is longer than 16 bytes.
@@ -65,9 +87,7 @@ struct Shape {
     long_keys: Vec<u8>,
     /// Fields with something inside them: an object and an array with the same keys differ in what is shadowed.
     containers: Vec<(u32, Kind)>,
-    /// In order.
-    shadowed: Vec<u32>,
-    candidates: Candidates,
+    roles: Roles,
 }
 
 impl Shape {
@@ -89,46 +109,52 @@ impl Shape {
 
 #[derive(Default)]
 pub struct Shapes {
-    recent: [Shape; REMEMBERED_SHAPES],
-    last: usize,
-    /// The scanner's key list that the last shape is known to fit, and for how many keys.
-    verified: Option<(u64, usize)>,
+    /// The last that was used comes first.
+    recent: [Box<Shape>; REMEMBERED_SHAPES],
+    /// By slot.
+    of_layouts: Vec<(Option<Layout>, Roles)>,
     seen: HashTable<u32>,
     hasher: DefaultHashBuilder,
 }
 
 impl Shapes {
     /// Marks the repeated keys of `tape` as shadowed, and finds its well-known keys.
-    /// `key_list` is the scanner's, if the tape is just as the scanner left it.
-    #[inline]
-    pub fn resolve(&mut self, text: &Buffer, tape: &mut [Field], key_list: Option<u64>) -> &Candidates {
-        if !self.verified.is_some_and(|(list, len)| Some(list) == key_list && tape.len() <= len) {
-            if !self.recent[self.last].starts_with(text, tape) {
-                self.find_or_learn(text, tape);
-            }
-            self.verified = key_list.map(|list| (list, tape.len()));
-        }
-        let shape = &self.recent[self.last];
-        for &index in &shape.shadowed {
+    /// `layout` is the scanner's, if the tape is just as the scanner left it.
+    #[inline(always)]
+    pub fn resolve(&mut self, text: &Buffer, tape: &mut [Field], layout: Option<Layout>) -> &Candidates {
+        let slot = layout.map_or(MAX_LAYOUTS, Layout::slot);
+        let roles = if self.of_layouts.get(slot).is_some_and(|(known, _)| *known == layout) {
+            &self.of_layouts[slot].1
+        } else {
+            self.by_keys(text, tape, layout)
+        };
+        for &index in &roles.shadowed {
             let Some(field) = tape.get_mut(index as usize) else { break };
             field.role = Role::Shadowed;
         }
-        &shape.candidates
+        &roles.candidates
     }
 
     #[inline(never)]
-    fn find_or_learn(&mut self, text: &Buffer, tape: &[Field]) {
-        let mut others = (1..REMEMBERED_SHAPES).map(|step| (self.last + step) % REMEMBERED_SHAPES);
-        if let Some(found) = others.find(|&slot| self.recent[slot].starts_with(text, tape)) {
-            self.last = found;
-            return;
+    fn by_keys(&mut self, text: &Buffer, tape: &[Field], layout: Option<Layout>) -> &Roles {
+        let found = self.recent.iter().position(|shape| shape.starts_with(text, tape));
+        (0..found.unwrap_or(REMEMBERED_SHAPES - 1)).rev().for_each(|index| self.recent.swap(index, index + 1));
+        if found.is_none() {
+            self.learn(text, tape);
         }
-        self.last = (self.last + 1) % REMEMBERED_SHAPES;
-        let shape = &mut self.recent[self.last];
+        if let Some(slot) = layout.map(Layout::slot) {
+            self.of_layouts.resize(self.of_layouts.len().max(slot + 1), Default::default());
+            self.of_layouts[slot] = (layout, self.recent[0].roles.clone());
+        }
+        &self.recent[0].roles
+    }
+
+    fn learn(&mut self, text: &Buffer, tape: &[Field]) {
+        let shape = &mut self.recent[0];
         shape.keys.clear();
         shape.long_keys.clear();
         shape.containers.clear();
-        shape.shadowed.clear();
+        shape.roles.shadowed.clear();
         for (index, field) in tape.iter().enumerate() {
             shape.keys.push(KeyHead::of(text.padded(), field));
             if field.key.len() > 16 {
@@ -139,18 +165,20 @@ impl Shapes {
             }
         }
         self.learn_object(text, tape, 0, tape.len());
-        let Candidates { time, level, message, trace_id, span_id, reserved } = &mut self.recent[self.last].candidates;
+        let Candidates { time, level, message, trace_id, span_id, reserved } = &mut self.recent[0].roles.candidates;
         for (places, names) in [time, level, message, trace_id, span_id, reserved].into_iter().zip(WELL_KNOWN) {
             let place = |name: &[u8]| {
                 self.seen.find(self.hasher.hash_one(name), |&index| text.at(tape[index as usize].key) == name)
             };
-            places.clear();
-            places.extend(names.iter().filter_map(|name| place(name.as_bytes())));
+            places.len = 0;
+            for (slot, &found) in places.places.iter_mut().zip(names.iter().filter_map(|name| place(name.as_bytes()))) {
+                (*slot, places.len) = (found, places.len + 1);
+            }
         }
         for (index, field) in tape.iter().enumerate().filter(|(_, field)| field.kind == Kind::Object) {
             self.learn_object(text, tape, index + 1, index + 1 + field.descendants as usize);
         }
-        self.recent[self.last].shadowed.sort_unstable();
+        self.recent[0].roles.shadowed.sort_unstable();
     }
 
     fn learn_object(&mut self, text: &Buffer, tape: &[Field], start: usize, end: usize) {
@@ -159,14 +187,14 @@ impl Shapes {
             self.seen = HashTable::new();
         }
         self.seen.clear();
-        let shape = &mut self.recent[self.last];
+        let shape = &mut self.recent[0];
         let key_of = |index: &u32| text.at(tape[*index as usize].key);
         let mut index = start as u32;
         while (index as usize) < end {
             let key = key_of(&index);
             let hash = self.hasher.hash_one(key);
             match self.seen.entry(hash, |other| key_of(other) == key, |other| self.hasher.hash_one(key_of(other))) {
-                Entry::Occupied(_) => shape.shadowed.push(index),
+                Entry::Occupied(_) => shape.roles.shadowed.push(index),
                 Entry::Vacant(slot) => drop(slot.insert(index)),
             }
             index += 1 + tape[index as usize].descendants;

@@ -113,11 +113,10 @@ impl Filter {
             }
             None => chunk.list_lines(),
         }
-        let Chunk { text, lines, records, .. } = chunk;
+        let Chunk { text, lines, records, splitter, .. } = chunk;
         selection.indices.clear();
         selection.repaired = 0;
-        selection.total =
-            if only_candidates { lograil_kernel::lines::count(text.at(*lines)) } else { records.len() } as u64;
+        selection.total = if only_candidates { splitter.count(text.at(*lines)) } else { records.len() } as u64;
         for patterns in self.include.iter_mut().chain(&mut self.exclude) {
             patterns.clear = (0, 0);
         }

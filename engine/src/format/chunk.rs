@@ -1,6 +1,7 @@
 //! A scanner's piece of a source, and the records in it.
 
 use lograil_kernel::buffer::{Buffer, Span};
+use lograil_kernel::classify::Backend;
 use lograil_kernel::ledger::Hold;
 use lograil_kernel::level::Level;
 use lograil_kernel::lines::Splitter;
@@ -68,12 +69,16 @@ pub(crate) struct Chunk {
     /// Whether `records` is filled in. If not, each of `lines` is a record as it stands.
     pub(crate) listed: bool,
     pub(crate) records: Vec<Record>,
-    pub(super) splitter: Splitter,
+    pub(crate) splitter: Splitter,
     /// Set if the lines are a spool's: how many were damaged, and their size.
     pub(crate) spool_damage: Option<(u64, u64)>,
 }
 
 impl Chunk {
+    pub(crate) fn new(backend: Backend) -> Self {
+        Self { splitter: Splitter::new(backend), ..Self::default() }
+    }
+
     /// Empties the chunk and gives room for the `len` bytes at `offset` of a file. `text.advance` keeps them.
     pub(crate) fn start(&mut self, len: usize, offset: u64) -> &mut [u8] {
         (self.lines, self.listed, self.spool_damage) = (Span::default(), false, None);
@@ -103,10 +108,7 @@ impl Chunk {
         self.listed = true;
     }
 
-    /// Gives back the memory of an unusually large chunk.
-    pub(crate) fn shrink(&mut self, usual_len: usize) {
-        if self.text.capacity() + self.records.capacity() * size_of::<Record>() > 6 * usual_len {
-            *self = Self::default();
-        }
+    pub(crate) fn memory(&self) -> usize {
+        self.text.capacity() + self.records.capacity() * size_of::<Record>()
     }
 }

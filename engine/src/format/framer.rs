@@ -124,10 +124,12 @@ impl Framer {
                     start.offset + u64::from(line.start) - read_start as u64
                 };
                 let place = Place { start: Hold { offset, ..start }, ..Place::default() };
-                if is_spooled {
-                    self.unspool(framing, parser, chunk, line, place, now);
+                let record = if is_spooled {
+                    self.unspool(framing, chunk, line, place, now)
                 } else {
-                    let record = Record { truncated: is_torn, place, ..Record::of_line(&chunk.text, line) };
+                    Some(Record { truncated: is_torn, place, ..Record::of_line(&chunk.text, line) })
+                };
+                if let Some(record) = record {
                     self.joiner.push(framing, parser, chunk, record, now);
                 }
             }
@@ -138,18 +140,12 @@ impl Framer {
         }
     }
 
-    fn unspool(
-        &mut self,
-        framing: &Framing,
-        parser: &mut Parser,
-        chunk: &mut Chunk,
-        line: Span,
-        place: Place,
-        now: Tick,
-    ) {
+    /// Gives the line's record if that has yet to be unwrapped and joined.
+    #[inline(always)]
+    fn unspool(&mut self, framing: &Framing, chunk: &mut Chunk, line: Span, place: Place, now: Tick) -> Option<Record> {
         let Some(spooled) = line::read(&mut chunk.text, line) else {
             chunk.spool_damage = chunk.spool_damage.map(|(lines, bytes)| (lines + 1, bytes + line.len() as u64 + 1));
-            return;
+            return None;
         };
         let (time, truncated) = (Some(spooled.time), spooled.flags & line::TRUNCATED != 0);
         let record = Record { time, truncated, place, ..Record::of_line(&chunk.text, spooled.text) };
@@ -158,9 +154,9 @@ impl Framer {
         }
         if spooled.flags & line::WHOLE != 0 {
             emit(framing, chunk, record);
-        } else {
-            self.joiner.push(framing, parser, chunk, record, now);
+            return None;
         }
+        Some(record)
     }
 
     pub(crate) fn unfinished(&self, generation: GenerationId) -> Unfinished {

@@ -6,7 +6,7 @@ use super::parser::Parser;
 use crate::clock::{MILLISECOND, SECOND, Tick};
 use crate::description::Format;
 use lograil_kernel::ledger::Hold;
-use lograil_kernel::parse::container::{self, Part};
+use lograil_kernel::parse::container;
 use lograil_kernel::parse::trace::Trace;
 use lograil_kernel::tape::Stream;
 
@@ -87,7 +87,7 @@ impl Joiner {
         self.unwraps(framing) || framing.continuation.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(
         &mut self,
         framing: &Framing,
@@ -96,6 +96,7 @@ impl Joiner {
         mut line: Record,
         now: Tick,
     ) {
+        let mut is_partial = false;
         if self.unwraps(framing) {
             self.lines_probed = self.lines_probed.saturating_add(1);
             let cri = (framing.format != Format::Docker).then(|| container::cri(&chunk.text, line.text)).flatten();
@@ -104,29 +105,40 @@ impl Joiner {
             if let Some(part) = part {
                 self.wrapped = true;
                 let time = framing.needs_time.then(|| parser.container_time(&chunk.text, part.stamp)).flatten();
-                return self.push_part(framing, chunk, part, Record { time: time.or(line.time), ..line }, now);
+                (line.text, line.stream, line.time) = (part.content, Some(part.stream), time.or(line.time));
+                line.text.end -= u32::from(!part.partial && chunk.text.at(part.content).ends_with(b"\r"));
+                // The rest of a torn part is gone, so what follows it may be another record.
+                is_partial = part.partial && !line.truncated;
+            } else {
+                line.malformed = match framing.format {
+                    Format::Auto => self.wrapped && container::is_torn(chunk.text.at(line.text)),
+                    _ => !line.text.is_empty(),
+                };
             }
-            line.malformed = match framing.format {
-                Format::Auto => self.wrapped && container::is_torn(chunk.text.at(line.text)),
-                _ => !line.text.is_empty(),
-            };
         }
-        self.push_line(framing, chunk, line, &[line.place.start], now);
+        match line.stream {
+            Some(stream) if is_partial || self.parts[stream as usize].is_open() => {
+                self.push_part(framing, chunk, stream, line, is_partial, now)
+            }
+            _ if framing.continuation.is_none() => emit(framing, chunk, line),
+            _ => self.push_line(framing, chunk, line, &[line.place.start], now),
+        }
     }
 
-    #[inline]
-    fn push_part(&mut self, framing: &Framing, chunk: &mut Chunk, part: Part, line: Record, now: Tick) {
-        let pending = &mut self.parts[part.stream as usize];
-        let (mut record, start) = (Record { text: part.content, stream: Some(part.stream), ..line }, line.place.start);
-        record.text.end -= u32::from(!part.partial && chunk.text.at(part.content).ends_with(b"\r"));
-        // The rest of a torn part is gone, so what follows it may be another record.
-        let is_last = !part.partial || line.truncated;
-        if is_last && !pending.is_open() {
-            return self.push_line(framing, chunk, record, &[start], now);
-        }
-        pending.add(chunk.text.at(record.text), record, &[start], framing.max_record, now + PART_TIMEOUT);
-        if is_last {
-            self.finish_parts(framing, chunk, part.stream, now);
+    #[inline(never)]
+    fn push_part(
+        &mut self,
+        framing: &Framing,
+        chunk: &mut Chunk,
+        stream: Stream,
+        part: Record,
+        is_partial: bool,
+        now: Tick,
+    ) {
+        let pending = &mut self.parts[stream as usize];
+        pending.add(chunk.text.at(part.text), part, &[part.place.start], framing.max_record, now + PART_TIMEOUT);
+        if !is_partial {
+            self.finish_parts(framing, chunk, stream, now);
         }
     }
 
@@ -138,7 +150,7 @@ impl Joiner {
         self.parts[stream as usize].holds = holds;
     }
 
-    #[inline]
+    #[inline(never)]
     fn push_line(&mut self, framing: &Framing, chunk: &mut Chunk, line: Record, holds: &[Hold], now: Tick) {
         let Some(continuation) = &framing.continuation else { return emit(framing, chunk, line) };
         let (pending, trace) = &mut self.multiline[line.stream.map_or(2, |stream| stream as usize)];
@@ -198,7 +210,7 @@ impl Joiner {
 }
 
 /// Adds a finished record to the chunk, cut at a character if it is too long.
-#[inline]
+#[inline(always)]
 pub(super) fn emit(framing: &Framing, chunk: &mut Chunk, mut record: Record) {
     if record.text.len() > framing.max_record {
         let len = lograil_kernel::lines::cut(chunk.text.at(record.text), framing.max_record).len();

@@ -6,12 +6,12 @@ use super::times::Times;
 use crate::description::Format;
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::Backend;
-use lograil_kernel::json::Scanner;
+use lograil_kernel::json::{Layout, Scanner};
 use lograil_kernel::level::{Level, LevelReader};
 use lograil_kernel::otlp::id_bytes;
 use lograil_kernel::parse::container::{self, Part};
 use lograil_kernel::parse::{logfmt, plain, syslog};
-use lograil_kernel::shape::Shapes;
+use lograil_kernel::shape::{Places, Shapes};
 use lograil_kernel::tape::{self, Field, Kind, Role};
 use lograil_kernel::time::{self, Stamp, UtcReader};
 
@@ -33,7 +33,7 @@ pub(crate) struct Parsed {
     pub(crate) structured: bool,
     /// The text is JSON, and the tape has its fields and no others.
     pub(crate) is_as_scanned: bool,
-    /// It may have the key `@timestamp` or `_log`.
+    /// It may have the key `@timestamp`, `_log` or `log.iostream`.
     pub(crate) has_reserved_key: bool,
     /// An extraction pattern matched.
     pub(crate) extracted: bool,
@@ -97,10 +97,10 @@ impl Parser {
         self.scanner.forget_text();
     }
 
-    /// The scanner's number for the keys of the last record, which gave `parsed`.
+    /// That of the last record, which gave `parsed`.
     #[inline]
-    pub(crate) fn key_list(&self, parsed: Parsed) -> Option<u64> {
-        self.scanner.key_list().filter(|_| parsed.is_as_scanned)
+    pub(crate) fn layout(&self, parsed: Parsed) -> Option<Layout> {
+        self.scanner.layout().filter(|_| parsed.is_as_scanned)
     }
 
     /// For each extracted column, its value in the last record, if a pattern matched that.
@@ -129,8 +129,14 @@ impl Parser {
     }
 
     /// Fills the tape, and may append to `text`.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn parse(&mut self, text: &mut Buffer, record: &Record, depth: Depth) -> Parsed {
+        self.parse_inline(text, record, depth)
+    }
+
+    /// For the loops over every record: a result that is returned through memory stalls them.
+    #[inline(always)]
+    pub(super) fn parse_inline(&mut self, text: &mut Buffer, record: &Record, depth: Depth) -> Parsed {
         let mut parsed = Parsed::default();
         if depth >= Depth::Extracted
             && let Some(extractor) = &mut self.extractor
@@ -143,15 +149,15 @@ impl Parser {
         parsed
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse_fields(&mut self, text: &mut Buffer, record: &Record, depth: Depth, parsed: &mut Parsed) {
         let is_json = self.is_json(text, record.text);
         let is_as_scanned = is_json && !(parsed.extracted || record.truncated || record.malformed);
         let syntax =
             if is_as_scanned { Format::Json } else { self.gather_fields(text, record, is_json, parsed.extracted) };
         (parsed.structured, parsed.is_as_scanned) = (syntax != Format::Raw, is_as_scanned);
-        let candidates = self.shapes.resolve(text, &mut self.tape, self.scanner.key_list().filter(|_| is_as_scanned));
-        parsed.has_reserved_key = !candidates.reserved.is_empty();
+        let candidates = self.shapes.resolve(text, &mut self.tape, self.scanner.layout().filter(|_| is_as_scanned));
+        parsed.has_reserved_key = candidates.reserved.iter().next().is_some();
         if depth < Depth::Meaning {
             return;
         }
@@ -179,7 +185,7 @@ impl Parser {
         });
         (parsed.time, parsed.level) = (time, level);
         if time.is_none() || level.is_none() {
-            self.look_further(text, record, syntax, parsed);
+            (parsed.time, parsed.level) = self.look_further(text, record, syntax, time, level);
         }
     }
 
@@ -210,15 +216,22 @@ impl Parser {
 
     /// Finds a time or a level that no well-known key gave.
     #[inline(never)]
-    fn look_further(&mut self, text: &Buffer, record: &Record, syntax: Format, parsed: &mut Parsed) {
+    fn look_further(
+        &mut self,
+        text: &Buffer,
+        record: &Record,
+        syntax: Format,
+        time: Option<i64>,
+        level: Option<Level>,
+    ) -> (Option<i64>, Option<Level>) {
         let line = text.at(record.text);
         let stamp = (syntax == Format::Raw).then(|| self.times.of_line(line)).flatten();
-        parsed.time = parsed.time.or(stamp.map(|(time, _)| time)).or(record.time);
-        parsed.level = parsed.level.or(record.level).or_else(|| match syntax {
+        let level = level.or(record.level).or_else(|| match syntax {
             Format::Raw => plain::level(line, stamp.map_or(0, |(_, end)| end)),
             Format::Syslog => plain::level(text.at(tape::member(text, &self.tape, b"message")?.field.value), 0),
             _ => self.nested_level(text),
         });
+        (time.or(stamp.map(|(time, _)| time)).or(record.time), level)
     }
 
     /// `{"log": {"level": "warn"}}`
@@ -250,9 +263,9 @@ impl Parser {
 
 /// Gives `role` to the first of the fields at `places` whose value fits it. The others stay attributes.
 #[inline(always)]
-fn assign(tape: &mut [Field], places: &[u32], role: Role, mut fits: impl FnMut(&Field) -> bool) {
-    for &place in places {
-        if let Some(field) = tape.get_mut(place as usize).filter(|field| fits(field)) {
+fn assign(tape: &mut [Field], places: &Places, role: Role, mut fits: impl FnMut(&Field) -> bool) {
+    for place in places.iter() {
+        if let Some(field) = tape.get_mut(place).filter(|field| fits(field)) {
             field.role = role;
             return;
         }

@@ -30,7 +30,7 @@ impl Walk<'_> {
         index: usize,
     ) -> Option<Parsed> {
         let record = &records[index];
-        let mut parsed = parser.parse(text, record, self.depth);
+        let mut parsed = parser.parse_inline(text, record, self.depth);
         if let Some(inherited) = &mut self.inherited {
             if parsed.time.is_none() {
                 parsed.time = inherit(parser, text, &records[inherited.0..=index], self.depth).or(inherited.1);

@@ -40,7 +40,7 @@ struct Framed {
 impl Scanner {
     pub(crate) fn new(plan: Arc<Plan>, mailbox: Mailbox, notifier: Notifier) -> Self {
         let (parser, tools) = (plan.parser.parser(), Tools::new(&plan, &notifier));
-        Self { plan, mailbox, notifier, chunk: Chunk::default(), parser, tools }
+        Self { chunk: Chunk::new(plan.parser.backend), plan, mailbox, notifier, parser, tools }
     }
 
     /// Gives the batch, and the output that it is for.
@@ -76,7 +76,10 @@ impl Scanner {
             self.mailbox.interrupt(Event::Fatal(error));
             Content::Nothing { _lease: output.pool.reserve(0) }
         });
-        self.chunk.shrink(output.job_memory);
+        // An unusually large chunk gives its memory back.
+        if self.chunk.memory() > 6 * output.job_memory {
+            self.chunk = Chunk::new(self.plan.parser.backend);
+        }
         (index, Batch { sequence: ticket.sequence, content })
     }
 

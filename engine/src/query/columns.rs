@@ -9,7 +9,7 @@ use super::vector::Vector;
 use arrow_array::{Int64Array, StringViewArray};
 use arrow_buffer::{BooleanBuffer, Buffer as ArrowBuffer, NullBuffer};
 use lograil_kernel::buffer::{Buffer, Span};
-use lograil_kernel::json;
+use lograil_kernel::json::{self, Layout, MAX_LAYOUTS};
 use lograil_kernel::tape::{Field, Kind, Member, Role, members};
 
 pub(super) enum Pick {
@@ -21,8 +21,8 @@ pub(super) enum Pick {
 struct Column {
     pick: Pick,
     cells: Vec<(Tag, Span)>,
-    /// A list of keys, and the field's place in it.
-    place: Option<(u64, usize)>,
+    /// By slot: a layout, and the field's place in it if it has one.
+    places: [(Option<Layout>, Option<u32>); MAX_LAYOUTS],
     /// Some record has had it.
     is_seen: bool,
 }
@@ -34,8 +34,8 @@ pub(super) struct ColumnBuilder {
 
 impl ColumnBuilder {
     pub(super) fn new(picks: impl Iterator<Item = Pick>) -> Self {
-        let columns = picks.map(|pick| Column { pick, cells: Vec::new(), place: None, is_seen: false }).collect();
-        Self { columns, scratch: Buffer::default() }
+        let column = |pick| Column { pick, cells: Vec::new(), places: [(None, None); _], is_seen: false };
+        Self { columns: picks.map(column).collect(), scratch: Buffer::default() }
     }
 
     pub(super) fn clear(&mut self) {
@@ -43,19 +43,23 @@ impl ColumnBuilder {
     }
 
     /// Adds a record. `text` must keep what the tape points to until the columns are built.
-    /// `key_list` is the scanner's, if the tape is just as the scanner left it.
+    /// `layout` is the scanner's, if the tape is just as the scanner left it.
     #[inline]
-    pub(super) fn push(&mut self, text: &mut Buffer, record: Span, fields: &[Field], key_list: Option<u64>) {
+    pub(super) fn push(&mut self, text: &mut Buffer, record: Span, fields: &[Field], layout: Option<Layout>) {
         for column in &mut self.columns {
             let found = match &column.pick {
-                Pick::Field(_) if let Some((_, place)) = column.place.filter(|&(list, _)| Some(list) == key_list) => {
-                    fields.get(place).map(|field| Member { field, inside: &[] })
-                }
-                Pick::Field(path) => {
-                    let found = path.find(text, fields);
-                    column.place = key_list.zip(found.and_then(|member| fields.element_offset(member.field)));
-                    found
-                }
+                Pick::Field(path) => match layout.map(|layout| &mut column.places[layout.slot()]) {
+                    Some((known, place)) if *known == layout => {
+                        place.map(|place| Member { field: &fields[place as usize], inside: &[] })
+                    }
+                    Some(slot) => {
+                        let found = path.find(text, fields);
+                        let place = found.and_then(|member| fields.element_offset(member.field));
+                        *slot = (layout, place.map(|place| place as u32));
+                        found
+                    }
+                    None => path.find(text, fields),
+                },
                 Pick::Message => members(fields).find(|member| member.field.role == Role::Message),
                 Pick::Raw => {
                     column.cells.push((Tag::TEXT, record));
@@ -143,8 +147,8 @@ mod tests {
         let (mut scanner, mut shapes, mut tape) = (Scanner::new(Backend::fastest()), Shapes::default(), Vec::new());
         for record in records {
             assert!(scanner.scan(&mut text, record, &mut tape));
-            shapes.resolve(&text, &mut tape, scanner.key_list());
-            builder.push(&mut text, record, &tape, scanner.key_list());
+            shapes.resolve(&text, &mut tape, scanner.layout());
+            builder.push(&mut text, record, &tape, scanner.layout());
         }
         (builder, ArrowBuffer::from(&text[..]))
     }

@@ -108,7 +108,7 @@ impl Head {
             let Some(parsed) = scan.walk.parse(scan.parser, text, records, index as usize) else { continue };
             let record = Record { time: parsed.time, level: parsed.level, ..records[index as usize] };
             latest = parsed.time.filter(|time| plausible.contains(time)).map_or(latest, |time| time.max(latest));
-            self.builder.push(text, record.text, &scan.parser.tape, scan.parser.key_list(parsed));
+            self.builder.push(text, record.text, &scan.parser.tape, scan.parser.layout(parsed));
             envelopes.push(Envelope { record, index, latest, origin: None });
             if envelopes.len() == 1 {
                 hints.example_keys.get_or_init(|| scan.parser.keys(text));

@@ -6,7 +6,6 @@ use crate::format::times::timestamp;
 use crate::source::origin::Origin;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::json::write;
-use lograil_kernel::tape;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -53,11 +52,6 @@ pub(super) fn reopen(out: &mut Buffer) {
     if out[last - 1] == b'{' { out.truncate(last) } else { out[last] = b',' }
 }
 
-#[inline]
-pub(super) fn has_reserved_key(View { row, parsed, .. }: &View<'_>, key: &[u8]) -> bool {
-    parsed.has_reserved_key && tape::member(row.text, row.fields, key).is_some()
-}
-
 /// The `_log` member.
 #[derive(Default)]
 pub(super) struct Meta {
@@ -82,7 +76,7 @@ impl Meta {
     /// Adds it to the object that `out` ends with. A record that was shipped before keeps its own.
     #[inline(always)]
     pub(super) fn add(&self, out: &mut Buffer, view: &View<'_>, time: &Buffer) {
-        if has_reserved_key(view, b"_log") {
+        if view.has_reserved_key(b"_log") {
             return;
         }
         reopen(out);

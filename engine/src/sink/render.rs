@@ -19,7 +19,7 @@ use crate::notice::Notifier;
 use crate::pipeline::plan::OutputPlan;
 use crate::source::origin::Origin;
 use lograil_kernel::buffer::{Buffer, Span};
-use lograil_kernel::tape::{Kind, Row};
+use lograil_kernel::tape::{self, Kind, Row};
 use regex_automata::meta::Regex;
 use std::sync::Arc;
 
@@ -35,6 +35,12 @@ impl View<'_> {
     #[inline(always)]
     pub(crate) fn is_blank(&self) -> bool {
         self.record.is_blank(self.row.text)
+    }
+
+    /// `key` is one of those that [`Parsed::has_reserved_key`] stands for.
+    #[inline]
+    pub(crate) fn has_reserved_key(&self, key: &[u8]) -> bool {
+        self.parsed.has_reserved_key && tape::member(self.row.text, self.row.fields, key).is_some()
     }
 }
 

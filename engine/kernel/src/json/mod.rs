@@ -5,13 +5,14 @@ mod predict;
 mod unescape;
 pub mod write;
 
+pub use predict::{Layout, MAX_LAYOUTS};
 pub(crate) use unescape::unescape;
 
 use crate::buffer::{Buffer, Span};
-use crate::classify::{Backend, Index};
+use crate::classify::{Backend, Bitmap, Index};
 use crate::tape::{Field, Kind};
 use alloc::vec::Vec;
-use grammar::Keys;
+use predict::Outcome;
 
 /// Deeper records are kept as text.
 pub const MAX_DEPTH: usize = 128;
@@ -25,7 +26,7 @@ pub struct Scanner {
     previous_end: usize,
     lookahead: usize,
     prediction: predict::Prediction,
-    as_predicted: bool,
+    layout: Option<Layout>,
 }
 
 impl Scanner {
@@ -35,7 +36,7 @@ impl Scanner {
             previous_end: 0,
             lookahead: 0,
             prediction: predict::Prediction::default(),
-            as_predicted: false,
+            layout: None,
         }
     }
 
@@ -56,24 +57,31 @@ impl Scanner {
             self.index.classify(text, range.start..(range.end + self.lookahead).min(text.len()));
         }
         self.previous_end = range.end;
-        let input = grammar::Input { text: text.padded(), end: range.end, quotes: self.index.quotes() };
-        let Some(keys) = grammar::record(&input, range.start, self.prediction.leads(), tape) else { return false };
-        self.as_predicted = keys == Keys::AllPredicted;
-        if keys == Keys::Unexpected {
-            self.prediction.learn(text.padded(), range.start, tape);
+        let [quotes, specials] = self.index.quotes_and_specials(range.end);
+        let input = grammar::Input { text: text.padded(), end: range.end, quotes };
+        let (end, layout) = match self.prediction.follow(&input, range.start, tape) {
+            Outcome::Whole(end, layout) => (Some(end), Some(layout)),
+            Outcome::Until(at) => (grammar::rest_of_record(&input, range.start, at, tape), None),
+        };
+        if end.is_none_or(|end| input.skip_space(end) != range.end) {
+            return false;
         }
-        self.index.specials().find(range.start, range.end).is_none() || self.resolve_escapes(text, tape).is_some()
+        self.layout = layout;
+        if layout.is_none() {
+            self.prediction.learn(text.padded(), record, tape);
+        }
+        specials.next(record.start).is_none_or(|found| found >= record.end)
+            || Self::resolve_escapes(specials, text, tape).is_some()
     }
 
-    /// Of two scanned records with the same number here, the shorter has the other's first keys.
+    /// That of the last record that was scanned, if it was predicted.
     #[inline]
-    pub fn key_list(&self) -> Option<u64> {
-        self.as_predicted.then_some(self.prediction.version)
+    pub fn layout(&self) -> Option<Layout> {
+        self.layout
     }
 
     #[inline(never)]
-    fn resolve_escapes(&self, text: &mut Buffer, tape: &mut [Field]) -> Option<()> {
-        let specials = self.index.specials();
+    fn resolve_escapes(specials: Bitmap<'_>, text: &mut Buffer, tape: &mut [Field]) -> Option<()> {
         let mut resolve = |span: &mut Span| {
             if specials.find(span.start as usize, span.end as usize).is_some() {
                 *span = unescape(text, *span, |_, from, end| specials.find(from, end))?;

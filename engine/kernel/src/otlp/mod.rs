@@ -3,6 +3,7 @@
 //! A request is a plain concatenation of groups, so batches can be joined by copying their bytes.
 
 mod record;
+mod short;
 
 pub use record::{any_value, id, id_bytes, record, text_attribute};
 

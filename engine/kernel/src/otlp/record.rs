@@ -1,11 +1,11 @@
 //! One `LogRecord`.
 
-use super::SCOPE_LOGS_RECORD;
-use crate::buffer::{Buffer, PADDING, Span};
+use super::{SCOPE_LOGS_RECORD, short};
+use crate::buffer::{Buffer, Span};
 use crate::level::Level;
 use crate::number;
 use crate::protobuf::{self, BYTES, FIXED64, Nested, VARINT, tag};
-use crate::tape::{self, Field, Kind, Member, Role, Row, members};
+use crate::tape::{Kind, Member, Role, Row, members};
 
 /// Each level is up to three messages, and decoders refuse a whole request that nests more than 100.
 const NESTING: u8 = 31;
@@ -18,23 +18,19 @@ const RECORD_ATTRIBUTE: u8 = 6;
 const RECORD_TRACE_ID: u8 = 9;
 const RECORD_SPAN_ID: u8 = 10;
 const RECORD_OBSERVED_TIME: u8 = 11;
-const PAIR_KEY: u8 = 1;
-const PAIR_VALUE: u8 = 2;
-const VALUE_STRING: u8 = 1;
-const VALUE_BOOL: u8 = 2;
-const VALUE_INT: u8 = 3;
-const VALUE_DOUBLE: u8 = 4;
+pub(super) const PAIR_KEY: u8 = 1;
+pub(super) const PAIR_VALUE: u8 = 2;
+pub(super) const VALUE_STRING: u8 = 1;
+pub(super) const VALUE_BOOL: u8 = 2;
+pub(super) const VALUE_INT: u8 = 3;
+pub(super) const VALUE_DOUBLE: u8 = 4;
 const VALUE_ARRAY: u8 = 5;
 const VALUE_PAIRS: u8 = 6;
 const LIST_ITEM: u8 = 1;
 
-const STREAM_KEY: &[u8] = b"log.iostream";
-/// That attribute for each stream, already encoded.
+/// The attribute `log.iostream` for each stream, already encoded.
 const STREAM_ATTRIBUTES: [[u8; 26]; 2] =
     [*b"\x32\x18\x0A\x0Clog.iostream\x12\x08\x0A\x06stdout", *b"\x32\x18\x0A\x0Clog.iostream\x12\x08\x0A\x06stderr"];
-
-/// The most that a short field takes, with what its copies overshoot by.
-const SHORT_FIELD: usize = 128;
 
 /// Appends `row` to the open group. `observed` is when it was read.
 #[inline]
@@ -50,106 +46,33 @@ pub fn record(out: &mut Buffer, row: &Row<'_>, observed: i64) {
     out.advance(20);
 
     let (mut rest, mut has_severity_text) = (row.fields, false);
-    loop {
-        rest = &rest[short_fields(out, row, rest, &mut has_severity_text)..];
-        let Some((field, after)) = rest.split_first() else { break };
-        let (inside, after) = after.split_at(field.descendants as usize);
-        any_field(out, row, Member { field, inside }, &mut has_severity_text);
-        rest = after;
+    while let Some((field, after)) = rest.split_first() {
+        let text = Some(field.value).filter(|_| field.kind == Kind::Text);
+        match field.role {
+            Role::Attribute if let taken @ 1.. = short::pairs(out, RECORD_ATTRIBUTE, row.text, rest) => {
+                rest = &rest[taken..]
+            }
+            Role::Time if time.is_some() => rest = after,
+            Role::Level if text.is_some_and(|text| short::text(out, RECORD_SEVERITY_TEXT, row.text, text)) => {
+                (rest, has_severity_text) = (after, true);
+            }
+            Role::Message if text.is_some_and(|text| short::text_value(out, RECORD_BODY, row.text, text)) => {
+                rest = after
+            }
+            _ => {
+                let (inside, after) = after.split_at(field.descendants as usize);
+                any_field(out, row, Member { field, inside }, &mut has_severity_text);
+                rest = after;
+            }
+        }
     }
     if let Some(level) = row.level.filter(|_| !has_severity_text) {
         protobuf::bytes(out, RECORD_SEVERITY_TEXT, level.label().as_bytes());
     }
-    if let Some(stream) = row.stream
-        && (row.fields.iter().all(|field| field.key.len() != STREAM_KEY.len())
-            || tape::member(row.text, row.fields, STREAM_KEY).is_none())
-    {
+    if let Some(stream) = row.stream {
         out.extend(&STREAM_ATTRIBUTES[stream as usize]);
     }
     record.end(out);
-}
-
-/// Writes the first of `fields` for as long as they are the usual kind, and tells how many that was.
-/// Every length in them fits one byte, and every copy has a fixed size.
-#[inline(always)]
-fn short_fields(out: &mut Buffer, row: &Row<'_>, fields: &[Field], has_severity_text: &mut bool) -> usize {
-    let (room, text) = (out.spare(SHORT_FIELD * fields.len().min(32)), row.text.padded());
-    let (mut written, mut count) = (0, 0);
-    for field in fields {
-        let Some(window) = room.get_mut(written..written + SHORT_FIELD + PADDING).and_then(<[u8]>::first_chunk_mut)
-        else {
-            break;
-        };
-        let len = match field.role {
-            _ if field.descendants > 0 => None,
-            Role::Attribute => short_pair(window, text, field),
-            Role::Time if row.time >= Some(0) => Some(0),
-            role if field.kind == Kind::Text && matches!(role, Role::Level | Role::Message) => {
-                *has_severity_text |= role == Role::Level;
-                short_level_or_body(window, text, field)
-            }
-            _ => None,
-        };
-        let Some(len) = len else { break };
-        (written, count) = (written + len, count + 1);
-    }
-    out.advance(written);
-    count
-}
-
-const SHORT_KEY: usize = 32;
-const SHORT_TEXT: usize = 80;
-
-/// Writes a string's tag, length and bytes.
-#[inline(always)]
-fn short_text(out: &mut [u8], number: u8, text: &[u8], span: Span) -> Option<usize> {
-    let out: &mut [u8; 2 + SHORT_TEXT] = out.first_chunk_mut()?;
-    let source = text.get(span.start as usize..span.start as usize + SHORT_TEXT)?;
-    out[..2].copy_from_slice(&[tag(number, BYTES), span.len() as u8]);
-    out[2..34].copy_from_slice(&source[..32]);
-    if span.len() > 32 {
-        out[34..].copy_from_slice(&source[32..]);
-    }
-    (span.len() <= SHORT_TEXT).then_some(2 + span.len())
-}
-
-#[inline(always)]
-fn short_level_or_body(out: &mut [u8; SHORT_FIELD], text: &[u8], field: &Field) -> Option<usize> {
-    if field.role == Role::Level {
-        return short_text(out, RECORD_SEVERITY_TEXT, text, field.value);
-    }
-    let len = short_text(&mut out[2..], VALUE_STRING, text, field.value)?;
-    out[..2].copy_from_slice(&[tag(RECORD_BODY, BYTES), len as u8]);
-    Some(2 + len)
-}
-
-#[inline(always)]
-fn short_pair(out: &mut [u8; SHORT_FIELD], text: &[u8], field: &Field) -> Option<usize> {
-    let (key_start, key_len) = (field.key.start as usize, field.key.len());
-    if key_len > SHORT_KEY {
-        return None;
-    }
-    out[4..4 + SHORT_KEY].copy_from_slice(text.get(key_start..key_start + SHORT_KEY)?);
-    let value = &mut out[6 + key_len..];
-    let value_len = if field.kind == Kind::Text {
-        short_text(value, VALUE_STRING, text, field.value)?
-    } else if field.kind == Kind::Integer {
-        value[0] = tag(VALUE_INT, VARINT);
-        1 + protobuf::put_varint(value[1..].first_chunk_mut()?, number::integer_at(text, field.value)? as u64)
-    } else if field.kind == Kind::Decimal {
-        value[0] = tag(VALUE_DOUBLE, FIXED64);
-        value[1..9].copy_from_slice(&number::decimal_at(text, field.value)?.to_le_bytes());
-        9
-    } else {
-        return None;
-    };
-    let pair_len = 4 + key_len + value_len;
-    let head = u32::from_le_bytes([tag(RECORD_ATTRIBUTE, BYTES), 0, tag(PAIR_KEY, BYTES), 0])
-        | (pair_len as u32) << 8
-        | (key_len as u32) << 24;
-    out[..4].copy_from_slice(&head.to_le_bytes());
-    out[4 + key_len..6 + key_len].copy_from_slice(&[tag(PAIR_VALUE, BYTES), value_len as u8]);
-    Some(2 + pair_len)
 }
 
 #[inline(never)]
@@ -235,12 +158,17 @@ fn nested_value(out: &mut Buffer, number: u8, text: &Buffer, member: Member<'_>,
         }
         Kind::Array => {
             let list = Nested::<1>::begin(out, VALUE_ARRAY);
-            members(inside).for_each(|element| nested_value(out, LIST_ITEM, text, element, nesting_left - 1));
+            for element in members(inside) {
+                if element.field.kind != Kind::Text || !short::text_value(out, LIST_ITEM, text, element.field.value) {
+                    nested_value(out, LIST_ITEM, text, element, nesting_left - 1);
+                }
+            }
             list.end(out);
         }
         Kind::Object => {
             let list = Nested::<1>::begin(out, VALUE_PAIRS);
-            members(inside).for_each(|member| pair(out, LIST_ITEM, text, member, nesting_left - 1));
+            let rest = &inside[short::pairs(out, LIST_ITEM, text, inside)..];
+            members(rest).for_each(|member| pair(out, LIST_ITEM, text, member, nesting_left - 1));
             list.end(out);
         }
     }

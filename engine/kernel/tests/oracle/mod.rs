@@ -60,7 +60,7 @@ pub(crate) fn scan(backend: Backend, lines: &[String], shift: usize) -> Vec<Opti
     let (mut scanner, mut shapes, mut tape) = (Scanner::new(backend), Shapes::default(), Vec::new());
     let rewrite = |record| {
         scanner.scan(&mut text, record, &mut tape).then(|| {
-            shapes.resolve(&text, &mut tape, scanner.key_list());
+            shapes.resolve(&text, &mut tape, scanner.layout());
             let mut out = Buffer::default();
             json::write::object(&mut out, &text, &tape);
             assert!(!json::write::is_canonical(&text, record, &tape) || out[..] == *text.at(record));

@@ -126,7 +126,7 @@ impl Renderer for Documents {
         }
         self.write_action(out, row.time.unwrap_or(self.stamper.wall), record.place);
         let dedot = self.style.dedot && row.fields.iter().any(|field| row.text.at(field.key).contains(&b'.'));
-        if dedot || json::has_reserved_key(view, TIME_KEY) {
+        if dedot || view.has_reserved_key(TIME_KEY) {
             Renaming { text: row.text, dedot }.object(out, row.fields, true);
         } else {
             json::object(out, view);

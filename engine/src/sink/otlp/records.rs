@@ -5,6 +5,7 @@ use crate::sink::render::{Renderer, View};
 use crate::source::origin::{Origin, host_name};
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::otlp::{self, Group, Heading};
+use lograil_kernel::tape::Row;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -63,7 +64,8 @@ impl Renderer for OtlpRenderer {
         if self.relayed.is_some() {
             self.relay(out, view)
         } else {
-            otlp::record(out, &view.row, self.observed)
+            let stream = view.row.stream.filter(|_| !view.has_reserved_key(b"log.iostream"));
+            otlp::record(out, &Row { stream, ..view.row }, self.observed)
         }
         true
     }
