@@ -107,17 +107,18 @@ pub enum Notice {
     Late { path: PathBuf },
 }
 
+/// Notices are boxed, since all of a channel's slots are resident from the start.
 #[derive(Clone)]
-pub(crate) struct Notifier(Sender<Notice>);
+pub(crate) struct Notifier(Sender<Box<Notice>>);
 
 impl Notifier {
-    pub(crate) fn new(capacity: usize) -> (Self, Receiver<Notice>) {
+    pub(crate) fn new(capacity: usize) -> (Self, Receiver<Box<Notice>>) {
         let (sender, receiver) = crossbeam_channel::bounded(capacity);
         (Self(sender), receiver)
     }
 
     /// Never waits: a caller who doesn't read notices must not stall the run, and the report counts every loss.
     pub(crate) fn tell(&self, notice: Notice) {
-        let _ = self.0.try_send(notice);
+        let _ = self.0.try_send(Box::new(notice));
     }
 }

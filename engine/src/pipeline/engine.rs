@@ -27,7 +27,7 @@ const NOTICES: usize = 4096;
 #[derive(Debug)]
 pub struct Engine {
     handle: Handle,
-    notices: Receiver<Notice>,
+    notices: Receiver<Box<Notice>>,
     watcher: Option<JoinHandle<Result<Report, Error>>>,
 }
 
@@ -148,12 +148,12 @@ impl Engine {
     pub fn wait(mut self, mut on_notice: impl FnMut(Notice)) -> Result<Report, Error> {
         loop {
             select! {
-                recv(self.notices) -> notice => notice.into_iter().for_each(&mut on_notice),
+                recv(self.notices) -> notice => notice.into_iter().for_each(|notice| on_notice(*notice)),
                 recv(self.handle.0.watching) -> _ => break,
             }
         }
         let report = self.watcher.take().map_or(Err(Error::Ending), join);
-        self.notices.try_iter().for_each(on_notice);
+        self.notices.try_iter().for_each(|notice| on_notice(*notice));
         report?
     }
 }

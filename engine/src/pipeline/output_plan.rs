@@ -87,8 +87,8 @@ impl OutputPlan {
         });
         let needs_time = query_needs_time || (depth == Depth::Meaning && !aggregates);
         let tails = plan.follow && plan.window.is_none() && output.target == Target::Stdout && pace < Pace::ByWindow;
-        // Scanners read into buffers of their own, which come out of the budget first.
-        let job_memory = (memory / (4 * plan.threads + 4)).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        // Jobs get about half of the budget. The rest is for the scanners' own buffers and for compression.
+        let job_memory = (memory / (8 * plan.threads + 24)).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
         // More than keeps every stage busy would only fill memory and empty the caches.
         let read_ahead = if pipeline.sort { usize::MAX } else { job_memory * (4 * plan.threads + 10) };
         let query_hash = crc32fast::hash(pipeline.sql.as_deref().unwrap_or_default().as_bytes());
@@ -96,7 +96,11 @@ impl OutputPlan {
             index: plan.outputs.len(),
             codec,
             linger: if output.takes("timeout").is_ok() { NETWORK_LINGER } else { Duration::ZERO },
-            full_payload: if is_file && codec == Codec::Plain { FULL_FILE_WRITE.min(memory / 8) } else { FULL_PAYLOAD },
+            full_payload: if is_file && codec == Codec::Plain {
+                FULL_FILE_WRITE.min(memory / 8)
+            } else {
+                FULL_PAYLOAD.min(job_memory / 2)
+            },
             start: pipeline.start.unwrap_or(if tails { Start::LastLines(DEFAULT_LINES) } else { Start::Beginning }),
             framing: Framing {
                 format: pipeline.format,

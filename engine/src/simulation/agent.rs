@@ -41,7 +41,7 @@ pub(super) struct Agent {
     store: Store<SimulatedDisk>,
     mailbox: Mailbox,
     events: crossbeam_channel::Receiver<(PipelineId, Event)>,
-    notices: crossbeam_channel::Receiver<Notice>,
+    notices: crossbeam_channel::Receiver<Box<Notice>>,
     jobs: VecDeque<Job>,
     requests: Vec<Request>,
     /// Acknowledged in an event that the coordinator has yet to see.

@@ -10,7 +10,9 @@ use crate::pipeline::plan::OutputPlan;
 use crate::pipeline::pool::Lease;
 use crate::pipeline::turnstile::Turnstile;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use lograil_kernel::buffer::Buffer;
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -29,8 +31,8 @@ pub(crate) enum Purpose {
 /// One write or request.
 pub(crate) struct Payload {
     pub(crate) body: Lease,
-    /// The body as it is sent, if it is compressed. The plain one is kept for splitting.
-    pub(crate) compressed: Option<Lease>,
+    /// If it is compressed, that form follows the plain one in `body`. So all of a pool's buffers are about one size.
+    pub(crate) compressed_at: Option<usize>,
     pub(crate) records: usize,
     pub(crate) tickets: Vec<Ticket>,
     pub(crate) purpose: Purpose,
@@ -40,7 +42,23 @@ pub(crate) struct Payload {
 
 impl Payload {
     pub(crate) fn new(body: Lease) -> Self {
-        Self { body, compressed: None, records: 0, tickets: Vec::new(), purpose: Purpose::Part, windows_until: None }
+        Self { body, compressed_at: None, records: 0, tickets: Vec::new(), purpose: Purpose::Part, windows_until: None }
+    }
+
+    /// It is kept for splitting.
+    pub(super) fn plain(&self) -> &[u8] {
+        &self.body[..self.compressed_at.unwrap_or(self.body.len())]
+    }
+
+    pub(super) fn on_the_wire(&self) -> &[u8] {
+        &self.body[self.compressed_at.unwrap_or(0)..]
+    }
+
+    fn compress(&mut self, compressor: &mut Compressor, scratch: &mut Buffer) -> io::Result<()> {
+        compressor.encode(&self.body, scratch)?;
+        self.compressed_at = Some(self.body.len());
+        self.body.extend(scratch);
+        Ok(())
     }
 }
 
@@ -171,15 +189,14 @@ impl Encoding {
     /// An encoder thread.
     pub(crate) fn run(&self, output: &OutputPlan, payloads: &Sender<Payload>) -> Result<(), Error> {
         let mut compressor = Compressor::new(output.codec).map_err(Error::system("compress"))?;
+        let mut scratch = Buffer::default();
         loop {
             let next = self.collator.lock().expect("no encoder panicked").next_payload()?;
             let Some((number, mut payload)) = next else { return Ok(()) };
             let mut result = Ok(());
             if output.codec != Codec::Plain && !payload.body.is_empty() {
-                let compressed = payload.compressed.insert(output.pool.lease());
-                let encoded = output.counters.encoding.time(|| compressor.encode(&payload.body, compressed).map(drop));
-                result = encoded.map_err(Error::system("compress"));
-                compressed.settle();
+                let compressed = output.counters.encoding.time(|| payload.compress(&mut compressor, &mut scratch));
+                result = compressed.map_err(Error::system("compress"));
             }
             payload.body.settle();
             if !self.exit.take_turn(number, |()| result.map(|()| payloads.send(payload).is_ok()))? {

@@ -124,8 +124,8 @@ impl Writer {
         let mut trying_since = Instant::now();
         while let Some(part) = delivery.part() {
             let records = part.len();
-            let selected = (records < payload.records).then(|| self.output.spelling.select(&payload.body, part));
-            let body: &[u8] = selected.as_ref().unwrap_or(&payload.body);
+            let selected = (records < payload.records).then(|| self.output.spelling.select(payload.plain(), part));
+            let body = selected.as_deref().unwrap_or(payload.plain());
             let verdict = match (delivery.take_known_verdict(), &selected) {
                 (Some(verdict), _) => verdict,
                 _ if body.len() > self.health().request_limit() && delivery.split() => continue,
@@ -228,12 +228,6 @@ impl Writer {
         self.output.counters.retries.add(1);
         control.sleep(delay.min(left.unwrap_or(delay)));
         if control.is_abandoned() { Err(Halt::Abandoned) } else { Ok(()) }
-    }
-}
-
-impl Payload {
-    fn on_the_wire(&self) -> &[u8] {
-        self.compressed.as_ref().unwrap_or(&self.body)
     }
 }
 
