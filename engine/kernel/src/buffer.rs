@@ -83,6 +83,11 @@ impl Buffer {
         &mut self.storage[self.len..]
     }
 
+    /// Allocates for `count` more bytes without touching them. Growing in steps leaves holes that stay resident.
+    pub fn expect(&mut self, count: usize) {
+        self.storage.reserve((self.len + count).saturating_sub(self.storage.len()));
+    }
+
     #[cold]
     fn grow(&mut self, count: usize) {
         // Zeroing makes memory resident, so only the allocation doubles, not the part in use.

@@ -73,6 +73,11 @@ fn a_torn_line_is_not_completed_by_the_next() {
 }
 
 #[test]
+fn an_empty_line_is_no_object_wherever_it_stands() {
+    oracle::check_every_backend(&["", "{}", "", "{}", ""].map(String::from), 0);
+}
+
+#[test]
 fn half_a_surrogate_pair_becomes_the_replacement_character() {
     let scanned = scan(Backend::fastest(), &[r#"{"a":"\ud83dx\ude00\ud83d\u0041"}"#.to_owned()], 0);
     assert_eq!(scanned, [Some("{\"a\":\"\u{FFFD}x\u{FFFD}\u{FFFD}A\"}".to_owned())]);

@@ -265,7 +265,9 @@ impl Parser {
 #[inline(always)]
 fn assign(tape: &mut [Field], places: &Places, role: Role, mut fits: impl FnMut(&Field) -> bool) {
     for place in places.iter() {
-        if let Some(field) = tape.get_mut(place).filter(|field| fits(field)) {
+        if let Some(field) = tape.get_mut(place)
+            && fits(field)
+        {
             field.role = role;
             return;
         }

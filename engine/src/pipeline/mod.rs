@@ -18,7 +18,7 @@ mod running;
 pub(crate) mod scanner;
 mod stages;
 mod threads;
-pub(crate) mod turnstile;
+mod turnstile;
 mod watcher;
 
 pub use engine::{Engine, Handle};

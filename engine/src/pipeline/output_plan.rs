@@ -21,6 +21,10 @@ use std::time::Duration;
 
 const LARGEST_CHUNK: usize = 512 << 10;
 const SMALLEST_CHUNK: usize = 4 << 10;
+/// What an output's threads, connections and first compressor take of its budget.
+const OVERHEAD: usize = 2 << 20;
+/// A compressor takes up to 1 MiB itself, and needs payloads to keep it busy.
+const MEMORY_PER_COMPRESSOR: usize = 3 << 20;
 const NETWORK_LINGER: Duration = Duration::from_millis(2);
 /// Each write to a file waits for the disk, so it takes as much as is ready.
 const FULL_FILE_WRITE: usize = 2 << 20;
@@ -37,6 +41,8 @@ pub(crate) struct OutputPlan {
     pub(crate) destination: Destination,
     pub(crate) spelling: Spelling,
     pub(crate) codec: Codec,
+    /// How many threads compress side by side.
+    pub(crate) encoders: usize,
     /// How long a payload waits to be filled, and up to what size.
     pub(crate) linger: Duration,
     pub(crate) full_payload: usize,
@@ -87,14 +93,19 @@ impl OutputPlan {
         });
         let needs_time = query_needs_time || (depth == Depth::Meaning && !aggregates);
         let tails = plan.follow && plan.window.is_none() && output.target == Target::Stdout && pace < Pace::ByWindow;
-        // Jobs get about half of the budget. The rest is for the scanners' own buffers and for compression.
-        let job_memory = (memory / (8 * plan.threads + 24)).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        let for_buffers = memory - OVERHEAD.min(memory / 2);
+        // A job's buffer grows by up to half when it is compressed, and each scanner has one of its own to read into.
+        let job_memory = (for_buffers / (6 * plan.threads + 20)).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
         // More than keeps every stage busy would only fill memory and empty the caches.
         let read_ahead = if pipeline.sort { usize::MAX } else { job_memory * (4 * plan.threads + 10) };
         let query_hash = crc32fast::hash(pipeline.sql.as_deref().unwrap_or_default().as_bytes());
         Ok(Self {
             index: plan.outputs.len(),
             codec,
+            encoders: match codec {
+                Codec::Plain | Codec::StoredSnappy => 1,
+                _ => (memory / MEMORY_PER_COMPRESSOR).clamp(1, plan.threads),
+            },
             linger: if output.takes("timeout").is_ok() { NETWORK_LINGER } else { Duration::ZERO },
             full_payload: if is_file && codec == Codec::Plain {
                 FULL_FILE_WRITE.min(memory / 8)

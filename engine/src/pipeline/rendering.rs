@@ -136,7 +136,13 @@ impl<'a> Rendering<'a> {
         let Self {
             tools: Tools { selection, head, renderers, .. }, chunk: Chunk { text, records, .. }, parser, ..
         } = self;
-        let mut bytes = if selection.indices.is_empty() && partial.is_none() { lease } else { lease.with_buffer() };
+        let mut bytes = lease;
+        if !selection.indices.is_empty() || partial.is_some() {
+            bytes = bytes.with_buffer();
+            if bytes.capacity() == 0 {
+                bytes.expect(2 * bytes_read);
+            }
+        }
         let mut feed = Feed::new(&mut *renderers[output.index], &mut bytes, output, walk.wall);
         if let Some((head, partial)) = head.as_mut().zip(partial) {
             head.render(partial, origin, &mut feed);

@@ -262,12 +262,7 @@ impl Running {
         }
         for output in &self.plan.outputs {
             let counters = &output.counters;
-            report.stages.push(stage(
-                "encoder",
-                &output.name,
-                output.encoders(self.plan.threads),
-                counters.encoding.total(),
-            ));
+            report.stages.push(stage("encoder", &output.name, output.encoders, counters.encoding.total()));
             report.stages.push(stage("writer", &output.name, output.writers(), counters.writing.total()));
         }
     }

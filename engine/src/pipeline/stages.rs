@@ -13,7 +13,6 @@ use crate::description::Input;
 use crate::notice::Notifier;
 use crate::query::{Pace, Tail};
 use crate::sink::collate::{Collator, Encoding, Holder};
-use crate::sink::compress::Codec;
 use crate::sink::destination::Endpoint;
 use crate::sink::writer::{Health, Writer};
 use crate::source::SourceId;
@@ -49,10 +48,6 @@ pub(super) struct Stages {
 }
 
 impl OutputPlan {
-    pub(super) fn encoders(&self, scanners: usize) -> usize {
-        if matches!(self.codec, Codec::Plain | Codec::StoredSnappy) { 1 } else { scanners }
-    }
-
     /// Nothing may overtake a last payload.
     pub(super) fn writers(&self) -> usize {
         self.endpoint().filter(|_| !self.has_finale).map_or(1, Endpoint::connections)
@@ -108,13 +103,13 @@ impl Stages {
             output.counters.failing.store(false, std::sync::atomic::Ordering::Relaxed);
             // There is room for every batch that a pool allows, so a scanner never waits for a slow output.
             let ((batch_sender, batch_queue), (payloads, payload_queue)) =
-                (bounded(2 * MAX_LEASES), bounded(output.writers()));
+                (bounded(2 * MAX_LEASES), bounded(output.writers() + 2 * (output.encoders - 1)));
             batches.push(batch_sender);
             let stateful = plan.query.as_ref().filter(|query| query.outline.pace >= Pace::InOrder);
             let tail =
                 stateful.map(|query| Box::new(Tail::new(query, output, mailbox, &self.notifier)) as Box<dyn Holder>);
             let encoding = Arc::new(Encoding::new(Collator::new(output.clone(), batch_queue, tail)));
-            for number in 0..output.encoders(plan.threads) {
+            for number in 0..output.encoders {
                 let (shared, encoding, payloads, mailbox) =
                     (output.clone(), encoding.clone(), payloads.clone(), mailbox.clone());
                 let thread = self.spawner.spawn(format!("encoder-{}.{number}", self.next_output), move || {

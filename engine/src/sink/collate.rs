@@ -8,7 +8,6 @@ use crate::pipeline::channel::receive;
 use crate::pipeline::job::{Batch, Content, Mark, Ticket};
 use crate::pipeline::plan::OutputPlan;
 use crate::pipeline::pool::Lease;
-use crate::pipeline::turnstile::Turnstile;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use lograil_kernel::buffer::Buffer;
 use std::collections::BTreeMap;
@@ -178,12 +177,13 @@ impl Collator {
 /// What an output's encoders share. They take turns at the collator, compress side by side, and pass the payloads on in order.
 pub(crate) struct Encoding {
     collator: Mutex<Collator>,
-    exit: Turnstile<()>,
+    /// The number of the next payload to pass on, and those that were ready before it. Their encoders don't wait.
+    exit: Mutex<(u64, BTreeMap<u64, Payload>)>,
 }
 
 impl Encoding {
     pub(crate) fn new(collator: Collator) -> Self {
-        Self { collator: Mutex::new(collator), exit: Turnstile::default() }
+        Self { collator: Mutex::new(collator), exit: Mutex::default() }
     }
 
     /// An encoder thread.
@@ -193,14 +193,18 @@ impl Encoding {
         loop {
             let next = self.collator.lock().expect("no encoder panicked").next_payload()?;
             let Some((number, mut payload)) = next else { return Ok(()) };
-            let mut result = Ok(());
             if output.codec != Codec::Plain && !payload.body.is_empty() {
-                let compressed = output.counters.encoding.time(|| payload.compress(&mut compressor, &mut scratch));
-                result = compressed.map_err(Error::system("compress"));
+                let compress = || payload.compress(&mut compressor, &mut scratch);
+                output.counters.encoding.time(compress).map_err(Error::system("compress"))?;
             }
             payload.body.settle();
-            if !self.exit.take_turn(number, |()| result.map(|()| payloads.send(payload).is_ok()))? {
-                return Ok(());
+            let (next, ready) = &mut *self.exit.lock().expect("no encoder panicked");
+            ready.insert(number, payload);
+            while let Some(payload) = ready.remove(next) {
+                *next += 1;
+                if payloads.send(payload).is_err() {
+                    return Ok(());
+                }
             }
         }
     }

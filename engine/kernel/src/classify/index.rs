@@ -5,7 +5,7 @@
 use super::escape::Escapes;
 use super::{Backend, Block, Masks, Pass};
 use crate::buffer::Buffer;
-use alloc::vec::Vec;
+use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
 struct Classify<'a> {
@@ -78,7 +78,7 @@ pub struct Index {
 
 impl Index {
     pub fn new(backend: Backend) -> Self {
-        Self { backend, covered: 0..0, quotes: Vec::new(), specials: Vec::new() }
+        Self { backend, covered: 0..0, quotes: vec![[0; 8]], specials: vec![[0; 8]] }
     }
 
     /// Classifies `range` of `text`, which must not start in the middle of an escape.
