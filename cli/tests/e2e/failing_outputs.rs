@@ -33,6 +33,28 @@ fn following_holds_on_403_with_flat_memory_and_catches_up() {
 }
 
 #[test]
+fn compressing_for_a_stalled_output_keeps_to_a_small_budget() {
+    let (scratch, receiver) = (Scratch::new(), Receiver::new());
+    scratch.write("a.log", numbered(0..300_000));
+    let running = scratch.start(&format!("lograil a.log --memory 4MiB --threads 2 {}", receiver.answer(503).flag()));
+    receiver.wait_for_requests(8);
+    receiver.answer(200);
+    receiver.gets(0..300_000);
+    // The budget, and the program's own relocated data and stacks.
+    assert!(running.peak_memory() < 7 << 10, "{} KiB", running.peak_memory());
+}
+
+#[test]
+fn a_rejected_record_is_kept_however_deep_it_is() {
+    let (scratch, receiver) = (Scratch::new(), Receiver::new());
+    scratch.write("a.log", format!("{{\"a\":{}\"end\"{}}}\n", "[".repeat(127), "]".repeat(127)));
+    let line = format!("lograil --no-follow a.log --state-dir state {}", receiver.answer(400).flag());
+    scratch.run(&line).ends_with(74, "rejected 1 records, which are kept in");
+    let kept = scratch.read("state/rejected.jsonl");
+    assert!(kept.contains("end") && kept.matches('[').count() == 127);
+}
+
+#[test]
 fn retry_after_is_obeyed_and_a_signal_interrupts_the_wait() {
     for wait in ["250", "Wed, 21 Oct 2099 07:28:00 GMT"] {
         let scratch = Scratch::new();
@@ -96,7 +118,7 @@ fn a_request_that_is_too_large_is_split_and_a_record_that_is_too_large_is_kept()
         receiver.gets(0..10_000);
         let kept: Value = serde_json::from_str(&scratch.read("state/rejected.jsonl")).unwrap();
         assert_eq!(
-            (&kept["version"], &kept["record"]["body"], &kept["record"]["attributes"]["o"]),
+            (&kept["version"], &kept["record"]["message"], &kept["record"]["o"]),
             (&json!(1), &big["message"], &big["o"])
         );
         assert!(kept["reason"].as_str().unwrap().contains(&status.to_string()) && ended.stat("rejected") == 1);

@@ -72,6 +72,16 @@ fn every_workload_record_arrives_as_serde_json_reads_it_with_every_compression()
 }
 
 #[test]
+fn a_records_own_stream_attribute_wins_over_its_wrappers() {
+    let (scratch, receiver) = (Scratch::new(), Receiver::new());
+    scratch.write("a.log", "2026-01-01T00:00:00Z stderr F {\"log.iostream\":\"own\"}\n".repeat(3));
+    scratch.shell(&format!("lograil --no-follow a.log {}", receiver.flag()));
+    let found =
+        receiver.records().into_iter().map(|received| (received.record.attributes.len(), received.attributes()));
+    assert_eq!(found.collect::<Vec<_>>(), vec![(1, json!({"log.iostream": "own"})); 3]);
+}
+
+#[test]
 fn pod_paths_give_the_kubernetes_names() {
     let (scratch, receiver, id) = (Scratch::new(), Receiver::new(), "ab".repeat(32));
     scratch.write("pods/shop_web-1_1234-abcd/nginx/0.log", "2026-01-01T00:00:00.5Z stderr F one\n");

@@ -2,8 +2,11 @@
 
 use super::render::Spelling;
 use super::{json, loki};
+use crate::source::net::otlp::as_json;
 use lograil_kernel::buffer::Buffer;
+use lograil_kernel::json::MAX_DEPTH;
 use lograil_kernel::otlp;
+use std::io;
 
 impl Spelling {
     /// A body with only these of the records of `body`. Their indices rise.
@@ -25,17 +28,23 @@ impl Spelling {
     }
 
     /// Each record of a request, for keeping it as rejected.
-    pub(crate) fn records_as_json(&self, body: &[u8]) -> Vec<String> {
-        match self {
+    pub(crate) fn records_as_json(&self, body: &[u8]) -> io::Result<Vec<String>> {
+        Ok(match self {
             Self::Otlp { .. } => {
-                super::otlp::rejected::records_as_json(body).map(|record| record.to_string()).collect()
+                let mut records = Vec::new();
+                let keep = |record: &[u8], _| {
+                    records.push(String::from_utf8_lossy(record).into_owned());
+                    Ok(())
+                };
+                as_json(body, 0, MAX_DEPTH as u32, keep).map_err(|refusal| io::Error::other(refusal.reason))?;
+                records
             }
             Self::Loki(_) => loki::streams::records_as_json(body).map(|record| record.to_string()).collect(),
             _ => {
                 let documents = json::lines(body).skip(self.lines_per_record() - 1).step_by(self.lines_per_record());
                 documents.map(|line| String::from_utf8_lossy(line.trim_ascii_end()).into_owned()).collect()
             }
-        }
+        })
     }
 
     fn lines_per_record(&self) -> usize {

@@ -184,8 +184,8 @@ impl Writer {
         let (mut kept_in, reason) = (None, reasons.first().cloned().unwrap_or_default());
         if let Some(store) = &self.rejected {
             let mut store = store.lock().expect("no writer panicked");
-            let entries = self.output.spelling.records_as_json(body).into_iter().zip(reasons.iter().cycle());
-            if let Err(error) = store.keep(&self.output.name, entries) {
+            let keep = |records: Vec<_>| store.keep(&self.output.name, records.into_iter().zip(reasons.iter().cycle()));
+            if let Err(error) = self.output.spelling.records_as_json(body).and_then(keep) {
                 let reason =
                     format!("{reason}, and the records could not be kept in {}: {error}", store.path.display());
                 if self.may_tell_of_rejection() {

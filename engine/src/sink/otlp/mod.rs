@@ -3,7 +3,6 @@
 #[cfg(feature = "grpc")]
 pub(super) mod grpc;
 pub(super) mod records;
-pub(super) mod rejected;
 mod relay;
 
 use super::delivery::Verdict;

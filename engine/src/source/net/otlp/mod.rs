@@ -3,7 +3,7 @@
 mod json;
 mod records;
 
-pub(crate) use records::{BYTES_TAG, DOUBLE_TAG, EXTRAS_KEY, PAIRS_TAG, RESOURCE_KEY, SLOT_KEYS};
+pub(crate) use records::{BYTES_TAG, DOUBLE_TAG, EXTRAS_KEY, PAIRS_TAG, RESOURCE_KEY, SLOT_KEYS, as_json};
 
 use super::requests::Refusal;
 use crate::state::spool::line;
@@ -14,6 +14,8 @@ use std::io::Read;
 /// Each line repeats its resource, so a small request could otherwise make lines without bound.
 const MAX_GROWTH: usize = 4;
 const MIN_LINES_LIMIT: usize = 16 << 20;
+/// Twice this is within the depth that the JSON scanner takes.
+const MAX_NESTING: u32 = 60;
 /// Scanning takes 24 bytes for each value, and OTLP's own JSON spends more than this on one.
 const BYTES_PER_VALUE: usize = 6;
 
@@ -60,7 +62,7 @@ impl Body {
             request.truncate(len);
         }
         let (start, limit, mut count) = (lines.len(), (MAX_GROWTH * max_request).max(MIN_LINES_LIMIT), 0);
-        let result = records::as_json(&request, now, |record, time| {
+        let result = as_json(&request, now, MAX_NESTING, |record, time| {
             if lines.len() - start + record.len() > limit {
                 return Err(Refusal::new(413, format!("its records make more than {limit} bytes of JSON")));
             }

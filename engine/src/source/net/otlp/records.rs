@@ -24,9 +24,6 @@ pub(crate) const DOUBLE_TAG: &str = "doubleValue";
 /// For a list that could be taken for such a value.
 pub(crate) const PAIRS_TAG: &str = "kvlistValue";
 
-/// Twice this is within the depth that the JSON scanner takes.
-const MAX_NESTING: u32 = 60;
-
 type Outcome = Result<(), Refusal>;
 
 /// The fields of a message that are not repeated, by number.
@@ -58,13 +55,18 @@ impl<'a> Fields<'a> {
 }
 
 /// Gives `take` each record, and the time that stands in if it has none.
-pub(super) fn as_json(request: &[u8], now: i64, mut take: impl FnMut(&[u8], i64) -> Outcome) -> Outcome {
-    let (mut out, mut resource, mut context) = (Json::default(), Json::default(), Json::default());
+pub(crate) fn as_json(
+    request: &[u8],
+    now: i64,
+    max_nesting: u32,
+    mut take: impl FnMut(&[u8], i64) -> Outcome,
+) -> Outcome {
+    let [mut out, mut resource, mut context] = std::array::from_fn(|_| Json { text: Buffer::default(), max_nesting });
     Fields::of(request, b"b")?;
     for group in repeated(request, 1) {
         let of_group = Fields::of(group, b"bbb")?;
         let dropped = Fields::of(of_group.bytes(1), b"bn")?.number(2);
-        resource.0.clear();
+        resource.text.clear();
         resource.object(RESOURCE_KEY, |json| json.pairs(repeated(of_group.bytes(1), 1), 0))?;
         for logs in repeated(group, 2) {
             let of_logs = Fields::of(logs, b"bbb")?;
@@ -72,43 +74,45 @@ pub(super) fn as_json(request: &[u8], now: i64, mut take: impl FnMut(&[u8], i64)
                 continue;
             }
             let scope = Fields::of(of_logs.bytes(1), b"bbbn")?;
-            context.0.clear();
+            context.text.clear();
             context.object("scope", |json| {
-                json.text("name", scope.bytes(1));
-                json.text("version", scope.bytes(2));
+                json.string("name", scope.bytes(1));
+                json.string("version", scope.bytes(2));
                 json.attributes(repeated(of_logs.bytes(1), 3))?;
                 json.count("dropped_attributes_count", scope.number(4));
-                json.text("schema_url", of_logs.bytes(3));
+                json.string("schema_url", of_logs.bytes(3));
                 Ok(())
             })?;
             context.count("resource_dropped_attributes_count", dropped);
-            context.text("resource_schema_url", of_group.bytes(3));
+            context.string("resource_schema_url", of_group.bytes(3));
             for record in repeated(logs, 2) {
-                let observed = out.record(record, &resource.0, &context.0)?;
-                take(&out.0, i64::try_from(observed).ok().filter(|&observed| observed > 0).unwrap_or(now))?;
+                let observed = out.record(record, &resource.text, &context.text)?;
+                take(&out.text, i64::try_from(observed).ok().filter(|&observed| observed > 0).unwrap_or(now))?;
             }
         }
     }
     Ok(())
 }
 
-#[derive(Default)]
-struct Json(Buffer);
+struct Json {
+    text: Buffer,
+    max_nesting: u32,
+}
 
 impl Json {
     /// Replaces the contents with a `LogRecord`, and tells when that was observed.
     fn record(&mut self, record: &[u8], resource: &[u8], context: &[u8]) -> Result<u64, Refusal> {
         let fields = Fields::of(record, b"nnb.bbnnbbnb")?;
         let (time, severity, severity_text) = (fields.number(1), fields.number(2), fields.bytes(3));
-        self.0.clear();
-        self.0.push(b'{');
+        self.text.clear();
+        self.text.push(b'{');
         let usual_time = i64::try_from(time).unwrap_or(0);
         if usual_time > 0 {
             self.key(b"timestamp");
-            let _ = write!(self.0, "\"{}\"", timestamp(usual_time));
+            let _ = write!(self.text, "\"{}\"", timestamp(usual_time));
         }
         let named = Level::from_severity(severity).filter(|&level| Level::parse(severity_text) != Some(level));
-        self.text("level", named.map_or(severity_text, |level| level.label().as_bytes()));
+        self.string("level", named.map_or(severity_text, |level| level.label().as_bytes()));
         if let Some(Value::Bytes(body)) = fields.0[5] {
             self.key(b"message");
             self.value(body, 0)?;
@@ -117,7 +121,7 @@ impl Json {
             if id.len() == len {
                 self.key(key.as_bytes());
                 let number = id.iter().fold(0u128, |number, &byte| number << 8 | u128::from(byte));
-                let _ = write!(self.0, "\"{number:00$x}\"", 2 * len);
+                let _ = write!(self.text, "\"{number:00$x}\"", 2 * len);
             } else if !id.is_empty() {
                 return Err(Refusal::malformed(format!("a {key} must have {len} bytes")));
             }
@@ -133,42 +137,42 @@ impl Json {
             0,
         )?;
         self.comma();
-        self.0.extend(resource);
+        self.text.extend(resource);
         self.object(EXTRAS_KEY, |json| {
-            json.0.extend(context);
+            json.text.extend(context);
             json.count("severity_number", severity);
             if named.is_some() {
                 json.key(b"severity_text");
-                write::string(&mut json.0, severity_text);
+                write::string(&mut json.text, severity_text);
             }
             json.count("time_unix_nano", if usual_time > 0 { 0 } else { time });
             json.count("observed_time_unix_nano", fields.number(11));
             json.count("flags", fields.number(8));
-            json.text("event_name", fields.bytes(12));
+            json.string("event_name", fields.bytes(12));
             json.count("dropped_attributes_count", fields.number(7));
             if has_clash { json.attributes(repeated(record, 6).filter(has_slot_key)) } else { Ok(()) }
         })?;
-        self.0.push(b'}');
+        self.text.push(b'}');
         Ok(fields.number(11))
     }
 
     fn comma(&mut self) {
-        if !matches!(self.0.last(), None | Some(b'{' | b'[')) {
-            self.0.push(b',');
+        if !matches!(self.text.last(), None | Some(b'{' | b'[')) {
+            self.text.push(b',');
         }
     }
 
     fn key(&mut self, key: &[u8]) {
         self.comma();
-        write::string(&mut self.0, key);
-        self.0.push(b':');
+        write::string(&mut self.text, key);
+        self.text.push(b':');
     }
 
     /// Left out if it is empty.
-    fn text(&mut self, key: &str, text: &[u8]) {
+    fn string(&mut self, key: &str, text: &[u8]) {
         if !text.is_empty() {
             self.key(key.as_bytes());
-            write::string(&mut self.0, text);
+            write::string(&mut self.text, text);
         }
     }
 
@@ -176,13 +180,13 @@ impl Json {
     fn count(&mut self, key: &str, number: u64) {
         if number > 0 {
             self.key(key.as_bytes());
-            self.0.extend(itoa::Buffer::new().format(number).as_bytes());
+            self.text.extend(itoa::Buffer::new().format(number).as_bytes());
         }
     }
 
     fn braces(&mut self, fill: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
-        self.0.push(b'{');
-        fill(self).map(|()| self.0.push(b'}'))
+        self.text.push(b'{');
+        fill(self).map(|()| self.text.push(b'}'))
     }
 
     fn object(&mut self, key: &str, fill: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
@@ -206,35 +210,35 @@ impl Json {
 
     /// An `AnyValue`.
     fn value(&mut self, message: &[u8], depth: u32) -> Outcome {
-        if depth > MAX_NESTING {
-            return Err(Refusal::malformed(format!("values are nested more than {MAX_NESTING} deep")));
+        if depth > self.max_nesting {
+            return Err(Refusal::malformed(format!("values are nested more than {} deep", self.max_nesting)));
         }
         let fields = Fields::of(message, b"bnnnbbb")?;
         let Some(kind) = fields.0.iter().position(Option::is_some) else {
-            self.0.extend(b"null");
+            self.text.extend(b"null");
             return Ok(());
         };
         let (bytes, number) = (fields.bytes(kind), fields.number(kind));
-        let tagged = |json: &mut Self, tag: &str, text: &str| _ = write!(json.0, "{{\"{tag}\":\"{text}\"}}");
+        let tagged = |json: &mut Self, tag: &str, text: &str| _ = write!(json.text, "{{\"{tag}\":\"{text}\"}}");
         match kind {
-            1 => write::string(&mut self.0, bytes),
-            2 => self.0.extend(if number == 0 { b"false" } else { b"true" }),
-            3 => self.0.extend(itoa::Buffer::new().format(number as i64).as_bytes()),
+            1 => write::string(&mut self.text, bytes),
+            2 => self.text.extend(if number == 0 { b"false" } else { b"true" }),
+            3 => self.text.extend(itoa::Buffer::new().format(number as i64).as_bytes()),
             4 => match f64::from_bits(number) {
                 f64::INFINITY => tagged(self, DOUBLE_TAG, "Infinity"),
                 f64::NEG_INFINITY => tagged(self, DOUBLE_TAG, "-Infinity"),
                 double if double.is_nan() => tagged(self, DOUBLE_TAG, "NaN"),
                 // This spelling always has a point or an exponent.
-                double => _ = write!(self.0, "{double:?}"),
+                double => _ = write!(self.text, "{double:?}"),
             },
             5 => {
                 Fields::of(bytes, b"b")?;
-                self.0.push(b'[');
+                self.text.push(b'[');
                 for element in repeated(bytes, 1) {
                     self.comma();
                     self.value(element, depth + 1)?;
                 }
-                self.0.push(b']');
+                self.text.push(b']');
             }
             6 => {
                 Fields::of(bytes, b"b")?;
