@@ -41,7 +41,7 @@ enum Instructions {
 }
 
 impl Backend {
-    /// Every backend that runs here, slowest first.
+    /// Every backend that runs here, narrowest first.
     pub fn available() -> impl Iterator<Item = Self> {
         [
             Some(Instructions::Scalar),
@@ -57,7 +57,12 @@ impl Backend {
     }
 
     pub fn fastest() -> Self {
-        Self::available().last().unwrap_or(Self(Instructions::Portable))
+        let is_slowed = |backend: &Self| match backend.0 {
+            #[cfg(target_arch = "x86_64")]
+            Instructions::Avx512(cpu) => cpu.lowers_the_clock(),
+            _ => false,
+        };
+        Self::available().filter(|backend| !is_slowed(backend)).last().unwrap_or(Self(Instructions::Portable))
     }
 
     pub fn name(self) -> &'static str {

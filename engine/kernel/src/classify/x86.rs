@@ -6,6 +6,7 @@ use core::arch::x86_64::*;
 
 cpufeatures::new!(has_avx2, "avx2", "bmi1", "popcnt");
 cpufeatures::new!(has_avx512, "avx512f", "avx512bw", "bmi1", "popcnt");
+cpufeatures::new!(has_vbmi2, "avx512vbmi2");
 
 /// Proof that this CPU has AVX2, BMI1 and POPCNT.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +49,11 @@ pub(super) struct Avx512(());
 impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
         has_avx512::get().then_some(Self(()))
+    }
+
+    /// The cores from before VBMI2, such as Skylake, run all code slower for a while after a 512-bit instruction.
+    pub(super) fn lowers_the_clock(self) -> bool {
+        !has_vbmi2::get()
     }
 
     pub(super) fn run<P: Pass>(self, pass: P) -> P::Output {
