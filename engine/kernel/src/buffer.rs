@@ -74,6 +74,13 @@ impl Buffer {
         &self.storage
     }
 
+    /// The same, with room for `count` more bytes.
+    #[inline]
+    pub fn padded_mut(&mut self, count: usize) -> &mut [u8] {
+        self.spare(count);
+        &mut self.storage
+    }
+
     /// Room for `count` more bytes and the padding. [`Self::advance`] keeps what was written there.
     #[inline]
     pub fn spare(&mut self, count: usize) -> &mut [u8] {

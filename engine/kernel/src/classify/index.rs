@@ -37,17 +37,6 @@ pub struct Bitmap<'a> {
 }
 
 impl Bitmap<'_> {
-    /// The first marked position in `from..end`.
-    #[inline(always)]
-    pub fn find(self, from: usize, end: usize) -> Option<usize> {
-        // An array's elements have an empty key, which may lie anywhere.
-        if from >= end {
-            return None;
-        }
-        let bits = self.bits.get(..(end - self.base as usize) / 8 + 8).unwrap_or(self.bits);
-        Self { bits, ..self }.next(from as u32).map(|found| found as usize).filter(|&found| found < end)
-    }
-
     /// The first marked position from `from` on. One past the record's end means nothing.
     #[inline(always)]
     pub fn next(self, from: u32) -> Option<u32> {
@@ -85,7 +74,7 @@ impl Index {
     pub fn classify(&mut self, text: &Buffer, range: Range<usize>) {
         let count = range.len().div_ceil(64);
         let blocks = &text.padded()[range.start..].as_chunks().0[..count];
-        // The extra word lets `Bitmap::find` load eight bytes at the last position.
+        // The extra word lets `Bitmap::next` load eight bytes at the last position.
         if self.quotes.len() <= count {
             self.quotes.resize(count + 1, [0; 8]);
             self.specials.resize(count + 1, [0; 8]);

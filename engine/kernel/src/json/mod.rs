@@ -70,8 +70,8 @@ impl Scanner {
         if layout.is_none() {
             self.prediction.learn(text.padded(), record, tape);
         }
-        specials.next(record.start).is_none_or(|found| found >= record.end)
-            || Self::resolve_escapes(specials, text, tape).is_some()
+        let first_special = specials.next(record.start).filter(|&found| found < record.end);
+        first_special.is_none_or(|first| Self::resolve_escapes(specials, first, text, tape).is_some())
     }
 
     /// That of the last record that was scanned, if it was predicted.
@@ -81,17 +81,19 @@ impl Scanner {
     }
 
     #[inline(never)]
-    fn resolve_escapes(specials: Bitmap<'_>, text: &mut Buffer, tape: &mut [Field]) -> Option<()> {
-        let mut resolve = |span: &mut Span| {
-            if specials.find(span.start as usize, span.end as usize).is_some() {
-                *span = unescape(text, *span, |_, from, end| specials.find(from, end))?;
-            }
-            Some(())
-        };
+    fn resolve_escapes(specials: Bitmap<'_>, mut next: u32, text: &mut Buffer, tape: &mut [Field]) -> Option<()> {
+        let next_from = |from| specials.next(from).unwrap_or(u32::MAX);
         for field in tape {
-            resolve(&mut field.key)?;
-            if field.kind == Kind::Text {
-                resolve(&mut field.value)?;
+            let strings = if field.kind == Kind::Text { 2 } else { 1 };
+            for span in [&mut field.key, &mut field.value].into_iter().take(strings) {
+                // White space between strings is special too.
+                if next < span.start {
+                    next = next_from(span.start);
+                }
+                if next < span.end {
+                    next = next_from(span.end);
+                    *span = unescape(text, *span, false)?;
+                }
             }
         }
         Some(())

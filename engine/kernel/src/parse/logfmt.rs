@@ -70,9 +70,8 @@ fn quoted(text: &mut Buffer, start: usize, end: usize) -> Option<(Span, usize)> 
         (at, has_escapes) = (at + 2, true);
     }
     let raw = Span::new(start, at);
-    let next_backslash = |text: &[u8], from, end| memchr::memchr(b'\\', &text[from..end]).map(|found| from + found);
     // A backslash that starts no escape, as in a Windows path, means that the writer escapes nothing.
-    let value = has_escapes.then(|| unescape(text, raw, next_backslash)).flatten().unwrap_or(raw);
+    let value = has_escapes.then(|| unescape(text, raw, true)).flatten().unwrap_or(raw);
     Some((value, at + 1))
 }
 
