@@ -72,6 +72,40 @@ fn every_workload_record_arrives_as_serde_json_reads_it_with_every_compression()
 }
 
 #[test]
+fn keys_values_and_lists_of_every_length_arrive_whole() {
+    let values = |len: usize| {
+        let number = 10_i64.pow(len as u32 % 19) - 1;
+        [
+            json!("é\n".repeat(len / 3) + &"v".repeat(len % 3)),
+            json!(number),
+            json!(-number),
+            json!(len as f64 / 8.0),
+            json!(len > 50),
+        ]
+    };
+    let attributes = |len: usize| {
+        let field = |index: usize| (format!("{index:0>width$}", width = len % 40), values(len)[index % 5].clone());
+        let mut record: Value = (0..3 * len).map(field).collect();
+        (record["object"], record["list"]) = (record.clone(), (0..9 * len).map(|index| field(index).1).collect());
+        record
+    };
+    let line = |len: usize| {
+        let mut record = attributes(len);
+        (record["level"], record["message"]) = (json!("L".repeat(len + 1)), values(len)[len % 5].clone());
+        format!("{record}\n")
+    };
+    let receiver = Receiver::new();
+    piped((0..140).map(line).collect::<String>(), &format!("lograil {}", receiver.flag())).success();
+    let mut records = receiver.records();
+    records.sort_by_key(|received| received.record.severity_text.len());
+    assert_eq!(records.len(), 140);
+    for (len, received) in records.iter().enumerate() {
+        assert_eq!(received.record.severity_text, "L".repeat(len + 1));
+        assert_eq!((received.body(), received.attributes()), (values(len)[len % 5].clone(), attributes(len)));
+    }
+}
+
+#[test]
 fn a_records_own_stream_attribute_wins_over_its_wrappers() {
     let (scratch, receiver) = (Scratch::new(), Receiver::new());
     scratch.write("a.log", "2026-01-01T00:00:00Z stderr F {\"log.iostream\":\"own\"}\n".repeat(3));

@@ -15,6 +15,7 @@ pub mod lines;
 pub mod number;
 pub mod otlp;
 pub mod parse;
+mod prefetch;
 pub mod protobuf;
 pub mod ranges;
 pub mod shape;

@@ -7,6 +7,7 @@ pub const FIXED64: u8 = 1;
 pub const BYTES: u8 = 2;
 pub const FIXED32: u8 = 5;
 
+#[inline]
 pub const fn tag(field: u8, wire_type: u8) -> u8 {
     field << 3 | wire_type
 }
@@ -20,9 +21,10 @@ pub fn varint_len(value: u64) -> usize {
 /// A varint of `len` bytes, one to four, which must have room for `value`. It takes no branch on the length.
 #[inline(always)]
 pub fn short_varint(value: u32, len: usize) -> [u8; 4] {
-    // Each step moves the higher groups of seven bits up by one.
-    let spread = [7, 15, 23].into_iter().fold(value, |value, bits| value + (value >> bits << bits));
-    (spread | 0x80_8080 >> (32 - 8 * len)).to_le_bytes()
+    const CONTINUED: [u32; 5] = [0, 0, 0x80, 0x8080, 0x80_8080];
+    // Each term moves the higher groups of seven bits up by one.
+    let spread = value + (value & !0x7F) + 2 * (value & !0x3FFF) + 4 * (value & !0x1F_FFFF);
+    (spread | CONTINUED[len]).to_le_bytes()
 }
 
 /// Writes `value` at the start of `out` and tells how many bytes it took. All ten may be overwritten.

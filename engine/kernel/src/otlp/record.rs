@@ -47,24 +47,32 @@ pub fn record(out: &mut Buffer, row: &Row<'_>, observed: i64) {
 
     let (mut rest, mut has_severity_text) = (row.fields, false);
     while let Some((field, after)) = rest.split_first() {
-        let text = Some(field.value).filter(|_| field.kind == Kind::Text);
-        match field.role {
-            Role::Attribute if let taken @ 1.. = short::pairs(out, RECORD_ATTRIBUTE, row.text, rest) => {
-                rest = &rest[taken..]
-            }
-            Role::Time if time.is_some() => rest = after,
-            Role::Level if text.is_some_and(|text| short::text(out, RECORD_SEVERITY_TEXT, row.text, text)) => {
-                (rest, has_severity_text) = (after, true);
-            }
-            Role::Message if text.is_some_and(|text| short::text_value(out, RECORD_BODY, row.text, text)) => {
-                rest = after
-            }
-            _ => {
-                let (inside, after) = after.split_at(field.descendants as usize);
-                any_field(out, row, Member { field, inside }, &mut has_severity_text);
-                rest = after;
-            }
-        }
+        let text = row.text.padded();
+        let left = if field.role == Role::Attribute {
+            short::pairs(out, RECORD_ATTRIBUTE, text, rest)
+        } else {
+            short::run(
+                out,
+                rest,
+                #[inline(always)]
+                |room, field| match field.role {
+                    Role::Time if time.is_some() => Some(0),
+                    Role::Level => {
+                        has_severity_text = true;
+                        short::text(room, RECORD_SEVERITY_TEXT, text, field.value)
+                    }
+                    Role::Message => short::value(room, RECORD_BODY, text, field),
+                    _ => None,
+                },
+            )
+        };
+        rest = if left.len() < rest.len() {
+            left
+        } else {
+            let (inside, after) = after.split_at(field.descendants as usize);
+            any_field(out, row, Member { field, inside });
+            after
+        };
     }
     if let Some(level) = row.level.filter(|_| !has_severity_text) {
         protobuf::bytes(out, RECORD_SEVERITY_TEXT, level.label().as_bytes());
@@ -76,17 +84,14 @@ pub fn record(out: &mut Buffer, row: &Row<'_>, observed: i64) {
 }
 
 #[inline(never)]
-fn any_field(out: &mut Buffer, row: &Row<'_>, member: Member<'_>, has_severity_text: &mut bool) {
+fn any_field(out: &mut Buffer, row: &Row<'_>, member: Member<'_>) {
     let value = member.field.value;
     match member.field.role {
         Role::Attribute => pair(out, RECORD_ATTRIBUTE, row.text, member, NESTING),
         // OTLP has no times before 1970.
         Role::Time if row.time < Some(0) => pair(out, RECORD_ATTRIBUTE, row.text, member, NESTING),
         Role::Time | Role::Shadowed => {}
-        Role::Level => {
-            span(out, RECORD_SEVERITY_TEXT, row.text, value);
-            *has_severity_text = true;
-        }
+        Role::Level => span(out, RECORD_SEVERITY_TEXT, row.text, value),
         Role::Message => any_value(out, RECORD_BODY, row.text, member),
         Role::TraceId => id::<16>(out, RECORD_TRACE_ID, row.text.at(value)),
         Role::SpanId => id::<8>(out, RECORD_SPAN_ID, row.text.at(value)),
@@ -158,16 +163,13 @@ fn nested_value(out: &mut Buffer, number: u8, text: &Buffer, member: Member<'_>,
         }
         Kind::Array => {
             let list = Nested::<1>::begin(out, VALUE_ARRAY);
-            for element in members(inside) {
-                if element.field.kind != Kind::Text || !short::text_value(out, LIST_ITEM, text, element.field.value) {
-                    nested_value(out, LIST_ITEM, text, element, nesting_left - 1);
-                }
-            }
+            let rest = short::run(out, inside, |room, field| short::value(room, LIST_ITEM, text.padded(), field));
+            members(rest).for_each(|element| nested_value(out, LIST_ITEM, text, element, nesting_left - 1));
             list.end(out);
         }
         Kind::Object => {
             let list = Nested::<1>::begin(out, VALUE_PAIRS);
-            let rest = &inside[short::pairs(out, LIST_ITEM, text, inside)..];
+            let rest = short::pairs(out, LIST_ITEM, text.padded(), inside);
             members(rest).for_each(|member| pair(out, LIST_ITEM, text, member, nesting_left - 1));
             list.end(out);
         }
