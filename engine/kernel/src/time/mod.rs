@@ -1,6 +1,9 @@
 //! The ways that logs spell a time. Zones and missing years are left to the caller, who knows the clock.
 
-use crate::buffer::Span;
+mod utc;
+
+pub use utc::UtcReader;
+
 use crate::number;
 
 pub const SECOND: i64 = 1_000_000_000;
@@ -52,53 +55,6 @@ pub fn whole(text: &[u8]) -> Option<Stamp> {
     match prefix(text) {
         Some((stamp, len)) => (len == text.len()).then_some(stamp),
         None => epoch(text).map(Stamp::Instant),
-    }
-}
-
-/// Reads RFC 3339 times in UTC, which is what most logs have, faster than [`whole`] does.
-/// It remembers the last minute, so mostly only the seconds are left to read.
-#[derive(Clone, Default)]
-pub struct UtcReader {
-    minute: Option<([u8; 17], i64)>,
-}
-
-impl UtcReader {
-    /// The instant at `span`. `None` says nothing: other spellings are not tried.
-    #[inline(always)]
-    pub fn read(&mut self, padded: &[u8], span: Span) -> Option<i64> {
-        let bytes: &[u8; 32] = padded.get(span.start as usize..)?.first_chunk()?;
-        let (head, len) = (bytes.first_chunk()?, span.len());
-        if !(20..=30).contains(&len) || bytes[len - 1] != b'Z' {
-            return None;
-        }
-        let minute = match self.minute {
-            Some((known, minute)) if known == *head => minute,
-            _ => self.learn(head)?,
-        };
-        let [tens @ 0..=5, ones @ 0..=9] = [bytes[17], bytes[18]].map(|digit| digit.wrapping_sub(b'0')) else {
-            return None;
-        };
-        let second = minute.checked_add(i64::from(tens * 10 + ones) * SECOND)?;
-        let digits @ 1..=9 = len.saturating_sub(21) else { return (len == 20).then_some(second) };
-        let (word, in_word) = (number::word_at(bytes, 20)?, digits.min(8));
-        let ninth = if digits == 9 { bytes[28].wrapping_sub(b'0') } else { 0 };
-        if bytes[19] != b'.' || number::leading_digits(word) < in_word || ninth > 9 {
-            return None;
-        }
-        second.checked_add(number::value_of(word, in_word) as i64 * FRACTION_SCALE[in_word] + i64::from(ninth))
-    }
-
-    #[cold]
-    fn learn(&mut self, head: &[u8; 17]) -> Option<i64> {
-        let mut start_of_minute = *b"2026-01-02T15:04:00Z";
-        start_of_minute[..17].copy_from_slice(head);
-        let Some(Stamp::Instant(minute)) =
-            whole(&start_of_minute).filter(|_| head[13] == b':' && head[16] == b':' && head[4] == b'-')
-        else {
-            return None;
-        };
-        self.minute = Some((*head, minute));
-        Some(minute)
     }
 }
 
