@@ -127,6 +127,13 @@ pub(crate) fn short_decimal(word: u64, len: usize) -> Option<f64> {
     Some(value_of(word & fraction | word << 8 & !fraction, 8) as i64 as f64 / scale)
 }
 
+/// The same for a JSON number of four to eight bytes that has no padding after it.
+#[inline]
+pub fn short_decimal_of(digits: &[u8]) -> Option<f64> {
+    let [first, last] = [digits.first_chunk()?, digits.last_chunk()?].map(|half| u64::from(u32::from_le_bytes(*half)));
+    short_decimal(first | last.wrapping_shl(8 * (digits.len() as u32 - 4)), digits.len())
+}
+
 pub fn decimal(digits: &[u8]) -> Option<f64> {
     fast_float2::parse(digits).ok().filter(|value: &f64| value.is_finite())
 }
@@ -173,6 +180,8 @@ mod tests {
                     decimal_at(format!("{number}77777777").as_bytes(), Span::new(0, number.len())),
                     number.parse().ok()
                 );
+                let is_short = mark == "." && (4..=8).contains(&number.len());
+                assert_eq!(short_decimal_of(number.as_bytes()), number.parse().ok().filter(|_| is_short));
             }
         }
     }

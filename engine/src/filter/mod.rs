@@ -104,9 +104,9 @@ pub(crate) struct Selection {
 impl Filter {
     /// Records that are chosen are valid UTF-8 afterwards.
     pub(crate) fn select(&mut self, chunk: &mut Chunk, selection: &mut Selection) {
-        let mut only_candidates = false;
+        let (was_listed, mut only_candidates) = (chunk.listed, false);
         match &mut self.include {
-            _ if chunk.listed => {}
+            _ if was_listed => {}
             Some(include) => {
                 include.list_candidates(chunk);
                 only_candidates = true;
@@ -123,6 +123,9 @@ impl Filter {
         // When few records are looked at, checking each is cheaper than checking the chunk.
         let is_dense = self.include.is_none() || 4 * records.len() as u64 > selection.total && only_candidates;
         let valid_until = if is_dense && is_utf8(text.at(*lines)) { lines.end } else { 0 };
+        if !was_listed && valid_until > 0 && self.include.is_none() && self.exclude.is_none() {
+            return selection.indices.extend(0..records.len() as u32);
+        }
         for (index, record) in records.iter_mut().enumerate() {
             let raw = record.text;
             if !only_candidates && self.include.as_mut().is_some_and(|include| !include.may_match(text, *lines, raw)) {

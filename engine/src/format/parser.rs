@@ -162,20 +162,32 @@ impl Parser {
             return;
         }
         let (mut time, mut level) = (None, None);
-        assign(&mut self.tape, &candidates.time, Role::Time, |field| {
-            time = self.utc.read(text.padded(), field.value).or_else(|| self.times.of_value(text.at(field.value)));
-            time.is_some()
-        });
-        assign(&mut self.tape, &candidates.level, Role::Level, |field| {
-            let is_name = field.kind == Kind::Text && !field.value.is_empty();
-            let own = if is_name {
-                self.levels.read(text.padded(), field.value)
-            } else {
-                Level::from_number(text.at(field.value))
-            };
-            level = own.or(level);
-            is_name
-        });
+        assign(
+            &mut self.tape,
+            &candidates.time,
+            Role::Time,
+            #[inline(always)]
+            |field| {
+                time = self.utc.read(text.padded(), field.value).or_else(|| self.times.of_value(text.at(field.value)));
+                time.is_some()
+            },
+        );
+        assign(
+            &mut self.tape,
+            &candidates.level,
+            Role::Level,
+            #[inline(always)]
+            |field| {
+                let is_name = field.kind == Kind::Text && !field.value.is_empty();
+                let own = if is_name {
+                    self.levels.read(text.padded(), field.value)
+                } else {
+                    Level::from_number(text.at(field.value))
+                };
+                level = own.or(level);
+                is_name
+            },
+        );
         assign(&mut self.tape, &candidates.message, Role::Message, |field| field.kind != Kind::Null);
         assign(&mut self.tape, &candidates.trace_id, Role::TraceId, |field| {
             id_bytes::<16>(text.at(field.value)).is_some()

@@ -6,7 +6,7 @@ use super::pool::Lease;
 use crate::Error;
 use crate::clock::Now;
 use crate::filter::{Filter, Selection};
-use crate::format::chunk::{Chunk, Record};
+use crate::format::chunk::Chunk;
 use crate::format::parser::{Depth, Parser};
 use crate::format::walk::Walk;
 use crate::notice::Notifier;
@@ -168,15 +168,16 @@ impl<'a> Rendering<'a> {
     fn count(&self, bytes_read: usize, passed: usize) {
         let (selection, counters) = (&self.tools.selection, &self.output.counters);
         let own_records = self.chunk.records.iter().take(selection.total as usize);
-        let marked =
-            |is_marked: fn(&Record) -> bool| own_records.clone().filter(|record| is_marked(record)).count() as u64;
+        let (truncated, malformed) = own_records.fold((0, 0), |(truncated, malformed), record| {
+            (truncated + u64::from(record.truncated), malformed + u64::from(record.malformed))
+        });
         counters.bytes_read.add(bytes_read as u64);
         counters.together(|| {
             counters.read.add(selection.total);
             counters.passed.add(passed as u64);
         });
         counters.repaired.add(selection.repaired);
-        counters.truncated.add(marked(|record| record.truncated));
-        counters.malformed.add(marked(|record| record.malformed));
+        counters.truncated.add(truncated);
+        counters.malformed.add(malformed);
     }
 }

@@ -143,6 +143,9 @@ impl<'a> Value<'a> {
         match self {
             Self::Int(int) => Some(Number::Int(int.into())),
             Self::Float(float) => Some(Number::Float(float)),
+            Self::Digits(text) if let Some(float) = number::short_decimal_of(text.as_bytes()) => {
+                Some(Number::Float(float))
+            }
             Self::Digits(text) | Self::Text(text) => Number::parse(text),
             _ => None,
         }

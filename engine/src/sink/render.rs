@@ -34,7 +34,7 @@ pub(crate) struct View<'a> {
 impl View<'_> {
     #[inline(always)]
     pub(crate) fn is_blank(&self) -> bool {
-        self.record.is_blank(self.row.text)
+        !self.parsed.is_as_scanned && self.record.is_blank(self.row.text)
     }
 
     /// `key` is one of those that [`Parsed::has_reserved_key`] stands for.

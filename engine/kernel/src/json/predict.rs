@@ -162,8 +162,9 @@ impl Prediction {
 
 /// Gives the number of fields and, at a layout's end, the position and its ordinal.
 #[inline(always)]
-fn walk(steps: &[Step], input: &Input<'_>, mut at: usize, fields: &mut [Field]) -> (usize, Option<(usize, u32)>) {
-    let (mut index, mut count) = (0, 0);
+fn walk(steps: &[Step], input: &Input<'_>, at: usize, fields: &mut [Field]) -> (usize, Option<(usize, u32)>) {
+    let (mut at, mut count) = usual_values(steps, input, at, fields);
+    let mut index = count;
     while let Some(step) = steps.get(index) {
         let start = at + usize::from(step.len);
         if !input.text.get(at..).is_some_and(|rest| step.matches(rest)) {
