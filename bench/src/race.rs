@@ -8,6 +8,7 @@ use crate::{print, ship};
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 /// Of the races that take seconds whatever the speed.
@@ -30,6 +31,11 @@ impl Log {
             File::sync_all(&file.persist(&path)?)?;
         }
         Ok(Self { path, lines })
+    }
+
+    /// Brings it back into the page cache, which a slow peer's turn is long enough to lose it from.
+    fn warm(&self) -> io::Result<u64> {
+        io::copy(&mut File::open(&self.path)?, &mut io::sink())
     }
 }
 
@@ -84,6 +90,7 @@ impl Meet<'_> {
         for _ in 0..if is_slow { self.rounds.min(SLOW_ROUNDS) } else { self.rounds } {
             for (contender, outcome) in &mut entrants {
                 let Ok((records, measurements)) = outcome else { continue };
+                log.warm()?;
                 let measured = match race.job {
                     Job::Ship(feed) => ship::measure(contender, &log, feed),
                     Job::Print(_) => print::measure(contender, &log, *records),
