@@ -268,6 +268,19 @@ fn pushdown_buffer_size_and_threads_never_change_the_rows() {
 }
 
 #[test]
+fn a_repeated_value_is_not_taken_for_one_that_is_nearly_the_same() {
+    let twins = ["null", r#""""#, r#""\u0000""#, r#""1.50""#, "1.50", r#""twelve bytes""#, r#""twelve bytes!""#];
+    for others in [0, 10, 300] {
+        let values = twins.map(String::from).into_iter().chain((1000..1000 + others).map(|other| other.to_string()));
+        let input = values.map(|value| format!("{{\"v\":{value}}}\n")).collect::<String>().repeat(3);
+        let groups = rows(&input, "SELECT count(*) AS n FROM logs GROUP BY v");
+        assert_eq!(groups, "{\"n\":3}\n".repeat(twins.len() + others));
+        let ones = rows(&input, "SELECT count(*) AS n FROM logs WHERE v > 1 AND v < 1005");
+        assert_eq!(ones, format!("{{\"n\":{}}}\n", 3 * (2 + others.min(5))));
+    }
+}
+
+#[test]
 fn a_cell_that_looks_like_a_decimal_joins_by_its_spelling_and_else_by_its_value() {
     let scratch = Scratch::new();
     scratch.write("t", "service,team\n1.1,old\n1.10,new\n2.0,next\n");

@@ -3,6 +3,7 @@
 use super::frame::Frame;
 use super::functions::Routine;
 use super::graph::{Comparison, Graph, Id, Op};
+use super::repeats::Repeats;
 use super::value::{Number, Value};
 use super::vector::{Builder, Vector};
 use arrow_arith::boolean::{and_kleene, not, or_kleene};
@@ -67,10 +68,11 @@ pub(super) fn apply(op: &Op, routine: Option<&mut Box<dyn Routine>>, inputs: &[V
     Vector::Truths(match (op, inputs, routine) {
         (Op::Call(_), _, Some(routine)) => return call(&mut **routine, inputs, rows),
         (Op::AsText, [input], _) => return Vector::Texts(input.texts()),
-        (Op::Rank { only_numbers: true }, [input], _) => {
-            return Vector::Ranks(input.values().map(|value| value.number().map(Number::rank)).collect());
+        (&Op::Rank { only_numbers }, [input], _) => {
+            let rank = |value: Value<'_>| if only_numbers { value.number().map(Number::rank) } else { value.rank() };
+            let mut repeats = Repeats::of(inputs);
+            return Vector::Ranks((0..rows).map(|row| repeats.get_or(row, || rank(input.get(row)))).collect());
         }
-        (Op::Rank { .. }, [input], _) => return Vector::Ranks(input.values().map(Value::rank).collect()),
         (Op::Compare(how), [Vector::Ranks(left), Vector::Ranks(right)], _) => compare(*how, left, right),
         (Op::Compare(how), [left, right], _) => compare(*how, &left.texts(), &right.texts()),
         (Op::Like { ignore_case }, [text, pattern], _) => match_like(&text.texts(), &pattern.texts(), *ignore_case),

@@ -4,6 +4,7 @@ use super::accumulator::Accumulator;
 use super::frame::Frame;
 use super::keys::{KeySet, key_of};
 use super::plan::Grouping;
+use super::repeats::Repeats;
 use super::stages::FRAME_ROWS;
 use super::value::Datum;
 use super::vector::Vector;
@@ -44,8 +45,8 @@ impl Groups {
     /// `inputs` are the vectors of the grouping's inputs.
     pub(super) fn add(&mut self, inputs: &[Vector], rows: impl Iterator<Item = usize>) {
         let (calls, (keys, arguments)) = (&self.grouping.calls, inputs.split_at(self.grouping.keys.len()));
-        let mut key = Buffer::default();
-        let members = rows.map(|row| {
+        let (mut key, mut repeats) = (Buffer::default(), Repeats::of(keys));
+        let mut group_of = |row| {
             key_of(keys, row, &mut key);
             let (group, is_new) = self.keys.insert(&key);
             if is_new {
@@ -54,9 +55,9 @@ impl Groups {
                 );
                 self.states.extend(calls.iter().map(Accumulator::new).inspect(|state| self.heap += state.memory()));
             }
-            (row, group)
-        });
-        let members: Vec<(usize, usize)> = members.collect();
+            group
+        };
+        let members: Vec<(usize, usize)> = rows.map(|row| (row, repeats.get_or(row, || group_of(row)))).collect();
         for (place, (call, argument)) in calls.iter().zip(arguments).enumerate() {
             for &(row, group) in &members {
                 let state = &mut self.states[group * calls.len() + place];

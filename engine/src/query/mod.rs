@@ -19,6 +19,7 @@ std::cfg_select! {
         mod path;
         mod plan;
         mod pushdown;
+        mod repeats;
         mod results;
         mod stages;
         mod table;

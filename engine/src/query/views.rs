@@ -6,7 +6,7 @@ use arrow_array::builder::make_view;
 use arrow_buffer::{Buffer, NullBuffer};
 use lograil_kernel::buffer::Span;
 
-const INLINE: usize = 12;
+pub(super) const INLINE: usize = 12;
 const HIGH_BITS: u128 = u128::from_le_bytes([0x80; 16]);
 
 /// Each span must be UTF-8, and `present` must have a bit for each.
