@@ -5,9 +5,9 @@ use crate::process::find;
 use crate::races::{Feed, Job, RACES, Race};
 use crate::results::{self, Measurement, Row};
 use crate::{print, ship};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -55,6 +55,9 @@ impl Meet<'_> {
         for name in self.names {
             let known = RACES.iter().map(|race| race.name).collect::<Vec<_>>();
             ensure!(known.contains(&name.as_str()), "there is no race {name}; there are {}", known.join(", "));
+        }
+        for directory in [self.logs, self.out] {
+            fs::create_dir_all(directory).with_context(|| format!("can't create {}", directory.display()))?;
         }
         let (contenders, mut absent, mut rows) = (agents::load(self.agents)?, BTreeSet::new(), Vec::new());
         print!("{}", results::TABLE_HEAD);

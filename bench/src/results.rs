@@ -95,7 +95,6 @@ impl Row {
 }
 
 pub(crate) fn write(directory: &Path, rows: &[Row], absent: &BTreeSet<String>) -> Result<()> {
-    fs::create_dir_all(directory)?;
     fs::write(
         directory.join("results.json"),
         format!("{:#}\n", serde_json::json!({"results": rows, "not_found": absent})),
