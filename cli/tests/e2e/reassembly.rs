@@ -114,3 +114,22 @@ fn a_joined_record_is_flushed_after_silence_and_at_shutdown() {
     scratch.append("a.log", "third\n\tat frame\n");
     assert!(running.stop().success().ends_with("a.log | third\n\tat frame\n"));
 }
+
+#[test]
+fn a_record_with_no_time_has_that_of_its_first_wrapper_in_whichever_chunk_it_ends() {
+    let (scratch, padding) = (Scratch::new(), "x".repeat(3000));
+    let time = |number: usize| format!("2026-01-01T00:{:02}:{:02}.123456789Z", number / 60, number % 60);
+    let lines = (0..300).map(|number| match number % 3 {
+        0 => format!("{} stdout F whole\n", time(number)),
+        1 => format!("{} stderr P {padding}\n{} stderr F end\n", time(number), time(999)),
+        _ => format!("{} stdout F {{\"time\":\"{}\"}}\n", time(999), time(number)),
+    });
+    scratch.write("a.log", lines.collect::<String>());
+    for options in ["", "--multiline auto", "-m end -C 3"] {
+        let printed = scratch.shell(&format!("lograil --no-follow a.log --memory 64KiB -o json --meta on {options}"));
+        let records = printed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let mut times: Vec<_> = records.map(|record| record["_log"]["time"].as_str().unwrap().to_owned()).collect();
+        times.sort();
+        assert!(times.into_iter().eq((0..300).map(time)), "{options}");
+    }
+}

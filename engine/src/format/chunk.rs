@@ -22,13 +22,36 @@ pub(crate) struct Place {
     pub(crate) ordinal: u32,
 }
 
+/// The time to use if a record's text has none: the container runtime's, a listener's, or an earlier record's.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Fallback {
+    #[default]
+    None,
+    Time(i64),
+    /// A wrapper's stamp in the chunk, which is read only if it is needed. No record takes this to another chunk.
+    Unread(Span),
+}
+
+impl Fallback {
+    /// `None` for a stamp that is unread.
+    pub(crate) fn known(self) -> Option<i64> {
+        if let Self::Time(time) = self { Some(time) } else { None }
+    }
+}
+
+impl From<Option<i64>> for Fallback {
+    #[inline]
+    fn from(time: Option<i64>) -> Self {
+        time.map_or(Self::None, Self::Time)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Record {
     pub(crate) text: Span,
     /// The whole lines just before it that a search ruled out, and that were never listed.
     pub(crate) unlisted_before: Span,
-    /// The time to use if the text has none: the container runtime's, or an earlier record's.
-    pub(crate) time: Option<i64>,
+    pub(crate) time: Fallback,
     /// The level to use if the text has none: that of the record which a query made this one from.
     pub(crate) level: Option<Level>,
     pub(crate) place: Place,

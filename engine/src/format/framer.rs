@@ -1,6 +1,6 @@
 //! The ordered step of a source: finishing the records that cross from one chunk into the next.
 
-use super::chunk::{Chunk, HEADROOM, Place, Record};
+use super::chunk::{Chunk, Fallback, HEADROOM, Place, Record};
 use super::joiner::{Joiner, emit};
 use super::parser::Parser;
 use crate::clock::Tick;
@@ -147,7 +147,7 @@ impl Framer {
             chunk.spool_damage = chunk.spool_damage.map(|(lines, bytes)| (lines + 1, bytes + line.len() as u64 + 1));
             return None;
         };
-        let (time, truncated) = (Some(spooled.time), spooled.flags & line::TRUNCATED != 0);
+        let (time, truncated) = (Fallback::Time(spooled.time), spooled.flags & line::TRUNCATED != 0);
         let record = Record { time, truncated, place, ..Record::of_line(&chunk.text, spooled.text) };
         if spooled.flags & line::NEW_SENDER != 0 {
             self.joiner.flush(framing, chunk, Some(Flush::Joins), now);

@@ -1,6 +1,6 @@
 //! Unwrapping container lines, and joining parts and continuation lines, each stream on its own.
 
-use super::chunk::{Chunk, Record};
+use super::chunk::{Chunk, Fallback, Record};
 use super::framer::{Continuation, Flush, Framing};
 use super::parser::Parser;
 use crate::clock::{MILLISECOND, SECOND, Tick};
@@ -104,8 +104,13 @@ impl Joiner {
                 cri.or_else(|| (framing.format != Format::Cri).then(|| parser.docker(&mut chunk.text, line.text))?);
             if let Some(part) = part {
                 self.wrapped = true;
-                let time = framing.needs_time.then(|| parser.container_time(&chunk.text, part.stamp)).flatten();
-                (line.text, line.stream, line.time) = (part.content, Some(part.stream), time.or(line.time));
+                (line.text, line.stream) = (part.content, Some(part.stream));
+                if framing.needs_time {
+                    let stamp = Fallback::Unread(part.stamp);
+                    line.time = line.time.known().map_or(stamp, |received| {
+                        Fallback::Time(parser.read_fallback(&chunk.text, stamp).unwrap_or(received))
+                    });
+                }
                 line.text.end -= u32::from(!part.partial && chunk.text.at(part.content).ends_with(b"\r"));
                 // The rest of a torn part is gone, so what follows it may be another record.
                 is_partial = part.partial && !line.truncated;
@@ -116,12 +121,15 @@ impl Joiner {
                 };
             }
         }
-        match line.stream {
-            Some(stream) if is_partial || self.parts[stream as usize].is_open() => {
-                self.push_part(framing, chunk, stream, line, is_partial, now)
-            }
-            _ if framing.continuation.is_none() => emit(framing, chunk, line),
-            _ => self.push_line(framing, chunk, line, &[line.place.start], now),
+        let part_of = line.stream.filter(|&stream| is_partial || self.parts[stream as usize].is_open());
+        if part_of.is_none() && framing.continuation.is_none() {
+            return emit(framing, chunk, line);
+        }
+        // A record that is joined may outlast the chunk.
+        line.time = parser.read_fallback(&chunk.text, line.time).into();
+        match part_of {
+            Some(stream) => self.push_part(framing, chunk, stream, line, is_partial, now),
+            None => self.push_line(framing, chunk, line, &[line.place.start], now),
         }
     }
 

@@ -1,6 +1,6 @@
 //! A record's fields, time and level.
 
-use super::chunk::Record;
+use super::chunk::{Fallback, Record};
 use super::extract::Extractor;
 use super::times::Times;
 use crate::description::Format;
@@ -113,7 +113,8 @@ impl Parser {
     }
 
     #[inline]
-    pub(super) fn container_time(&mut self, text: &Buffer, stamp: Span) -> Option<i64> {
+    pub(super) fn read_fallback(&mut self, text: &Buffer, fallback: Fallback) -> Option<i64> {
+        let Fallback::Unread(stamp) = fallback else { return fallback.known() };
         self.utc.read(text.padded(), stamp).or_else(|| match time::whole(text.at(stamp))? {
             Stamp::Instant(instant) => Some(instant),
             _ => None,
@@ -243,7 +244,7 @@ impl Parser {
             Format::Syslog => plain::level(text.at(tape::member(text, &self.tape, b"message")?.field.value), 0),
             _ => self.nested_level(text),
         });
-        (time.or(stamp.map(|(time, _)| time)).or(record.time), level)
+        (time.or(stamp.map(|(time, _)| time)).or_else(|| self.read_fallback(text, record.time)), level)
     }
 
     /// `{"log": {"level": "warn"}}`

@@ -84,9 +84,9 @@ impl<'a> Rendering<'a> {
         let Self { tools: Tools { selection, head, .. }, chunk, parser, .. } = self;
         if let Some(reach) = self.plan.reach {
             if let Some(window) = &self.plan.window {
-                selection
-                    .indices
-                    .retain(|&index| chunk.records[index as usize].time.is_none_or(|time| window.contains(&time)));
+                selection.indices.retain(|&index| {
+                    chunk.records[index as usize].time.known().is_none_or(|time| window.contains(&time))
+                });
             }
             state.context.widen(reach, chunk, selection);
             parser.forget_text();

@@ -213,7 +213,7 @@ impl Scanner {
         // A record may be sent as context long after its neighbours are gone.
         for record in records {
             *last_time = self.parser.time_of(text, record).or(*last_time);
-            record.time = *last_time;
+            record.time = (*last_time).into();
         }
     }
 

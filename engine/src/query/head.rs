@@ -106,7 +106,7 @@ impl Head {
                 continue;
             }
             let Some(parsed) = scan.walk.parse(scan.parser, text, records, index as usize) else { continue };
-            let record = Record { time: parsed.time, level: parsed.level, ..records[index as usize] };
+            let record = Record { time: parsed.time.into(), level: parsed.level, ..records[index as usize] };
             latest = parsed.time.filter(|time| plausible.contains(time)).map_or(latest, |time| time.max(latest));
             self.builder.push(text, record.text, &scan.parser.tape, scan.parser.layout(parsed));
             envelopes.push(Envelope { record, index, latest, origin: None });
@@ -197,7 +197,7 @@ fn from_envelopes(column: &Op, envelopes: &[Envelope], origin: &Origin, wall: i6
     let records = envelopes.iter().map(|envelope| &envelope.record);
     let text = |text: Option<&'static str>| text.map_or(Value::Null, Value::Text);
     match column {
-        Op::BuiltIn(BuiltIn::Time) => records.map(|record| Value::Time(record.time.unwrap_or(wall))).collect(),
+        Op::BuiltIn(BuiltIn::Time) => records.map(|record| Value::Time(record.time.known().unwrap_or(wall))).collect(),
         Op::BuiltIn(BuiltIn::Level) => records.map(|record| text(record.level.map(|level| level.name()))).collect(),
         Op::BuiltIn(BuiltIn::Stream) => records.map(|record| text(record.stream.map(|stream| stream.name()))).collect(),
         _ => [Value::Text(&origin.source_name())].into_iter().collect(),

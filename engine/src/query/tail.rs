@@ -138,7 +138,7 @@ impl Tail {
             && let Some((start, groups)) = self.windows.as_mut().and_then(|windows| windows.close_next(frontier))
         {
             for mut frame in groups.into_frames() {
-                frame.envelopes.iter_mut().for_each(|envelope| envelope.record.time = Some(start));
+                frame.envelopes.iter_mut().for_each(|envelope| envelope.record.time = Some(start).into());
                 let passed = self.stages.pass(frame, after_aggregation.clone())?;
                 self.leave(passed);
             }
