@@ -112,12 +112,28 @@ def check_opensearch(lograil: Lograil, url: str) -> None:
 
     call(f"{url}/_index_template/streams", {"index_patterns": ["stream*"], "data_stream": {}}, "PUT")
     lograil.write([{"app": "web", "time": "2026-01-02 03:04:05,5"}, {"app.kubernetes.io/name": "web"}, "plain"])
-    lograil.run(f"--state-dir dots --to elasticsearch={url}/stream-dots", 74, "rejected 1 records")
-    assert "app" in json.loads((lograil.directory / "dots/rejected.jsonl").read_text())["reason"]
+    lograil.run(f"--to elasticsearch={url}/stream-dots", 0, "1 records did not fit the mapping")
+    [as_text] = search("stream-dots", query={"exists": {"field": "_refused_reason"}})["hits"]["hits"]
+    assert json.loads(as_text["_source"]["_refused_record"])["app.kubernetes.io/name"] == "web"
     lograil.run(f"--to elasticsearch={url}/stream --dedot")
     documents = [hit["_source"] for hit in search("stream")["hits"]["hits"]]
     assert [document["@timestamp"] for document in documents] == 3 * ["2026-01-02T03:04:05.500Z"], documents
     assert call(f"{url}/_data_stream/stream")["data_streams"]
+
+    reserved = "_id _index _source _routing _version _seq_no _field_names _ignored _doc_count _nested_path".split()
+    syslog = ["<14>1 2026-01-02T03:04:05Z web app 12 - - one", "<14>Jan  2 03:04:05 web app[worker]: two"]
+    lograil.write([*syslog, *({key: "value"} for key in reserved)])
+    lograil.run(f"--stats --to elasticsearch={url}/own", 0, " delivered=12 rejected=0 undelivered=0 lost=0 reshaped=0 ")
+
+    call(f"{url}/dated-2026.01.01", {}, "PUT")
+    call(f"{url}/dated-2026.01.01/_close", method="POST")
+    lograil.write({"ts": 1767311990 + number} for number in range(30))
+    flags = f"--state-dir closed --to elasticsearch={url}/dated-%Y.%m.%d"
+    lograil.run(flags, 74, "rejected 10 records")
+    assert search("dated-2026.01.02", size=0)["hits"]["total"]["value"] == 20
+    call(f"{url}/dated-2026.01.01/_open", method="POST")
+    lograil.run(f"{flags} --replay-rejected", 0, "delivered 10 of 10")
+    assert search("dated-*", size=0)["hits"]["total"]["value"] == 30
 
 
 def check_loki(lograil: Lograil, url: str) -> None:
@@ -145,6 +161,13 @@ def check_loki(lograil: Lograil, url: str) -> None:
 
     lograil.write([{"ts": now}, {"ts": now - 30 * 86400}])
     lograil.run(f"--to loki={url} --tenant old", 74, "too old")
+
+    # Loki names only the last stream that it refuses entries of, and stores the rest of a request that it refuses.
+    recent = [{"ts": now - 9000 + 100 * step, "side": side} for step in range(90) for side in "ab"]
+    untimely = [{"ts": now - 30 * 86400}, {"ts": now + 3600}, {"ts": now - 9000, "side": "a"}]
+    lograil.write(["a banner with no time", *recent, *untimely])
+    lograil.run(f"--stats --to loki={url} --tenant mixed --label side", 74, " delivered=181 rejected=3 ")
+    assert sum(len(stream["values"]) for stream in streams("mixed")) == 181
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ pub(crate) struct Wishes {
     pub(crate) config: Option<PathBuf>,
     pub(crate) check: bool,
     pub(crate) print_config: bool,
+    pub(crate) replay_rejected: bool,
 }
 
 pub(crate) struct CommandLine {

@@ -70,7 +70,7 @@ pub(crate) fn run(document: &Document) -> Result<Run, Fault> {
     let otlp: Vec<_> = outputs.zip(items).filter(|(output, _)| output.takes("resource").is_ok()).collect();
     let is_alone = otlp.len() == 1;
     for (output, item) in otlp {
-        otel::complete(output, is_alone || item[0].read(|to| Ok(otel::gives_target(to.text)))?)?;
+        otel::complete(output, &item[0].read(|to| Ok(to.text.to_owned()))?, is_alone)?;
     }
     Ok(run)
 }

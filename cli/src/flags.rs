@@ -129,7 +129,7 @@ pub(crate) const FLAGS: &[Flag] = &[
         "The kernel's receive buffer for udp://. Default: 4MiB, or as much as the system allows.")
         .sets("socket_buffer"),
     flag("idle-timeout", Text("DURATION"), Listener(|l, v| set(&mut l.idle_timeout, values::duration(v.text))),
-        "Close a connection that is silent for this long. Default: 5m.")
+        "How long a connection must be silent before it is closed to make room for a waiting one. Default: 5m.")
         .sets("idle_timeout"),
     flag("max-connections", Text("N"), Listener(|l, v| set(&mut l.max_connections, values::number::<usize>(v.text))),
         "Further connections wait to be accepted. Default: 1024.")
@@ -163,6 +163,8 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("state-dir", Directory, Pipeline(|p, v| set(&mut p.pipeline.state_dir, Ok(v.path.to_owned()))),
         "Keep checkpoints, spools and rejected records here, so that a restart resumes where delivery stopped.")
         .sets("state_dir"),
+    flag("replay-rejected", Nothing, Command(|w, _| w.replay_rejected = true),
+        "Send the rejected records in the state directory to their outputs again, remove those that arrive, and exit."),
     flag("drain-timeout", Text("DURATION"), Run(|r, v| set(&mut r.settings.drain_timeout, values::duration(v.text))),
         "How long SIGINT or SIGTERM waits for the outputs. Default: 5s."),
     flag("retry-for", Text("DURATION"), Run(|r, v| set(&mut r.settings.retry_for, values::duration(v.text))),
@@ -195,7 +197,7 @@ pub(crate) const FLAGS: &[Flag] = &[
         .times(Pairs).indirect().sets("resource"),
     flag("label", Text("K[=V]"), Output(|o, v| add(&mut o.labels, values::field_or_pair(v.text))),
         "Give Loki a label from a field, or a constant one. Repeatable. Default: service_name, host, filename and \
-         the Kubernetes names.")
+         the Kubernetes names. A file's records always have host and filename.")
         .keyed("labels").times(Pairs).indirect().sets("labels"),
     flag("loki-metadata", Text("K[=V]"), Output(|o, v| add(&mut o.metadata, values::field_or_pair(v.text))),
         "Give Loki structured metadata, in the same way.")
@@ -228,7 +230,7 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("query-memory", Text("SIZE"), Run(|r, v| set(&mut r.settings.query_memory, values::size::<usize>(v.text))),
         "Stop if a query must keep more than this, in groups or rows to sort. Default: 512MiB."),
     flag("max-deleted", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_deleted, values::size::<u64>(v.text))),
-        "How much of deleted files to hold open for an output that lags. Default: 1GiB."),
+        "How many undelivered bytes of deleted files to hold open for an output that lags. Default: 1GiB."),
     flag("max-rejected", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_rejected, values::size::<u64>(v.text))),
         "How much of rejected records to keep in the state directory. Default: 64MiB."),
     flag("max-spool", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_spool, values::size::<u64>(v.text))),

@@ -21,9 +21,11 @@ mod values;
 use command_line::CommandLine;
 use describe::Run;
 use document::Document;
-use lograil_engine::{Engine, Error, Report};
+use lograil_engine::{Engine, Error, OutputReport, Report};
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::time::Instant;
+use throttle::Throttle;
 
 const SOURCE_FAILED: u8 = 2;
 const USAGE: u8 = 64;
@@ -65,7 +67,8 @@ fn obey() -> Result<u8, Failure> {
     if command.wishes.check || !command.wishes.print_config {
         let run = describe(&document)?;
         if !command.wishes.check {
-            return service::run(command, run).map(|report| status(&report)).map_err(failure);
+            let report = if command.wishes.replay_rejected { replay(&run) } else { service::run(command, run) };
+            return report.map(|report| status(&report)).map_err(failure);
         }
         Engine::check(&run.pipelines, &run.settings).map_err(failure)?;
     }
@@ -74,6 +77,19 @@ fn obey() -> Result<u8, Failure> {
     }
     messages::say(if document.config.is_some() { "the config is valid" } else { "the flags are valid" });
     Ok(0)
+}
+
+fn replay(run: &Run) -> Result<Report, Error> {
+    let (started, throttle) = (Instant::now(), Throttle::new(messages::say));
+    let report = Engine::replay_rejected(&run.pipelines, &run.settings, |notice| throttle.tell(&notice));
+    throttle.flush();
+    report.inspect(|report| {
+        let sum = |count: fn(&OutputReport) -> u64| report.outputs.iter().map(count).sum::<u64>();
+        messages::say(&format!("delivered {} of {} rejected records", sum(|o| o.delivered), sum(|o| o.read)));
+        if run.stats {
+            messages::stats(report, started.elapsed());
+        }
+    })
 }
 
 fn document(command: &CommandLine) -> Result<Document, Failure> {

@@ -2,14 +2,50 @@
 
 use crate::values;
 use lograil_engine::{Notice, Report};
+use rustix::event::{PollFd, PollFlags, Timespec};
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
+
+/// POSIX's least `PIPE_BUF`. A pipe that has room takes a write of this size without waiting.
+const PIECE_BYTES: usize = 512;
+const POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+/// How many polls all messages together may wait for stderr during a stop.
+const POLLS_IN_A_STOP: u32 = 10;
+
+static IS_STOPPING: AtomicBool = AtomicBool::new(false);
+static POLLS_LEFT: AtomicU32 = AtomicU32::new(POLLS_IN_A_STOP);
+
+/// From now on, a stderr that nobody reads costs messages, and can't keep the process alive.
+pub(crate) fn hurry() {
+    IS_STOPPING.store(true, Relaxed);
+}
 
 /// A message may have several lines, as a regex error does.
 pub(crate) fn say(message: &str) {
     let lines: Vec<String> = message.split('\n').map(harmless).collect();
-    // With stderr closed there is nobody to tell.
-    let _ = io::stderr().write_all(format!("lograil: {}\n", lines.join("\n")).as_bytes());
+    let (text, mut stderr) = (format!("lograil: {}\n", lines.join("\n")), io::stderr().lock());
+    for piece in text.as_bytes().chunks(PIECE_BYTES) {
+        // With stderr closed there is nobody to tell.
+        if !wait_for_room(&stderr) || stderr.write_all(piece).is_err() {
+            return;
+        }
+    }
+}
+
+/// Tells whether a write would now go through, or fail, without waiting.
+fn wait_for_room(stderr: &io::StderrLock<'_>) -> bool {
+    loop {
+        let may_wait = POLLS_LEFT.load(Relaxed) > 0;
+        let timeout = if may_wait { POLL } else { Timespec::default() };
+        match rustix::event::poll(&mut [PollFd::new(stderr, PollFlags::OUT)], Some(&timeout)) {
+            Ok(0) if !may_wait => return false,
+            // Only the thread that holds stderr's lock changes the count.
+            Ok(0) => _ = POLLS_LEFT.fetch_sub(IS_STOPPING.load(Relaxed).into(), Relaxed),
+            Err(rustix::io::Errno::INTR) => {}
+            _ => return true,
+        }
+    }
 }
 
 /// File names and server replies must not steer the terminal or forge a line.
@@ -26,6 +62,8 @@ pub(crate) fn notice(notice: &Notice) -> String {
     let hint = match notice {
         Notice::NoCheckpoints => "; add --state-dir DIR to resume instead",
         Notice::NoTimes { .. } => " (--time-format can describe their times)",
+        Notice::Rejected { kept_in: Some(_), .. } => " (--replay-rejected sends them again)",
+        Notice::Binary { .. } => " (to read it all the same, give it as standard input)",
         Notice::RejectedOverflow { .. } => " (--max-rejected raises the cap)",
         Notice::ManyLabelValues { .. } => " (use --loki-metadata for it, or raise --max-label-values)",
         Notice::Listening { listener, address, .. } if !listener.ends_with(&format!("/{address}")) => {
@@ -59,6 +97,7 @@ pub(crate) fn stats(report: &Report, elapsed: Duration) {
             ("rejected", output.rejected),
             ("undelivered", output.undelivered),
             ("lost", output.lost),
+            ("reshaped", output.reshaped),
             ("truncated", output.truncated),
             ("invalid_utf8", output.repaired),
             ("malformed", output.malformed),
@@ -71,6 +110,12 @@ pub(crate) fn stats(report: &Report, elapsed: Duration) {
     }
     for listener in &report.listeners {
         let counts = [("received", listener.records), ("dropped", listener.dropped), ("refused", listener.refused)];
-        say(&format!("{}:{} bytes_spooled={}", listener.name, spell(&counts), listener.bytes_spooled));
+        say(&format!(
+            "{}:{} bytes_spooled={} bytes_lost={}",
+            listener.name,
+            spell(&counts),
+            listener.bytes_spooled,
+            listener.bytes_lost
+        ));
     }
 }

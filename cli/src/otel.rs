@@ -41,8 +41,15 @@ pub(crate) fn target(must_be_grpc: bool) -> Result<Target, String> {
     })
 }
 
-/// Fills in what the flags left open. Credentials go only to the server that they must be meant for.
-pub(crate) fn complete(output: &mut Output, gets_credentials: bool) -> Result<(), String> {
+/// Fills in what the flags left open. `is_alone` if there is no other OTLP output.
+pub(crate) fn complete(output: &mut Output, to: &str, is_alone: bool) -> Result<(), String> {
+    // Credentials go only to the server that they must be meant for.
+    let gets_credentials = is_alone || gives_target(to);
+    // The exporter specification adds no path to the endpoint for logs.
+    output.exact_url = gives_target(to)
+        && matches!(output.target, Target::Otlp(_))
+        && exporter("ENDPOINT").is_some_and(|(name, _)| name.contains("LOGS"));
+
     const ATTRIBUTES: &str = "OTEL_RESOURCE_ATTRIBUTES";
     let mut resource = pairs(variable(ATTRIBUTES).map(|list| (ATTRIBUTES.to_owned(), list)))?;
     resource.extend(variable("OTEL_SERVICE_NAME").map(|name| ("service.name".to_owned(), name)));

@@ -54,7 +54,7 @@ pub(crate) fn run(command: CommandLine, run: Run) -> Result<Report, Error> {
 
     let progress = Progress::start(engine.handle(), run.pipelines.iter().any(|pipeline| pipeline.follow));
     let throttle = Throttle::new(progress.speaker());
-    let report = engine.wait(|notice| throttle.say(std::mem::discriminant(&notice), messages::notice(&notice)));
+    let report = engine.wait(|notice| throttle.tell(&notice));
     throttle.flush();
     drop(progress);
     report.inspect(|report| {
@@ -74,6 +74,7 @@ fn obey(mut signals: Signals, handle: &Handle, hangups: &SyncSender<()>) {
             }
             _ if std::mem::replace(&mut is_stopping, true) => signal_hook::low_level::exit(128 + signal),
             _ => {
+                messages::hurry();
                 systemd::stopping();
                 handle.stop();
             }

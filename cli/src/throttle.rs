@@ -33,7 +33,8 @@ impl<Speaker: Fn(&str) + Send + Sync + 'static> Throttle<Speaker> {
         self.periods.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn say(self: &Arc<Self>, kind: Kind, message: String) {
+    pub(crate) fn tell(self: &Arc<Self>, notice: &Notice) {
+        let (kind, message) = (std::mem::discriminant(notice), crate::messages::notice(notice));
         let mut periods = self.periods();
         periods.retain(|_, period| period.last_left_out.is_some() || period.start.elapsed() < PERIOD);
         let period =

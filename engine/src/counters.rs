@@ -18,6 +18,10 @@ impl Counter {
         self.0.fetch_add(count, Relaxed);
     }
 
+    pub(crate) fn subtract(&self, count: u64) {
+        self.0.fetch_sub(count, Relaxed);
+    }
+
     pub(crate) fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
@@ -98,7 +102,10 @@ pub(crate) struct Counters {
     pub(crate) made: Counter,
     pub(crate) aggregated: Counter,
     pub(crate) late: Counter,
-    pub(crate) passed: Counter,
+    pub(crate) filtered: Counter,
+    /// It also falls. [`InFlight`](crate::pipeline::in_flight::InFlight) keeps it.
+    pub(crate) undelivered: Counter,
+    pub(crate) reshaped: Counter,
     pub(crate) delivered: Counter,
     pub(crate) rejected: Counter,
     pub(crate) lost: Counter,
@@ -115,33 +122,23 @@ pub(crate) struct Counters {
     pub(crate) last_error: Mutex<Option<String>>,
     pub(crate) failing: AtomicBool,
     pub(crate) failed: Flag,
-    /// `filtered` is a difference, which reads too high in the middle of a chunk. It must not seem to fall.
-    settled: Mutex<()>,
 }
 
 impl Counters {
-    /// Changes `read`, and what the records came to, as one step.
-    pub(crate) fn together(&self, count: impl FnOnce()) {
-        let _settled = lock(&self.settled);
-        count();
-    }
-
     pub(crate) fn report(&self, pipeline: &str, name: &str) -> OutputReport {
-        let (_settled, latencies) = (lock(&self.settled), lock(&self.latencies));
-        let (delivered, rejected) = (self.delivered.get(), self.rejected.get());
-        let (passed, read) = (self.passed.get(), self.read.get());
-        let (made, aggregated, late) = (self.made.get(), self.aggregated.get(), self.late.get());
+        let latencies = lock(&self.latencies);
         OutputReport {
             pipeline: pipeline.to_owned(),
             name: name.to_owned(),
-            made,
-            aggregated,
-            late,
-            read,
-            filtered: (read + made).saturating_sub(aggregated + late + passed),
-            delivered,
-            rejected,
-            undelivered: passed.saturating_sub(delivered + rejected),
+            read: self.read.get(),
+            made: self.made.get(),
+            filtered: self.filtered.get(),
+            aggregated: self.aggregated.get(),
+            late: self.late.get(),
+            delivered: self.delivered.get(),
+            rejected: self.rejected.get(),
+            undelivered: self.undelivered.get(),
+            reshaped: self.reshaped.get(),
             lost: self.lost.get(),
             truncated: self.truncated.get(),
             repaired: self.repaired.get(),

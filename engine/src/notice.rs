@@ -12,6 +12,12 @@ pub enum Notice {
     #[error("cannot read {}: {error}", path.display())]
     #[non_exhaustive]
     Unreadable { path: PathBuf, error: io::Error },
+    #[error("leaving out {}, which is not text", path.display())]
+    #[non_exhaustive]
+    Binary { path: PathBuf },
+    #[error("the last line of {} has no newline yet, and is left for the next run", path.display())]
+    #[non_exhaustive]
+    LineUnfinished { path: PathBuf },
     #[error("no file matches {}", pattern.display())]
     #[non_exhaustive]
     NoMatch { pattern: PathBuf },
@@ -71,6 +77,11 @@ pub enum Notice {
     )]
     #[non_exhaustive]
     SpoolDamaged { listener: String, output: String, records: u64, bytes: u64 },
+    #[error(
+        "deleted {bytes} bytes from the spool of {listener} that {output} never got, since it is no longer an output"
+    )]
+    #[non_exhaustive]
+    SpoolOrphaned { listener: String, output: String, bytes: u64 },
     #[error("{output} is failing, and will be retried: {reason}")]
     #[non_exhaustive]
     OutputFailing { output: String, reason: String },
@@ -92,9 +103,19 @@ pub enum Notice {
     )]
     #[non_exhaustive]
     Rejected { output: String, records: u64, reason: String, kept_in: Option<PathBuf> },
-    #[error("the rejected records in {} have reached their size cap; the oldest are being dropped", path.display())]
+    #[error(
+        "the rejected records in {} have reached their size cap; the oldest are being dropped: lost {records} records \
+         of {output}",
+        path.display()
+    )]
     #[non_exhaustive]
-    RejectedOverflow { path: PathBuf },
+    RejectedOverflow { path: PathBuf, output: String, records: u64 },
+    #[error("{records} rejected records of {output} stay in {}: {reason}", path.display())]
+    #[non_exhaustive]
+    NotReplayed { path: PathBuf, output: String, records: u64, reason: String },
+    #[error("{records} records did not fit the mapping of {output}, and were stored as text: {reason}")]
+    #[non_exhaustive]
+    Reshaped { output: String, records: u64, reason: String },
     /// `keys` are those of the first record.
     #[error("no record has a field {name}")]
     #[non_exhaustive]

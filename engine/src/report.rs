@@ -13,14 +13,15 @@ pub struct Report {
     pub stages: Vec<StageReport>,
     /// A source that was asked for could not be read.
     pub source_failed: bool,
-    /// The last checkpoint could not be written.
+    /// The last checkpoint could not be written, or a replay left records that it could not try.
     pub state_failed: bool,
     /// The run was asked to stop.
     pub stopping: bool,
 }
 
 /// Each output reads the sources for itself, and
-/// `read + made = filtered + aggregated + late + delivered + rejected + undelivered`.
+/// `read + made = filtered + aggregated + late + delivered + rejected + undelivered` once the run has ended.
+/// Each of those is counted where it happens, so the sum is a check that no record went astray.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct OutputReport {
@@ -39,8 +40,10 @@ pub struct OutputReport {
     pub rejected: u64,
     /// In flight; at the end of a run, never answered.
     pub undelivered: u64,
-    /// Records of a spool that were damaged, and so could not be read.
+    /// Records of a spool that were damaged, and rejected records that were dropped to keep to their cap.
     pub lost: u64,
+    /// Delivered records that Elasticsearch's mapping refused, and that went again as text.
+    pub reshaped: u64,
     /// Records that were cut at the size limit.
     pub truncated: u64,
     /// Records in which invalid UTF-8 was replaced.
@@ -60,7 +63,7 @@ pub struct OutputReport {
     pub latencies: Vec<(Duration, u64)>,
     /// The sum over all of those records.
     pub total_latency: Duration,
-    /// Its last request failed, and will be retried.
+    /// It holds records back, and will try them again.
     pub failing: bool,
     /// It may quote a server's reply.
     pub last_error: Option<String>,
@@ -73,7 +76,7 @@ pub struct OutputReport {
 pub struct FileReport {
     pub pipeline: String,
     pub path: PathBuf,
-    /// After decompression, as far as it is known.
+    /// After decompression. It is an estimate until a compressed file has been read to its end.
     pub size: u64,
     /// By output, up to where it was delivered.
     pub positions: Vec<(String, u64)>,
@@ -98,6 +101,8 @@ pub struct ListenerReport {
     pub refused: u64,
     /// What its spool holds, on disk and in memory.
     pub bytes_spooled: u64,
+    /// Spooled bytes that were deleted although an output, which is no longer there, had not taken them.
+    pub bytes_lost: u64,
     /// Its spool has no room, so senders wait or are turned away.
     pub full: bool,
     pub last_error: Option<String>,

@@ -1,7 +1,7 @@
 //! zstd, which a build may lack.
 
 use lograil_kernel::buffer::Buffer;
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 
 /// Appends a body's frame to the buffer.
 pub(crate) type Compress = Box<dyn FnMut(&[u8], &mut Buffer) -> io::Result<()> + Send>;
@@ -12,6 +12,11 @@ std::cfg_select! {
 
         pub(crate) fn decoder<R: Read>(bytes: R) -> io::Result<impl Read + use<R>> {
             ::zstd::Decoder::new(bytes)
+        }
+
+        /// Reads one frame, and takes no byte past its end.
+        pub(crate) fn frame_decoder<R: BufRead>(bytes: R) -> io::Result<impl Read + use<R>> {
+            ::zstd::Decoder::with_buffer(bytes).map(::zstd::Decoder::single_frame)
         }
 
         pub(crate) fn compressor() -> io::Result<Compress> {
@@ -29,6 +34,10 @@ std::cfg_select! {
     _ => {
         pub(crate) fn decoder(_: impl Read) -> io::Result<io::Empty> {
             Err(io::Error::other(crate::error::lacks("zstd")))
+        }
+
+        pub(crate) fn frame_decoder(bytes: impl BufRead) -> io::Result<io::Empty> {
+            decoder(bytes)
         }
 
         pub(crate) fn compressor() -> io::Result<Compress> {

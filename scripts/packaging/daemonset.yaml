@@ -66,11 +66,15 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/lograil, readOnly: true}
             - {name: logs, mountPath: /var/log/pods, readOnly: true}
+            # With cri-dockerd, each pod's log is a link into Docker's directory.
+            - {name: docker-logs, mountPath: /var/lib/docker/containers, readOnly: true}
             - {name: state, mountPath: /var/lib/lograil}
       volumes:
         - name: config
           configMap: {name: lograil}
         - name: logs
           hostPath: {path: /var/log/pods}
+        - name: docker-logs
+          hostPath: {path: /var/lib/docker/containers, type: DirectoryOrCreate}
         - name: state
           hostPath: {path: /var/lib/lograil, type: DirectoryOrCreate}

@@ -15,7 +15,8 @@ pub(super) const OF_OUTPUTS: &[Figure<OutputReport>] = &[
     ("records_late_total", "Rows whose window had closed.", |output| output.late),
     ("records_delivered_total", "Records that the output acknowledged.", |output| output.delivered),
     ("records_rejected_total", "Records that the output refused for good.", |output| output.rejected),
-    ("records_lost_total", "Records that were damaged in a spool.", |output| output.lost),
+    ("records_lost_total", "Records damaged in a spool, or evicted from the rejected ones.", |output| output.lost),
+    ("records_reshaped_total", "Records that a mapping refused, and that went as text.", |output| output.reshaped),
     ("records_truncated_total", "Records that were cut at the size limit.", |output| output.truncated),
     ("records_repaired_total", "Records in which invalid UTF-8 was replaced.", |output| output.repaired),
     ("bytes_read_total", "Bytes that were read for the output.", |output| output.bytes_read),
@@ -30,6 +31,9 @@ pub(super) const OF_LISTENERS: &[Figure<ListenerReport>] = &[
     ("records_total", "Records that the listener received.", |listener| listener.records),
     ("bytes_total", "Bytes that the listener received.", |listener| listener.bytes_received),
     ("dropped_total", "Datagrams that the kernel had no room for.", |listener| listener.dropped),
+    ("lost_bytes_total", "Spooled bytes that were deleted while an output that is gone lacked them.", |listener| {
+        listener.bytes_lost
+    }),
     ("refused_total", "Refused requests and failed TLS sessions.", |listener| listener.refused),
     ("connections", "Open connections.", |listener| listener.connections),
     ("spool_bytes", "What the listener's spool holds.", |listener| listener.bytes_spooled),

@@ -96,7 +96,7 @@ fn a_version_1_checkpoint_opens_and_a_newer_one_is_left_alone() {
     store(1);
     let ended = scratch.run("lograil --no-follow a.log --state-dir state -o raw");
     assert_eq!((ended.success(), ended.stderr.as_str()), ((numbered(2..4) + &numbered(8..12)).as_str(), ""));
-    store(2);
+    store(99);
     scratch.run("lograil --no-follow a.log --state-dir state").ends_with(74, "only a newer lograil");
 }
 

@@ -216,6 +216,12 @@ fn the_packaged_configs_pass_the_check() {
         let variables = "OTLP_URL=http://127.0.0.1:1 NODE_NAME=a";
         scratch.run(&format!("{variables} lograil --check --config {config}")).ends_with(0, "valid");
     }
+    assert!(
+        scratch.shell(&format!("lograil --print-config --config {packaging}/lograil.yaml")).contains("/var/log/syslog")
+    );
+    let docker_mounts =
+        scratch.shell(&format!("grep -c '[pP]ath: /var/lib/docker/containers,' {packaging}/daemonset.yaml"));
+    assert_eq!(docker_mounts, "2\n", "the links into it lead somewhere only if it is mounted at its own path");
 }
 
 #[test]

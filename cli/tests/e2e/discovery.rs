@@ -29,7 +29,10 @@ fn a_glob_may_be_followed_before_its_directory_exists() {
 fn a_file_with_several_names_is_read_once_and_files_that_are_alike_are_each_read() {
     let scratch = Scratch::new();
     scratch.shell("echo same > a.log; ln a.log b.log; ln -s a.log c.log; echo same > d.log; ln -s nowhere e.log");
-    assert_eq!(scratch.shell("lograil --no-follow '*.log' a.log"), "a.log | same\nd.log | same\n");
+    let ended = scratch.run("lograil --no-follow '*.log' a.log");
+    assert_eq!(ended.success(), "a.log | same\nd.log | same\n");
+    assert_eq!(ended.stderr.matches("e.log: it is a link to nowhere, which does not exist").count(), 1);
+    scratch.run("lograil --no-follow e.log").ends_with(2, "a link to nowhere");
 }
 
 #[test]

@@ -4,6 +4,7 @@ use lograil_bench::http::{Reply, Request};
 use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 /// Each action's contents, and its document.
 fn items(request: &Request<'_>) -> Vec<(Value, Value)> {
@@ -155,4 +156,106 @@ fn credentials_come_from_flags_files_and_variables_and_a_refusal_holds() {
     }
     let basic = "Basic dXNlcjpwQHNz";
     assert_eq!(server.kept(), [basic, basic, basic, "ApiKey aWQ6a2V5", "Bearer token"]);
+}
+
+/// `judge` gives an item's status, and the type and reason of its error. What it answers with 201 is kept.
+fn judging(
+    judge: impl Fn(&Value, &Value) -> (u16, &'static str, &'static str) + Send + Sync + 'static,
+) -> Recorder<(Value, Value)> {
+    Recorder::new(move |request, stored| {
+        let answer = |(action, document): (Value, Value)| {
+            let (status, kind, reason) = judge(&action, &document);
+            stored.extend((status == 201).then_some((action, document)));
+            json!({"create": {"status": status, "error": {"type": kind, "reason": reason}}})
+        };
+        reply(200, json!({"errors": true, "items": items(request).into_iter().map(answer).collect::<Value>()}))
+    })
+}
+
+const STORED: (u16, &str, &str) = (201, "", "");
+
+#[test]
+fn items_that_are_refused_for_the_clusters_state_are_held() {
+    for fault in [
+        (400, "validation_exception", "this cluster currently has [1000]/[1000] maximum shards open"),
+        (400, "index_closed_exception", "closed"),
+        (400, "illegal_argument_exception", "pipeline with id [p] does not exist"),
+        (400, "a_new_kind_of_exception", "unknown"),
+        (403, "cluster_block_exception", "index write (api)"),
+        (404, "index_not_found_exception", "no such index"),
+    ] {
+        let (scratch, is_mended) = (Scratch::new(), Arc::new(AtomicBool::new(false)));
+        let shared = is_mended.clone();
+        let server = judging(move |_, _| if shared.load(Relaxed) { STORED } else { fault });
+        scratch.write("a.log", numbered(0..5000));
+        let running = scratch.start(&format!("lograil a.log --stats --to elasticsearch={}/logs", server.url()));
+        running.says(&format!("will be retried: status {}: {}", fault.0, fault.1));
+        is_mended.store(true, Relaxed);
+        server.wait_for(5000);
+        let ended = running.stop();
+        assert_eq!((ended.stat("delivered"), ended.stat("rejected"), ended.stat("reshaped")), (5000, 0, 0));
+    }
+}
+
+#[test]
+fn a_closed_old_index_blocks_nothing_and_its_records_are_replayed_with_their_ids() {
+    let (scratch, refused) = (Scratch::new(), Arc::new(Mutex::new(Some(HashSet::new()))));
+    let shared = refused.clone();
+    let server = judging(move |action, _| match &mut *shared.lock().unwrap() {
+        Some(ids) if action["_index"] == "logs-2026.01.01" => {
+            ids.insert(action["_id"].clone());
+            (400, "index_closed_exception", "closed")
+        }
+        _ => STORED,
+    });
+    // More than the memory budget holds, so the newer records can't be reached while these wait.
+    scratch.write("a.log", "ts=1767225600 msg=old\n".repeat(20_000) + &"ts=1767312000 msg=new\n".repeat(100));
+    let line = format!(
+        "lograil --no-follow a.log --memory 1MiB --state-dir state --stats --to elasticsearch={}/logs-%Y.%m.%d",
+        server.url()
+    );
+    let ended = scratch.run(&line);
+    assert_eq!((ended.stat("delivered"), ended.stat("rejected"), ended.status), (100, 20_000, Some(74)));
+    let ids = refused.lock().unwrap().take().unwrap();
+    scratch.shell(&format!("{line} --replay-rejected"));
+    assert_eq!(server.kept()[100..].iter().map(|(action, _)| action["_id"].clone()).collect::<HashSet<_>>(), ids);
+}
+
+#[test]
+fn a_document_that_the_mapping_refuses_goes_again_as_text() {
+    let server = judging(|_, document| match document["user"].is_object() {
+        true => (400, "mapper_parsing_exception", "failed to parse field [user]"),
+        false => STORED,
+    });
+    let text = "{\"user\":\"ada\"}\n{\"ts\":1767225600,\"user\":{\"id\":12345678901234567890123}}\n";
+    let ended = piped(text, &format!("lograil --stats --meta off --to elasticsearch={}/logs", server.url()));
+    ended.ends_with(0, "1 records did not fit the mapping");
+    let expected = json!({
+        "@timestamp": "2026-01-01T00:00:00Z",
+        "_refused_record": r#"{"ts":1767225600,"user":{"id":12345678901234567890123},"@timestamp":"2026-01-01T00:00:00Z"}"#,
+        "_refused_reason": "status 400: mapper_parsing_exception: failed to parse field [user]",
+    });
+    assert_eq!((&server.kept()[1].1, ended.stat("delivered"), ended.stat("reshaped")), (&expected, 2, 1));
+}
+
+#[test]
+fn reserved_keys_are_renamed_and_syslog_fields_keep_one_type() {
+    let (scratch, server) = (Scratch::new(), server());
+    let lines = [
+        "<14>1 2026-01-02T03:04:05Z web app 12 - - one",
+        "<14>Jan  2 03:04:05 web app[worker]: two",
+        "<14>1 soon web app - - - three",
+        r#"{"_id":"a","_source":{"_id":1},"_index.x":2,"_refused_record":{},"_other":3}"#,
+    ];
+    scratch.write("a.log", lines.join("\n"));
+    scratch.shell("touch -d 2026-01-03 a.log");
+    scratch.shell(&format!("lograil --no-follow a.log --meta off --to elasticsearch={}/logs", server.url()));
+    let (kept, time) = (server.kept(), "2026-01-02T03:04:05Z");
+    let typed = kept[..3].iter().map(|(_, kept)| json!([kept["timestamp"], kept["timestamp_original"], kept["pid"]]));
+    assert_eq!(typed.collect::<Value>(), json!([[time, null, "12"], [time, null, "worker"], [null, "soon", null]]));
+    let renamed = json!({
+        "_id_original": "a", "_source_original": {"_id": 1}, "_index_x_original": 2, "_refused_record_original": {},
+        "_other": 3, "@timestamp": time,
+    });
+    assert_eq!(kept[3].1, renamed);
 }

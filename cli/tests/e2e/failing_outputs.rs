@@ -46,9 +46,9 @@ fn compressing_for_a_stalled_output_keeps_to_a_small_budget() {
 
 #[test]
 fn a_rejected_record_is_kept_however_deep_it_is() {
-    let (scratch, receiver) = (Scratch::new(), Receiver::new());
+    let (scratch, receiver) = (Scratch::new(), Receiver::refusing(|_| true));
     scratch.write("a.log", format!("{{\"a\":{}\"end\"{}}}\n", "[".repeat(127), "]".repeat(127)));
-    let line = format!("lograil --no-follow a.log --state-dir state {}", receiver.answer(400).flag());
+    let line = format!("lograil --no-follow a.log --state-dir state {}", receiver.flag());
     scratch.run(&line).ends_with(74, "rejected 1 records, which are kept in");
     let kept = scratch.read("state/rejected.jsonl");
     assert!(kept.contains("end") && kept.matches('[').count() == 127);
@@ -119,7 +119,7 @@ fn a_request_that_is_too_large_is_split_and_a_record_that_is_too_large_is_kept()
         let kept: Value = serde_json::from_str(&scratch.read("state/rejected.jsonl")).unwrap();
         assert_eq!(
             (&kept["version"], &kept["record"]["message"], &kept["record"]["o"]),
-            (&json!(1), &big["message"], &big["o"])
+            (&json!(2), &big["message"], &big["o"])
         );
         assert!(kept["reason"].as_str().unwrap().contains(&status.to_string()) && ended.stat("rejected") == 1);
         assert_eq!(scratch.run(&line).stat("read"), 0);
@@ -128,11 +128,11 @@ fn a_request_that_is_too_large_is_split_and_a_record_that_is_too_large_is_kept()
 
 #[test]
 fn rejected_records_are_kept_under_a_cap_and_held_back_if_they_cannot_be_kept() {
-    let (scratch, receiver) = (Scratch::new(), Receiver::new());
-    scratch.write("a.log", numbered(0..1000));
+    let (scratch, receiver) = (Scratch::new(), Receiver::refusing(|record| record.body() != "good"));
+    scratch.write("a.log", format!("good\n{}", numbered(0..1000)));
     let line = format!(
         "lograil --no-follow a.log --state-dir state --max-rejected 20KiB --retry-for 100ms --stats {}",
-        receiver.answer(500).flag()
+        receiver.flag()
     );
     scratch.shell("mkdir state; ln -s /dev/full state/rejected.jsonl");
     assert_eq!(scratch.run(&line).stat("undelivered"), 1000);
@@ -141,6 +141,7 @@ fn rejected_records_are_kept_under_a_cap_and_held_back_if_they_cannot_be_kept() 
     ended.ends_with(74, "the oldest are being dropped");
     let kept = scratch.read("state/rejected.jsonl.1") + &scratch.read("state/rejected.jsonl");
     assert!(ended.stat("rejected") == 1000 && (10 << 10..=20 << 10).contains(&kept.len()) && kept.contains("line 999"));
+    assert_eq!(ended.stat("lost"), 1000 - kept.lines().count() as u64);
 }
 
 #[test]
@@ -165,7 +166,7 @@ fn secrets_reach_no_message_no_state_and_no_redirect() {
     });
     let url = receiver.url().replace("//", "//user:hunter2@");
     let ended = scratch.run(&format!(
-        "echo line 0 | lograil --stats --state-dir state --to 'otlp={url}?key=hunter3' --header 'x-key=Bearer hunter4'"
+        "echo line 0 | lograil --stats --retry-for 1ms --state-dir state --to 'otlp={url}?key=hunter3' --header 'x-key=Bearer hunter4'"
     ));
     ended.ends_with(74, "307");
     let everything = ended.stderr + &scratch.shell("cat state/*");

@@ -159,7 +159,7 @@ fn random_bytes_never_cause_a_failure() {
         "-o table",
         "-o pretty --color always -m .",
         "--multiline auto --max-record 7 --sort",
-        "-e '(?P<x>.)\\s' -C 1 -m a --since 1h",
+        "-e '(?P<x>.)\\s' -C 1 -m a --since 2025-01-01",
     ] {
         let ended = piped(&input, &format!("lograil --stats {flags}"));
         assert!(ended.status == Some(0) && ended.stat("delivered") > 0, "{flags}: {}", ended.stderr);

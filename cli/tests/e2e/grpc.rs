@@ -31,15 +31,21 @@ fn records_pass_flow_control_with_any_compression_and_a_goaway_loses_none() {
 }
 
 #[test]
-fn statuses_are_retried_or_rejected_as_the_specification_says() {
-    for (codes, is_retried) in [(&[1, 4, 7, 10, 11, 14, 15, 16][..], true), (&[2, 3, 8, 12, 13], false)] {
-        for &code in codes {
-            let first = Mutex::new(Some(failure(code, "not%20now")));
-            let receiver = Receiver::judging_grpc(move |_, _| first.lock().unwrap().take().unwrap_or(200.into()));
-            let ended = piped("line 0\n", &format!("lograil {}", flag(&receiver)));
-            ended.ends_with(if is_retried { 0 } else { 74 }, if is_retried { "working again" } else { "not now" });
-            assert_eq!(receiver.records().len(), usize::from(is_retried), "{code}");
-        }
+fn only_an_invalid_argument_gives_a_record_up() {
+    for code in 1..=16 {
+        let refusals = Mutex::new(2);
+        let receiver = Receiver::judging_grpc(move |_, records| match &mut *refusals.lock().unwrap() {
+            left @ 1.. if !records.is_empty() => {
+                *left -= 1;
+                failure(code, "not%20now")
+            }
+            _ => 200.into(),
+        });
+        let ended = piped("line 0\n", &format!("lograil {}", flag(&receiver)));
+        let (status, message) =
+            if code == 3 { (74, "rejected 1 records: gRPC status 3: not now") } else { (0, "working again") };
+        ended.ends_with(status, message);
+        assert_eq!(receiver.records().len(), usize::from(code != 3), "{code}");
     }
 }
 

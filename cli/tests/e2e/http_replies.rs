@@ -64,14 +64,14 @@ fn what_is_no_reply_acknowledges_nothing() {
 #[test]
 fn an_answer_before_the_whole_request_counts_only_if_it_refuses() {
     let line = format!("{}\n", "x".repeat(30 << 20));
-    for (status, outcome) in [(400, "rejected"), (200, "undelivered")] {
+    for (status, is_heard) in [(400, true), (200, false)] {
         let flag = serve(move |mut stream| {
             read_head(&mut BufReader::new(&stream));
             // In one piece: the reset that follows drops whatever has not left yet.
             stream.write_all(format!("HTTP/1.1 {status} Early\r\nContent-Length: 0\r\n\r\n").as_bytes()).unwrap();
         });
         let ended = piped(&line, &format!("lograil {flag} --max-record 32MiB --stats --retry-for 1ms"));
-        assert_eq!(ended.stat(outcome), 1, "{}", ended.stderr);
+        assert_eq!((ended.stat("undelivered"), ended.stderr.contains(&format!("HTTP {status}"))), (1, is_heard));
     }
 }
 

@@ -1,6 +1,6 @@
 use crate::support::client::{connect, send, send_until_blocked};
 use crate::support::receiver::Receiver;
-use crate::support::{Scratch, json_lines, numbered, wait_until};
+use crate::support::{Running, Scratch, json_lines, numbered, wait_until};
 use serde_json::json;
 use std::io::{Read, Write};
 use std::net::{TcpListener, UdpSocket};
@@ -165,4 +165,39 @@ fn a_setting_that_a_listener_cannot_use_is_refused() {
     ] {
         Scratch::new().run(&format!("lograil {flags}")).ends_with(64, message);
     }
+}
+
+#[test]
+fn a_quiet_connection_is_closed_only_for_a_waiting_one_and_never_with_unread_data() {
+    let scratch = Scratch::new();
+    let running = scratch.start("lograil tcp://0 -o raw --max-connections 2 --idle-timeout 1ms");
+    let address = running.address("tcp://");
+    let mut first = send(address, "line 0\n");
+    running.shows(&numbered(0..1));
+    let mut second = send(address, "line 1\n");
+    running.shows(&numbered(0..2));
+    first.write_all(b"line 2\n").unwrap();
+    running.shows(&numbered(0..3));
+    running.unaware_of(|| {
+        second.write_all(b"line 3\n").unwrap();
+        send(address, "line 4\n");
+    });
+    running.shows(&numbered(0..5));
+    assert_eq!(first.read(&mut [0]).unwrap(), 0);
+    // The timer in the table of sockets is 2 while keepalive is on.
+    let own = format!(":{:04X} 0100007F:{:04X} 01 ", address.port(), second.local_addr().unwrap().port());
+    let sockets = std::fs::read_to_string(running.proc("net/tcp")).unwrap();
+    assert!(sockets.lines().any(|socket| socket.contains(&own) && socket.contains(" 02:")), "{sockets}");
+}
+
+#[test]
+fn a_stop_does_not_wait_for_a_stderr_that_nobody_reads() {
+    let (scratch, (_reader, mut writer)) = (Scratch::new(), std::io::pipe().unwrap());
+    rustix::io::ioctl_fionbio(&writer, true).unwrap();
+    while writer.write(&[0; 4096]).is_ok() {}
+    rustix::io::ioctl_fionbio(&writer, false).unwrap();
+    scratch.write("a.log", "one\n");
+    let running = Running::new(scratch.command("lograil a.log absent.log -o raw --stats").stderr(writer));
+    running.shows("one\n");
+    assert_eq!(running.stop().status, Some(2));
 }

@@ -1,5 +1,5 @@
 use crate::support::recorder::{Recorder, reply};
-use crate::support::{Scratch, json_lines, numbered, piped};
+use crate::support::{Scratch, gzip, json_lines, numbered, piped};
 use lograil_bench::http::Request;
 use prost::Message;
 use std::collections::HashSet;
@@ -100,8 +100,10 @@ fn labels_come_from_the_path_fields_and_constants_and_stay_text() {
             r#"{{container="nginx", filename="{file}", host="{host}", namespace="shop", pod="web-1", service_name="nginx"}}"#
         )
     );
-    assert_eq!(kept[1].0, r#"{env="prod", pod="web-1", severity="W\"},x=\"\\\n?", stream="stderr", user_id="7"}"#);
-    assert_eq!((&*kept[1].1.metadata["t"], &*kept[2].0), ("abc", r#"{service_name="nginx"}"#));
+    let of_file = format!(r#"filename="{file}", host="{host}""#);
+    let own = r#"pod="web-1", severity="W\"},x=\"\\\n?", stream="stderr", user_id="7""#;
+    assert_eq!(kept[1].0, format!(r#"{{env="prod", {of_file}, {own}}}"#));
+    assert_eq!((&*kept[1].1.metadata["t"], &kept[2].0), ("abc", &format!("{{{of_file}}}")));
 }
 
 #[test]
@@ -136,7 +138,7 @@ fn lines_labels_and_metadata_are_cut_to_the_limits() {
 }
 
 #[test]
-fn a_validation_error_is_shown_and_kept_and_never_retried() {
+fn a_validation_error_is_shown_and_its_entries_are_kept() {
     let scratch = Scratch::new();
     let server = Recorder::new(|request, tenants| {
         tenants.push(request.header("x-scope-orgid").unwrap().to_owned());
@@ -146,6 +148,115 @@ fn a_validation_error_is_shown_and_kept_and_never_retried() {
     scratch
         .run(&format!("lograil --no-follow a.log --state-dir state --to loki={} --tenant blue", server.url()))
         .ends_with(74, "entry too far behind");
-    assert_eq!(server.kept(), ["blue"]);
+    assert_eq!(server.kept(), ["blue"; 3], "both records, and then each alone");
     assert_eq!(json_lines(&scratch.read("state/rejected.jsonl"))[1]["record"]["line"], "line 1");
+}
+
+const HOUR: i64 = 3600;
+
+fn now() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64
+}
+
+/// Applies Loki's default rules for times. It stores the valid entries of a request, drops one that repeats a time and
+/// line, and tells of entries that are too far behind only if they are in the request's last stream.
+fn strict_server() -> Recorder<(String, Entry)> {
+    Recorder::new(|request, stored: &mut Vec<(String, Entry)>| {
+        let (mut invalid, mut behind, mut last_labels) = (None, None, String::new());
+        for (labels, entry) in entries(request) {
+            if labels != std::mem::replace(&mut last_labels, labels.clone()) {
+                behind = None;
+            }
+            let own = || stored.iter().filter(|(other, _)| *other == labels).map(|(_, entry)| entry);
+            match entry.time.seconds {
+                time if time < now() - 7 * 24 * HOUR => invalid = Some("entry has timestamp too old"),
+                time if time > now() + 600 => invalid = Some("entry has timestamp too new"),
+                time if own().any(|other| other.time.seconds > time + HOUR) => behind = Some("entry too far behind"),
+                _ if own().any(|other| (&other.time, &other.line) == (&entry.time, &entry.line)) => {}
+                _ => stored.push((labels, entry)),
+            }
+        }
+        behind.or(invalid).map_or(204.into(), |message| reply(400, message))
+    })
+}
+
+/// A line for each ten minutes of the last day.
+fn a_day(name: &str) -> String {
+    (0..144).map(|step| format!("ts={} filename=same.py msg={name}\n", now() - 24 * HOUR + 600 * step)).collect()
+}
+
+#[test]
+fn two_files_never_share_a_stream() {
+    let scratch = Scratch::new();
+    scratch.write("a.log", a_day("a"));
+    scratch.write("b.log", a_day("b"));
+    for labels in ["--label job=shop", "--label filename", "--label filename=all --label host=any"] {
+        let server = strict_server();
+        scratch.shell(&format!("lograil --no-follow a.log b.log --to loki={} {labels}", server.url()));
+        assert_eq!(server.kept().len(), 288, "{labels}");
+    }
+}
+
+#[test]
+fn exactly_the_entries_that_loki_refuses_for_their_times_are_rejected() {
+    let (scratch, server) = (Scratch::new(), strict_server());
+    let at = |time: i64, count: usize| format!("ts={time} msg=bad\n").repeat(count);
+    let (old, ahead, behind) = (at(now() - 8 * 24 * HOUR, 20_000), at(now() + HOUR, 3), at(now() - 5 * HOUR, 2));
+    scratch.write("a.log", old + &ahead + &a_day("a") + &behind);
+    scratch.write("b.log", a_day("b"));
+    let ended = scratch.run(&format!("lograil --no-follow ?.log --state-dir state --stats --to loki={}", server.url()));
+    assert_eq!((ended.stat("rejected"), ended.stat("delivered"), server.kept().len()), (20_005, 288, 288));
+    assert_eq!(scratch.read("state/rejected.jsonl").matches("msg=bad").count(), 20_005);
+}
+
+#[test]
+fn lines_before_the_first_time_take_that_time() {
+    for banner_lines in [1, 8000] {
+        let (scratch, server) = (Scratch::new(), server(&[]));
+        let text = "Starting the shop\n".repeat(banner_lines) + "ts=1767225600 msg=ready\n";
+        scratch.write("a.log", &text);
+        scratch.write("b.log.gz", gzip(&text));
+        scratch.shell(&format!("lograil --no-follow a.log b.log.gz --to loki={}", server.url()));
+        assert_eq!(server.kept().len(), 2 * (banner_lines + 1));
+        assert!(server.kept().iter().all(|(_, entry)| entry.time.seconds == 1_767_225_600));
+    }
+}
+
+#[test]
+fn a_line_that_is_appended_now_does_not_inherit_a_stale_time() {
+    let (scratch, server) = (Scratch::new(), server(&[]));
+    scratch.write("a.log", "ts=1767225600 msg=started\n  and its second line\n");
+    scratch.shell("touch -d @1767225600 a.log");
+    let _running = scratch.start(&format!("lograil a.log --to loki={}", server.url()));
+    server.wait_for(2);
+    let before = now();
+    scratch.append("a.log", "GET /item\n");
+    server.wait_for(3);
+    let seconds: Vec<_> = server.kept().iter().map(|(_, entry)| entry.time.seconds).collect();
+    assert!(seconds[..2] == [1_767_225_600; 2] && seconds[2] >= before - 1, "{seconds:?}");
+}
+
+#[test]
+fn equal_lines_with_equal_times_all_survive_disorder_and_a_restart() {
+    let (scratch, server, start) = (Scratch::new(), strict_server(), now());
+    for _ in 0..2 {
+        scratch.append("a.log", [0, 1, 0, 0, 1].map(|second| format!("ts={} msg=ping\n", start + second)).concat());
+        scratch.shell(&format!("lograil --no-follow a.log --state-dir state --to loki={}", server.url()));
+    }
+    assert_eq!(server.kept().len(), 10);
+}
+
+#[test]
+fn a_replayed_entry_is_the_one_that_was_refused() {
+    let scratch = Scratch::new();
+    let server = Recorder::new(|request, seen: &mut Vec<(String, Entry)>| {
+        seen.extend(entries(request));
+        if seen.len() == 1 { reply(400, "entry has timestamp too new") } else { 204.into() }
+    });
+    scratch.write("a.log", "time=2026-01-01T00:00:00.123456789Z msg=\"a \\\"b\\\"\" id=7\n");
+    let line = format!("lograil --no-follow a.log --state-dir state --to loki={} --loki-metadata id", server.url());
+    scratch.run(&line).ends_with(74, "rejected 1 records");
+    scratch.shell(&format!("{line} --replay-rejected"));
+    let [first, again] = &server.kept()[..] else { panic!("{} requests came", server.kept().len()) };
+    assert_eq!((&first.0, first.1.encode_to_vec()), (&again.0, again.1.encode_to_vec()));
 }

@@ -1,5 +1,6 @@
 //! The real binary, with real files, sockets, terminals and signals.
 
+mod accounting;
 mod admin;
 mod captures;
 mod checkpoints;
@@ -9,6 +10,7 @@ mod discovery;
 mod elasticsearch;
 mod extraction;
 mod failing_outputs;
+mod file_outputs;
 mod filtering;
 mod following;
 mod formats;
@@ -19,9 +21,11 @@ mod layouts;
 mod limits;
 mod listeners;
 mod loki;
+mod odd_files;
 mod otlp;
 mod otlp_input;
 mod reassembly;
+mod refusals;
 mod reload;
 mod rotation;
 mod spool;
@@ -29,3 +33,4 @@ mod sql;
 mod sql_streams;
 mod support;
 mod times;
+mod tls;

@@ -212,3 +212,21 @@ fn a_full_spool_gets_a_503_and_a_crash_loses_nothing_that_got_a_200() {
     receiver.gets(0..100 * accepted);
     running.stop().success();
 }
+
+#[test]
+fn an_id_of_the_wrong_form_is_kept_as_an_attribute_and_refuses_nothing() {
+    let scratch = Scratch::new();
+    let running =
+        scratch.start("lograil otlp://0 -o csv --sql 'SELECT trace_id, invalid_trace_id, invalid_span_id FROM logs'");
+    let records = json!([{"traceId": "463ac35c9f6413ad"}, {"traceId": "sixteen letters!", "spanId": 7}]);
+    let request = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]});
+    assert_eq!(post(running.address("otlp://"), JSON, request.to_string()).status, 200);
+    let log_records = vec![LogRecord { trace_id: vec![0xAB; 8], span_id: vec![1], ..LogRecord::default() }];
+    let scope_logs = vec![ScopeLogs { log_records, ..ScopeLogs::default() }];
+    let request =
+        ExportLogsServiceRequest { resource_logs: vec![ResourceLogs { scope_logs, ..ResourceLogs::default() }] };
+    assert_eq!(post(running.address("otlp://"), PROTOBUF, request.encode_to_vec()).status, 200);
+    running.shows(
+        "trace_id,invalid_trace_id,invalid_span_id\n,463ac35c9f6413ad,\n,sixteen letters!,7\n,abababababababab,01\n",
+    );
+}

@@ -175,3 +175,21 @@ fn a_spool_goes_on_when_its_cap_falls_below_its_size() {
     send(address, numbered(50_000..50_001));
     receiver.gets(0..50_001);
 }
+
+#[test]
+fn spooled_records_that_are_left_without_their_output_are_reported() {
+    let (up, down) = (Receiver::new(), Receiver::new());
+    let config =
+        |outputs: &str| format!("max_spool: 1MiB\npipelines: {{p: {{inputs: 'tcp://0', outputs: [{outputs}]}}}}");
+    let only_up = format!("'otlp={}'", up.url());
+    let both = format!("{only_up}, {{name: down, to: 'otlp={}'}}", down.answer(503).url());
+    let mut service = Service::start(Scratch::new(), &config(&both));
+    send(service.running.address("tcp://"), numbered(0..10_000));
+    up.gets(0..10_000);
+    let spooled = service.running.status()["listeners"][0]["spool_bytes"].clone();
+    service.reload(&config(&only_up));
+    service.running.signal(Signal::TERM);
+    let stderr = service.running.wait().stderr;
+    let reports = stderr.lines().filter(|line| line.ends_with("that down never got, since it is no longer an output"));
+    assert_eq!(spooled, reports.map(|line| line.split(' ').nth(2).unwrap().parse::<u64>().unwrap()).sum::<u64>());
+}

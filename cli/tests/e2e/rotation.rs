@@ -157,3 +157,103 @@ fn deleted_files_are_held_for_a_blocked_output_up_to_a_cap_and_the_rest_is_count
     let ended = running.stop();
     assert_eq!(ended.stat("bytes_lost") + ended.stat("bytes_read"), 5 * 240_000);
 }
+
+/// Each takes `a.log` away, for the rotation with the number `$N`.
+const ODD_ROTATIONS: [&str; 8] = [
+    "mv a.log @4000000067c6d0${N}b1d46491c.s",
+    "mv a.log old/a.log-$N",
+    "gzip < a.log > a_$N.log.gz; rm a.log",
+    "mv a.log a-$N.log; gzip a-$N.log",
+    "mkdir 2026-0$N; gzip < a.log > 2026-0$N/a-0$N-31-2026-1.log.gz; rm a.log",
+    "xz < a.log > a.log-2026030$N.xz; rm a.log",
+    "bzip2 < a.log > old/archive$N.bz2; rm a.log",
+    "cp a.log old/a.log.$((9 - N)); : > a.log",
+];
+
+#[test]
+fn generations_under_any_name_are_found_with_those_in_between() {
+    for rotate in ODD_ROTATIONS {
+        let scratch = Scratch::new();
+        scratch
+            .shell(&format!("mkdir old; echo history > a.log; N=0; {rotate}; find . -exec touch -d yesterday {{}} +"));
+        scratch.write("other.log", "another log\n");
+        scratch.write("a.log", numbered(0..10));
+        resume(&scratch, "a.log", &numbered(0..10));
+        for number in 1..4 {
+            scratch.append("a.log", numbered(10 * number..10 * number + 10));
+            scratch.shell(&format!("N={number}; {rotate}"));
+            // File times are too coarse to order rotations that follow each other at once.
+            let just_rotated = "find . -type f -mmin -60 ! -newermt 10sec ! -name a.log ! -path './state/*'";
+            scratch.shell(&format!("{just_rotated} -exec touch -d {number}min {{}} +"));
+        }
+        scratch.append("a.log", numbered(40..50));
+        assert!(!resume(&scratch, "a.log", &numbered(10..50)).contains("gone"), "{rotate}");
+        scratch.append("a.log", numbered(50..51));
+        resume(&scratch, "a.log", &numbered(50..51));
+    }
+}
+
+#[test]
+fn an_archive_that_a_glob_finds_too_is_not_read_again() {
+    let scratch = Scratch::new();
+    scratch.write("logs/a.log", numbered(0..10));
+    let running = scratch.start("lograil 'logs/a*' --from-start -o raw --state-dir state");
+    running.shows(&numbered(0..10));
+    scratch.shell("cd logs; gzip < a.log > a_1.log.gz; echo line 10 > another.log");
+    running.shows(&numbered(0..11));
+    scratch.shell("cd logs; rm a.log; echo line 11 > a.log");
+    running.shows(&numbered(0..12));
+    running.stop();
+    scratch.shell("cd logs; echo line 12 >> a.log; gzip < a.log > a_2.log.gz; rm a.log; echo line 13 > a.log");
+    assert_eq!(resume(&scratch, "logs/a*", &numbered(12..14)), "");
+}
+
+#[test]
+fn another_log_that_starts_alike_is_not_taken_for_a_lost_generation() {
+    let (scratch, banner) = (Scratch::new(), "the same banner\n".repeat(200));
+    scratch.write("job-1.log", &banner);
+    resume(&scratch, "job*", &banner);
+    scratch.shell("rm job-1.log");
+    scratch.write("job-2.log", format!("{banner}more\n"));
+    resume(&scratch, "job*", &format!("{banner}more\n"));
+}
+
+#[test]
+fn a_generation_that_is_not_found_is_reported_once_by_even_the_shortest_run() {
+    let (scratch, line) = (Scratch::new(), "lograil a.log --no-follow -o raw --state-dir state");
+    scratch.write("a.log", numbered(0..5));
+    scratch.shell(line);
+    scratch.shell("echo line 5 > new; mv new a.log");
+    scratch.run(line).ends_with(0, "a.log is gone");
+    assert_eq!(scratch.run(line).stderr, "");
+    scratch.shell("echo line 6 > new; mv new a.log");
+    assert!(resume(&scratch, "a.log", &numbered(6..7)).contains("a.log is gone"));
+}
+
+#[test]
+fn a_file_that_vanishes_while_it_is_closed_is_reported() {
+    let scratch = Scratch::new();
+    (0..100).for_each(|number| scratch.write(&format!("f{number:03}x.log"), numbered(number..number + 1)));
+    let running = scratch.start("ulimit -n 64; exec lograil '*.log' -o raw");
+    wait_until(|| running.stdout().lines().count() == 100, || running.stdout());
+    running.unaware_of(|| _ = scratch.shell("for f in *.log; do echo last >> $f; rm $f; done"));
+    running.says("is gone: lost 0 bytes, and any written after");
+}
+
+#[test]
+fn only_undelivered_bytes_count_towards_the_cap_on_deleted_files() {
+    let (scratch, receiver) = (Scratch::new(), Receiver::new());
+    scratch.write("big.log", numbered(0..100_000));
+    scratch.write("small.log", "");
+    let running = scratch
+        .start(&format!("lograil '*.log' --memory 64KiB --max-deleted 500KiB --admin 0 --stats {}", receiver.flag()));
+    receiver.gets(0..100_000);
+    running.reports("/outputs/0/records_delivered", 100_000);
+    receiver.answer(503);
+    scratch.append("small.log", numbered(100_000..120_000));
+    scratch.append("big.log", numbered(120_000..130_000));
+    scratch.shell("rm small.log big.log; echo line 130000 > new.log");
+    wait_until(|| running.status()["files"].to_string().contains("new.log"), || "it does not look".to_owned());
+    receiver.answer(200).gets(0..130_001);
+    assert_eq!(running.stop().stat("bytes_lost"), 0);
+}

@@ -25,11 +25,21 @@ pub struct Progress {
     pub position: u64,
     /// Ranges past the position whose records were delivered.
     pub delivered: Ranges,
+    /// Ranges of which an output that sorts has delivered the records before a time. They may overlap.
+    pub sorted: Vec<(Range<u64>, i64)>,
 }
 
 impl Progress {
     pub fn at(position: u64) -> Self {
-        Self { position, delivered: Ranges::default() }
+        Self { position, ..Self::default() }
+    }
+
+    /// The time before which the records at `offset` were delivered in sorted order, if any were, and the next offset
+    /// at which that may differ.
+    pub fn sorted_at(&self, offset: u64) -> (Option<i64>, u64) {
+        let time = self.sorted.iter().filter(|(range, _)| range.contains(&offset)).map(|(_, time)| *time).max();
+        let bounds = self.sorted.iter().flat_map(|(range, _)| [range.start, range.end]);
+        (time, bounds.filter(|&bound| bound > offset).min().unwrap_or(u64::MAX))
     }
 }
 
@@ -93,6 +103,7 @@ impl Ledger {
             let held = holds.iter().filter(|hold| hold.generation == *generation).map(|hold| hold.offset);
             progress.position = held.fold(*acknowledged_to, u64::min);
             progress.delivered.remove_below(progress.position);
+            progress.sorted.retain(|(range, _)| range.end > progress.position);
         }
     }
 
@@ -128,6 +139,22 @@ impl Ledger {
             if *acknowledged && chunk.generation == generation {
                 progress.delivered.insert(chunk.range.clone());
             }
+        }
+        Some(progress)
+    }
+
+    /// Like [`Self::progress`], for an output that has also delivered the records before `time` of the chunks up to
+    /// `last_ticket`.
+    pub fn sorted_progress(&self, generation: GenerationId, last_ticket: u64, time: i64) -> Option<Progress> {
+        let mut progress = self.progress(generation)?;
+        // A restart won't flush at the same place, so the records after a flush may not be the same ones.
+        let chunks = self.outstanding.iter().map(|(chunk, _)| chunk);
+        let sorted = chunks.take_while(|chunk| chunk.ticket <= last_ticket && !chunk.range.is_empty());
+        let ranges: Ranges =
+            sorted.filter(|chunk| chunk.generation == generation).map(|chunk| chunk.range.clone()).collect();
+        for range in ranges.iter() {
+            progress.sorted.retain(|(old, until)| *until > time || old.start < range.start || old.end > range.end);
+            progress.sorted.push((range, time));
         }
         Some(progress)
     }

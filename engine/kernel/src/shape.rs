@@ -11,13 +11,12 @@ use core::hash::BuildHasher;
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
 
 /// Each role's keys. Earlier ones win over later ones.
-const WELL_KNOWN: [&[&str]; 6] = [
+const WELL_KNOWN: [&[&str]; 5] = [
     &["timestamp", "@timestamp", "time", "ts"],
     &["level", "severity", "lvl", "log.level"],
     &["message", "msg", "body"],
     &["trace_id"],
     &["span_id"],
-    &["@timestamp", "_log", "log.iostream"],
 ];
 
 const REMEMBERED_SHAPES: usize = 4;
@@ -44,8 +43,9 @@ pub struct Candidates {
     pub message: Places,
     pub trace_id: Places,
     pub span_id: Places,
-    /// Keys that an output may want to add itself.
-    pub reserved: Places,
+    /// There is a key that an output may add itself or a destination may reserve: `@timestamp`, `log.iostream`, or
+    /// any that starts with an underscore.
+    pub has_reserved_key: bool,
 }
 
 #[derive(Clone, Default)]
@@ -165,8 +165,11 @@ impl Shapes {
             }
         }
         self.learn_object(text, tape, 0, tape.len());
-        let Candidates { time, level, message, trace_id, span_id, reserved } = &mut self.recent[0].roles.candidates;
-        for (places, names) in [time, level, message, trace_id, span_id, reserved].into_iter().zip(WELL_KNOWN) {
+        let Candidates { time, level, message, trace_id, span_id, has_reserved_key } =
+            &mut self.recent[0].roles.candidates;
+        let mut keys = self.seen.iter().map(|&index| text.at(tape[index as usize].key));
+        *has_reserved_key = keys.any(|key| matches!(key, [b'_', ..] | b"@timestamp" | b"log.iostream"));
+        for (places, names) in [time, level, message, trace_id, span_id].into_iter().zip(WELL_KNOWN) {
             let place = |name: &[u8]| {
                 self.seen.find(self.hasher.hash_one(name), |&index| text.at(tape[index as usize].key) == name)
             };

@@ -30,7 +30,7 @@ impl History {
                 delivered.map(|(chunk, _)| chunk.range.start.max(position)..chunk.range.end).collect();
             assert_eq!(
                 self.ledger.progress(generation),
-                Some(Progress { position, delivered }),
+                Some(Progress { position, delivered, ..Progress::default() }),
                 "{:?} {:?}",
                 self.chunks,
                 self.acknowledged

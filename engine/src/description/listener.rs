@@ -23,7 +23,7 @@ pub struct Listener {
     pub token: Option<String>,
     /// For UDP: the kernel's receive buffer. By default 4 MiB, or as much as the system allows.
     pub socket_buffer: Option<usize>,
-    /// A connection that is silent for this long is closed. By default 5 minutes.
+    /// A connection that is silent for this long may be closed, to make room for a waiting one. By default 5 minutes.
     pub idle_timeout: Option<Duration>,
     /// Further connections wait to be accepted. By default 1,024.
     pub max_connections: Option<usize>,

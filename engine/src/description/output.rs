@@ -34,6 +34,8 @@ pub struct Output {
     pub client_cert: Option<PathBuf>,
     /// Its PEM key, unless that is in the same file.
     pub client_key: Option<PathBuf>,
+    /// For OTLP over HTTP: a URL with no path stands for `/`, and `/v1/logs` is not added to it.
+    pub exact_url: bool,
     /// OTLP resource attributes. Of equal keys the last wins.
     pub resource: Vec<(String, String)>,
     /// Loki's labels: a name and a constant, or the name of a field.
@@ -64,6 +66,7 @@ impl Output {
             ca_file: None,
             client_cert: None,
             client_key: None,
+            exact_url: false,
             resource: Vec::new(),
             labels: Vec::new(),
             metadata: Vec::new(),
@@ -105,6 +108,7 @@ impl Output {
                     address.and_then(|address| address.split_once("://")).map(|(scheme, _)| scheme.to_lowercase());
                 (matches!(scheme.as_deref(), Some("https" | "tls")), "it is for https:// and tls:// targets")
             }
+            "exact_url" => (matches!(self.target, Otlp(_)), "it is for OTLP over HTTP"),
             "resource" => (matches!(self.target, Otlp(_) | OtlpGrpc(_)), "it is for OTLP"),
             "labels" | "metadata" | "max_line" | "max_label_values" => {
                 (matches!(self.target, Loki(_)), "it is for Loki")
@@ -127,6 +131,7 @@ impl Output {
             ("ca_file", self.ca_file.is_some()),
             ("client_cert", self.client_cert.is_some()),
             ("client_key", self.client_key.is_some()),
+            ("exact_url", self.exact_url),
             ("resource", !self.resource.is_empty()),
             ("labels", !self.labels.is_empty()),
             ("metadata", !self.metadata.is_empty()),

@@ -2,7 +2,10 @@
 
 use super::{Selection, repair};
 use crate::format::chunk::{Chunk, Record};
+use crate::pipeline::in_flight::InFlight;
+use crate::pipeline::plan::OutputPlan;
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Reach {
@@ -14,6 +17,8 @@ pub(crate) struct Reach {
 pub(crate) struct Context {
     /// Copies of the last records of earlier chunks that were not sent on.
     held: VecDeque<(Record, Vec<u8>)>,
+    /// Those records, whose fate is open until a match comes or they fall out of reach.
+    undecided: InFlight,
     /// How many records were passed over since the last one that was sent on.
     skipped: usize,
     after_left: usize,
@@ -22,8 +27,17 @@ pub(crate) struct Context {
 
 impl Context {
     /// Adds to the selection the records within reach of a match. The chunk must be listed.
-    pub(crate) fn widen(&mut self, reach: Reach, chunk: &mut Chunk, selection: &mut Selection) {
+    pub(crate) fn widen(
+        &mut self,
+        reach: Reach,
+        chunk: &mut Chunk,
+        selection: &mut Selection,
+        output: &Arc<OutputPlan>,
+    ) {
         let (count, matches) = (chunk.records.len(), std::mem::take(&mut selection.indices));
+        // The held records count as this chunk's from here on, and as dropped unless they are sent or held again.
+        self.undecided.take_back();
+        selection.dropped += self.held.len() as u64;
         let mut next = 0;
         for index in matches.iter().map(|&index| index as usize) {
             next = self.pass_until(next, index, selection);
@@ -34,6 +48,7 @@ impl Context {
                 selection.indices.push(chunk.records.len() as u32);
                 chunk.records.push(Record { text: chunk.text.append(&bytes), ..record });
             }
+            selection.dropped -= (from_held + from_chunk) as u64;
             selection.indices.extend((index - from_chunk..=index).map(|index| index as u32));
             let after_gap = !self.has_sent || self.skipped > from_chunk + from_held;
             chunk.records[selection.indices[first_sent] as usize].after_gap = after_gap;
@@ -46,6 +61,8 @@ impl Context {
             chunk.text.at(record.text).clone_into(&mut bytes);
             self.held.push_back((*record, bytes));
         }
+        selection.dropped -= self.held.len() as u64;
+        self.undecided = InFlight::new(output, self.held.len());
         for &index in &selection.indices {
             selection.repaired += u64::from(repair(&mut chunk.text, &mut chunk.records[index as usize]));
         }
@@ -55,8 +72,16 @@ impl Context {
     fn pass_until(&mut self, next: usize, end: usize, selection: &mut Selection) -> usize {
         let sent = self.after_left.min(end - next);
         selection.indices.extend((next..next + sent).map(|index| index as u32));
+        selection.dropped -= sent as u64;
         self.after_left -= sent;
         self.skipped += end - next - sent;
         next + sent
+    }
+}
+
+/// No match will come for the records that are still held.
+impl Drop for Context {
+    fn drop(&mut self) {
+        self.undecided.filter_out();
     }
 }

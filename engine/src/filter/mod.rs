@@ -98,6 +98,8 @@ pub(crate) struct Selection {
     pub(crate) indices: Vec<u32>,
     /// How many records the chunk has.
     pub(crate) total: u64,
+    /// How many of them were dropped. Each step that drops one counts it.
+    pub(crate) dropped: u64,
     pub(crate) repaired: u64,
 }
 
@@ -117,6 +119,8 @@ impl Filter {
         selection.indices.clear();
         selection.repaired = 0;
         selection.total = if only_candidates { splitter.count(text.at(*lines)) } else { records.len() } as u64;
+        // The lines that the search for candidates has ruled out were never listed.
+        selection.dropped = selection.total - records.len() as u64;
         for patterns in self.include.iter_mut().chain(&mut self.exclude) {
             patterns.clear = (0, 0);
         }
@@ -129,6 +133,7 @@ impl Filter {
         for (index, record) in records.iter_mut().enumerate() {
             let raw = record.text;
             if !only_candidates && self.include.as_mut().is_some_and(|include| !include.may_match(text, *lines, raw)) {
+                selection.dropped += 1;
                 continue;
             }
             if raw.end >= valid_until {
@@ -146,6 +151,8 @@ impl Filter {
             };
             if passes {
                 selection.indices.push(index as u32);
+            } else {
+                selection.dropped += 1;
             }
         }
     }

@@ -3,7 +3,7 @@
 use super::chunk::{Chunk, Fallback, HEADROOM, Place, Record};
 use super::joiner::{Joiner, emit};
 use super::parser::Parser;
-use crate::clock::Tick;
+use crate::clock::{SECOND, Tick};
 use crate::description::Format;
 use crate::state::spool::line;
 use lograil_kernel::buffer::Span;
@@ -11,6 +11,8 @@ use lograil_kernel::ledger::{GenerationId, Hold};
 use regex_automata::meta::Regex;
 
 const BOM: &[u8] = "\u{FEFF}".as_bytes();
+/// How long the parts of a container's record wait for the last of them.
+pub(crate) const PART_TIMEOUT: i64 = 3 * SECOND;
 /// A wrapped line may be this much longer than the record inside it.
 const WRAPPER_ALLOWANCE: usize = 128 << 10;
 
@@ -51,6 +53,8 @@ pub(crate) struct Unfinished {
     pub(crate) holds: Vec<Hold>,
     /// The generation that was just read ends in the middle of a line.
     pub(crate) line: bool,
+    /// That line is a whole JSON object, which lacks only its newline.
+    pub(crate) is_object: bool,
     /// When the first joined record is overdue.
     pub(crate) due: Option<Tick>,
 }
@@ -65,6 +69,8 @@ struct Carry {
 pub(crate) struct Framer {
     /// One for each generation: a writer may stay on the old file while the new one grows.
     carries: Vec<Carry>,
+    /// Where the last line ended that was sent without its newline. If that comes after all, it starts no record.
+    ended_early: Option<Hold>,
     joiner: Joiner,
 }
 
@@ -83,10 +89,11 @@ impl Framer {
         let mut carry = carry.map_or(Carry { start, bytes: Vec::new() }, |index| self.carries.swap_remove(index));
         if matches!(flush, Some(Flush::Line | Flush::TornLine)) && !carry.bytes.is_empty() {
             chunk.text.push(b'\n');
+            self.ended_early = Some(start);
         }
         let read = &chunk.text[chunk.read_start..];
         let whole_len = memchr::memrchr(b'\n', read).map_or(0, |newline| newline + 1);
-        let first_line = if carry.bytes.is_empty() { start } else { carry.start };
+        let mut first_line = if carry.bytes.is_empty() { start } else { carry.start };
         let mut read_start = chunk.read_start;
         if whole_len > 0 {
             let gap = carry.bytes.len().saturating_sub(read_start);
@@ -106,6 +113,13 @@ impl Framer {
         carry.extend(&rest[hole..], start.offset + (whole_len + hole) as u64, limit);
         if !carry.bytes.is_empty() {
             self.carries.push(carry);
+        }
+        if flush.is_none() && whole_len > 0 && self.ended_early.take_if(|end| *end == first_line).is_some() {
+            let newline =
+                [&b"\n"[..], b"\r\n"].into_iter().find(|newline| chunk.text.at(chunk.lines).starts_with(newline));
+            let len = newline.map_or(0, <[u8]>::len);
+            chunk.lines.start += len as u32;
+            first_line.offset += len as u64;
         }
         if first_line.offset == 0 && !chunk.lines.is_empty() {
             chunk.lines.start += if chunk.text.at(chunk.lines).starts_with(BOM) { BOM.len() as u32 } else { 0 };
@@ -160,15 +174,22 @@ impl Framer {
     }
 
     pub(crate) fn unfinished(&self, generation: GenerationId) -> Unfinished {
+        let carry = self.carries.iter().find(|carry| carry.start.generation == generation);
         Unfinished {
             holds: self.carries.iter().map(|carry| carry.start).chain(self.joiner.holds()).collect(),
-            line: self.carries.iter().any(|carry| carry.start.generation == generation),
+            line: carry.is_some(),
+            is_object: carry.is_some_and(Carry::is_object),
             due: self.joiner.due(),
         }
     }
 }
 
 impl Carry {
+    fn is_object(&self) -> bool {
+        let text = self.bytes.strip_prefix(BOM).unwrap_or(&self.bytes).trim_ascii();
+        matches!(text, [b'{', .., b'}']) && serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
+    }
+
     /// How many of the bytes that would start it are a hole in the file.
     fn hole_in(&self, bytes: &[u8]) -> usize {
         bytes.iter().take_while(|&&byte| byte == 0 && self.bytes.is_empty()).count()

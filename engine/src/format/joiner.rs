@@ -1,9 +1,9 @@
 //! Unwrapping container lines, and joining parts and continuation lines, each stream on its own.
 
 use super::chunk::{Chunk, Fallback, Record};
-use super::framer::{Continuation, Flush, Framing};
+use super::framer::{Continuation, Flush, Framing, PART_TIMEOUT};
 use super::parser::Parser;
-use crate::clock::{MILLISECOND, SECOND, Tick};
+use crate::clock::{MILLISECOND, Tick};
 use crate::description::Format;
 use lograil_kernel::ledger::Hold;
 use lograil_kernel::parse::container;
@@ -12,9 +12,9 @@ use lograil_kernel::tape::Stream;
 
 /// With `--format auto`, a source is a container log if one of its first lines is wrapped.
 const LINES_TO_PROBE: u32 = 1000;
-const PART_TIMEOUT: i64 = 3 * SECOND;
 const MULTILINE_TIMEOUT: i64 = 500 * MILLISECOND;
-/// The line after this many starts a new record, so a first-line pattern that never matches loses nothing.
+/// The line after this many starts a new record, as does one that would make the record too long. So a first-line
+/// pattern that never matches loses nothing.
 const MAX_LINES: u32 = 2000;
 
 /// A record that is being put together.
@@ -169,7 +169,8 @@ impl Joiner {
             Continuation::StackTraces => (trace.continues(text), matches!(text, [b'{', .., b'}'])),
         };
         if pending.is_open() {
-            if continues && pending.pieces < MAX_LINES {
+            let has_room = pending.pieces < MAX_LINES && pending.bytes.len() + 1 + text.len() <= framing.max_record;
+            if continues && has_room {
                 pending.bytes.push(b'\n');
             } else {
                 let record = pending.finish(chunk);

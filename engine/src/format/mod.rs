@@ -4,6 +4,7 @@ pub(crate) mod chunk;
 pub(crate) mod extract;
 pub(crate) mod framer;
 mod grok;
+pub(crate) mod inheritance;
 mod joiner;
 pub(crate) mod parser;
 pub(crate) mod times;

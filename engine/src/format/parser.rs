@@ -33,7 +33,9 @@ pub(crate) struct Parsed {
     pub(crate) structured: bool,
     /// The text is JSON, and the tape has its fields and no others.
     pub(crate) is_as_scanned: bool,
-    /// It may have the key `@timestamp`, `_log` or `log.iostream`.
+    /// The text is a syslog message, so lograil has named its fields.
+    pub(crate) is_syslog: bool,
+    /// It may have the key `@timestamp` or `log.iostream`, or one that starts with an underscore.
     pub(crate) has_reserved_key: bool,
     /// An extraction pattern matched.
     pub(crate) extracted: bool,
@@ -158,7 +160,7 @@ impl Parser {
             if is_as_scanned { Format::Json } else { self.gather_fields(text, record, is_json, parsed.extracted) };
         (parsed.structured, parsed.is_as_scanned) = (syntax != Format::Raw, is_as_scanned);
         let candidates = self.shapes.resolve(text, &mut self.tape, self.scanner.layout().filter(|_| is_as_scanned));
-        parsed.has_reserved_key = candidates.reserved.iter().next().is_some();
+        (parsed.is_syslog, parsed.has_reserved_key) = (syntax == Format::Syslog, candidates.has_reserved_key);
         if depth < Depth::Meaning {
             return;
         }

@@ -13,6 +13,8 @@ pub(crate) struct Walk<'w> {
     /// If records with no time take an earlier one's: an index, and the time of the record before it.
     pub(crate) inherited: Option<(usize, Option<i64>)>,
     pub(crate) window: Option<&'w Range<i64>>,
+    /// Records whose own time is before this are left out. An inherited time may differ from one reading to the next.
+    pub(crate) delivered_before: Option<i64>,
     /// When the chunk was read.
     pub(crate) wall: i64,
     pub(crate) origin: &'w Origin,
@@ -20,7 +22,7 @@ pub(crate) struct Walk<'w> {
 }
 
 impl Walk<'_> {
-    /// `None` if the record is outside the window. Indices must rise from call to call.
+    /// `None` if the record is outside the window, or was delivered before. Indices must rise from call to call.
     #[inline(always)]
     pub(crate) fn parse(
         &mut self,
@@ -32,10 +34,14 @@ impl Walk<'_> {
         let record = &records[index];
         let mut parsed = parser.parse_inline(text, record, self.depth);
         if let Some(inherited) = &mut self.inherited {
-            if parsed.time.is_none() {
+            let own_time = parsed.time;
+            if own_time.is_none() {
                 parsed.time = inherit(parser, text, &records[inherited.0..=index], self.depth).or(inherited.1);
             }
             *inherited = (index + 1, parsed.time);
+            if self.delivered_before.is_some_and(|until| own_time.is_some_and(|time| time < until)) {
+                return None;
+            }
         }
         let Some(window) = self.window else { return Some(parsed) };
         if parsed.time.is_none() && !record.is_blank(text) && self.origin.reported_no_times.raise() {
@@ -54,6 +60,24 @@ fn inherit(parser: &mut Parser, text: &mut Buffer, records: &[Record], depth: De
     }
     let time = last_time(parser, text, passed_over, record.unlisted_before);
     parser.parse(text, record, depth);
+    time
+}
+
+/// The first time among `records` and the whole lines that follow them, `unlisted`.
+pub(crate) fn first_time(
+    parser: &mut Parser,
+    text: &mut Buffer,
+    records: &[Record],
+    mut unlisted: Span,
+) -> Option<i64> {
+    let mut time = records.iter().find_map(|record| parser.time_of(text, record));
+    while time.is_none()
+        && let Some(len) = memchr::memchr(b'\n', text.at(unlisted))
+    {
+        let record = Record::of_line(text, unlisted.part(0..len));
+        time = parser.time_of(text, &record);
+        unlisted.start += len as u32 + 1;
+    }
     time
 }
 

@@ -33,7 +33,7 @@ pub fn encoder(output: Output, lines: &[u8]) -> Result<impl FnMut() -> Result<us
         Splitter::default().split(&lines.into(), Span::new(0, lines.len())).map(parse).collect();
     let origin = Arc::new(Origin::new(Some("/var/log/app.log".into()), None, 0));
     let (mut renderer, mut finisher) =
-        (output.spelling.renderer(&output, &Notifier::new(0).0), output.spelling.finisher());
+        (output.spelling.renderer(&output, &Notifier::new(0).0), output.spelling.finisher(false));
     Ok(move || {
         let mut payload = Payload::new(output.pool.lease());
         renderer.begin(&mut payload.body, &origin, 0);

@@ -1,11 +1,12 @@
 //! When to save, and what earlier runs left that this one has no use for yet.
 
-use super::lane::{Lane, SKIPPED};
+use super::lane::SKIPPED;
 use super::lanes::Lanes;
 use super::plan::Plan;
 use crate::clock::{MILLISECOND, Now, Tick};
 use crate::source::tracker::Tracker;
 use crate::state::snapshot::{Snapshot, StoredProgress, StoredSegment, StoredSource};
+use crate::state::spool::Segment;
 use lograil_kernel::ledger::{GenerationId, Progress};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,6 +17,7 @@ pub(super) struct Checkpoints {
     /// There is a state directory. With none, a snapshot only serves a reload.
     is_durable: bool,
     framing: u32,
+    timing: Option<u32>,
     /// The outputs of earlier runs.
     known_outputs: BTreeSet<String>,
     windows: BTreeMap<String, i64>,
@@ -33,26 +35,32 @@ pub(super) struct Checkpoints {
 
 impl Checkpoints {
     pub(super) fn restore(mut snapshot: Snapshot, plan: &Plan, tracker: &mut Tracker, now: Now) -> Self {
-        let (framing, mut unclaimed) = (plan.framing_signature(), HashMap::new());
+        let (framing, timing) = (plan.framing_signature(), plan.timing_signature());
         for output in &plan.outputs {
             if let Some(delivered) = output.windows_key.as_ref().and_then(|key| snapshot.windows.get(key)) {
                 output.windows_delivered.store(*delivered, Relaxed);
             }
-        }
-        for generation in snapshot.sources.iter_mut().flat_map(|source| &mut source.generations) {
-            if snapshot.framing != framing {
-                generation.progress.values_mut().for_each(|progress| progress.delivered.clear());
+            if snapshot.outputs.contains(&output.name) {
+                output.is_resumed.raise();
             }
-            unclaimed.insert(generation.id, generation.progress.clone());
         }
-        unclaimed.extend(snapshot.segments.into_iter().map(|mut segment| {
-            segment.progress.values_mut().filter(|_| snapshot.framing != framing).for_each(|old| old.delivered.clear());
-            (segment.id, segment.progress)
-        }));
+        let (same_framing, same_timing) = (snapshot.framing == framing, Some(snapshot.timing) == timing);
+        let generations = snapshot.sources.iter_mut().flat_map(|source| &mut source.generations);
+        let of_files = generations.map(|generation| (generation.id, &mut generation.progress));
+        let of_spools = snapshot.segments.iter_mut().map(|segment| (segment.id, &mut segment.progress));
+        let mut unclaimed = HashMap::new();
+        for (id, by_output) in of_files.chain(of_spools) {
+            for progress in by_output.values_mut() {
+                progress.delivered.retain(|_| same_framing);
+                progress.sorted.retain(|_| same_framing && same_timing);
+            }
+            unclaimed.insert(id, by_output.clone());
+        }
         let is_durable = plan.pipeline.state_dir.is_some();
         Self {
             is_durable,
             framing,
+            timing,
             known_outputs: snapshot.outputs,
             windows: snapshot.windows,
             unclaimed,
@@ -71,6 +79,16 @@ impl Checkpoints {
 
     pub(super) fn claim(&mut self, generation: GenerationId, output: &str) -> Option<Progress> {
         self.unclaimed.get_mut(&generation)?.remove(output).map(Progress::from)
+    }
+
+    /// What outputs that are gone had yet to take of a spool's segment, by output. Those that had all of it are forgotten.
+    pub(super) fn unclaimed_bytes(&mut self, segment: &Segment) -> Vec<(String, u64)> {
+        let Some(by_output) = self.unclaimed.get_mut(&segment.id) else { return Vec::new() };
+        let missing = |stored: &StoredProgress| {
+            Progress::from(stored.clone()).delivered.count_missing(stored.position.min(segment.len)..segment.len)
+        };
+        by_output.retain(|_, stored| missing(stored) > 0);
+        by_output.iter().map(|(output, stored)| (output.clone(), missing(stored))).collect()
     }
 
     pub(super) fn is_settled(&self) -> bool {
@@ -97,7 +115,8 @@ impl Checkpoints {
         let mut sources = tracker.store(|generation, stored| {
             stored.progress = self.unclaimed.get(&generation.id).cloned().unwrap_or_default();
             for lanes in outputs {
-                let progress = lanes.lanes.get(&generation.source).and_then(|lane| lane.progress(generation.id));
+                let lane = lanes.lanes.get(&generation.source);
+                let progress = lane.and_then(|lane| lane.progress(generation.id, lanes.sorted));
                 // A later run whose inputs match an ignored file is to read it.
                 let progress = progress.filter(|progress| !(generation.ignored && progress.position == SKIPPED));
                 stored.progress.extend(progress.map(|progress| (lanes.output.name.clone(), progress.into())));
@@ -105,8 +124,8 @@ impl Checkpoints {
         });
         sources.extend(self.dormant.iter().cloned());
         let mut segments = BTreeMap::new();
-        for Lanes { output, lanes, .. } in outputs {
-            for (id, progress) in lanes.values().flat_map(Lane::segment_progress) {
+        for Lanes { output, lanes, sorted, .. } in outputs {
+            for (id, progress) in lanes.values().flat_map(|lane| lane.segment_progress(*sorted)) {
                 let stored = segments.entry(id).or_insert_with(|| self.unclaimed.get(&id).cloned().unwrap_or_default());
                 stored.insert(output.name.clone(), progress.into());
             }
@@ -118,6 +137,7 @@ impl Checkpoints {
         Snapshot {
             history_before: tracker.horizon,
             framing: self.framing,
+            timing: self.timing.unwrap_or_default(),
             outputs: names.cloned().collect(),
             sources,
             windows: self.windows.clone(),

@@ -43,6 +43,10 @@ impl Control {
         self.order(|orders| (orders.hurried, orders.patience) = (true, patience));
     }
 
+    pub(crate) fn is_hurried(&self) -> bool {
+        self.orders().hurried
+    }
+
     pub(crate) fn abandon(&self) {
         self.order(|orders| orders.abandoned = true);
     }

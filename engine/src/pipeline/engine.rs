@@ -3,6 +3,7 @@
 use super::mailbox::{Alarm, Event, Mailbox};
 use super::plan::Plan;
 use super::prepare::{self, Current, Prepared};
+use super::replay::replay;
 use super::stages::{Stages, join};
 use super::threads::Spawner;
 use super::watcher::{Inspection, WAKER, Watcher};
@@ -138,6 +139,37 @@ impl Engine {
     pub fn check(pipelines: &[Pipeline], settings: &Settings) -> Result<(), Error> {
         Spawner::new(&settings.pinning, Mailbox::new(None).0)?;
         prepare::plan(pipelines, settings, &Current::default()).map(drop)
+    }
+
+    /// Sends the rejected records in each pipeline's state directory to their outputs again, as they first went, and
+    /// removes those that arrive. It reads no input, and no run may be using those directories.
+    ///
+    /// In the report, `rejected` counts the records that were refused again. [`Report::state_failed`] is set if some
+    /// could not be tried, because their output is gone or is now of another kind.
+    pub fn replay_rejected(
+        pipelines: &[Pipeline],
+        settings: &Settings,
+        mut on_notice: impl FnMut(Notice),
+    ) -> Result<Report, Error> {
+        let plans = plans_of(&prepare::plan(pipelines, settings, &Current::default())?);
+        if plans.iter().all(|plan| plan.pipeline.state_dir.is_none()) {
+            return Err(Error::invalid("state_dir", "rejected records are kept only in a state directory"));
+        }
+        let (notifier, notices) = Notifier::new(NOTICES);
+        let replay_all = move || {
+            let mut report = Report::default();
+            for plan in &plans {
+                let Some(directory) = &plan.pipeline.state_dir else { continue };
+                report.state_failed |= replay(plan, directory, &notifier)?;
+                let outputs = plan.outputs.iter();
+                report.outputs.extend(outputs.map(|output| output.counters.report(&plan.pipeline.name, &output.name)));
+            }
+            Ok(report)
+        };
+        let thread = std::thread::Builder::new().name("replay".to_owned()).spawn(replay_all);
+        let thread = thread.map_err(Error::system("start a thread"))?;
+        notices.iter().for_each(|notice| on_notice(*notice));
+        join(thread)?
     }
 
     pub fn handle(&self) -> Handle {

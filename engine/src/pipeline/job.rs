@@ -1,10 +1,12 @@
 //! What passes from the watcher to the scanners, and on to the encoders.
 
+use super::in_flight::InFlight;
 use super::pool::Lease;
 use super::turnstile::Turnstile;
 use crate::clock::{Now, Tick};
 use crate::filter::context::Context;
 use crate::format::framer::{Flush, Framer, Unfinished};
+use crate::format::inheritance::Inheritance;
 use crate::query::Partial;
 use crate::source::SourceId;
 use crate::source::decode::{Coding, Decoder};
@@ -63,23 +65,28 @@ pub(crate) struct Work {
 }
 
 pub(crate) enum Task {
-    /// With `replay`, an earlier run delivered these records. They are read for what they leave unfinished.
-    Read {
-        file: OpenFile,
-        len: usize,
-        replay: bool,
-    },
-    Spooled {
-        storage: Arc<Storage>,
-        len: usize,
-        replay: bool,
-    },
+    Read { file: OpenFile, len: usize, delivered: Delivered },
+    Spooled { storage: Arc<Storage>, len: usize, delivered: Delivered },
     Stream(Arc<Block>),
     Flush(Flush),
-    Locate {
-        file: OpenFile,
-        goal: Goal,
-    },
+    Locate { file: OpenFile, goal: Goal },
+}
+
+/// Which of a chunk's records an earlier run has delivered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Delivered {
+    None,
+    /// It was sorting, and had come up to this time.
+    Before(i64),
+    /// They are read only for what they leave unfinished.
+    All,
+}
+
+/// How far an output that sorts has come: of the jobs up to `sequence`, it has delivered the records before `time`.
+#[derive(Clone, Copy)]
+pub(crate) struct Sorted {
+    pub(crate) sequence: u64,
+    pub(crate) time: i64,
 }
 
 pub(crate) struct OpenFile {
@@ -99,20 +106,34 @@ pub(crate) enum Goal {
 pub(crate) struct OrderedState {
     pub(crate) framer: Framer,
     pub(crate) context: Context,
-    pub(crate) last_time: Option<i64>,
+    pub(crate) inheritance: Inheritance,
+    /// The generation of the last chunk of a plain file, and the size that it had then.
+    pub(crate) last_size: Option<(GenerationId, u64)>,
     pub(crate) decoder: Option<(GenerationId, Decoder)>,
     /// Jobs of earlier epochs are void.
     pub(crate) epoch: u64,
 }
 
 pub(crate) enum Outcome {
-    Read { generation: GenerationId, range: Range<u64>, unfinished: Unfinished, stop: Option<Stop> },
-    Located { generation: GenerationId, range: Result<Range<u64>, Stop> },
+    Read {
+        generation: GenerationId,
+        range: Range<u64>,
+        unfinished: Unfinished,
+        stop: Option<Stop>,
+        /// How much text a coded file seems to have, judged by the part that has been decoded.
+        estimated_length: Option<u64>,
+    },
+    Located {
+        generation: GenerationId,
+        range: Result<Range<u64>, Stop>,
+    },
     Void,
 }
 
-/// Why a job read less than it was asked to.
+/// Why a job did not end where it was asked to.
 pub(crate) enum Stop {
+    /// The chunk ends in a hole, which was skipped up to this offset.
+    Hole(u64),
     /// The text of a coded file with these marks ends at this length, cleanly or not.
     End {
         marks: Marks,
@@ -140,6 +161,7 @@ pub(crate) enum Content {
     /// For a query that has state.
     Partial {
         partial: Box<Partial>,
+        rows: InFlight,
         ticket: Ticket,
         origin: Arc<Origin>,
         now: Now,
@@ -150,7 +172,7 @@ pub(crate) enum Content {
 
 pub(crate) struct Rows {
     pub(crate) bytes: Lease,
-    pub(crate) count: usize,
+    pub(crate) records: InFlight,
     /// For sorting: each row's time, and where it ends.
     pub(crate) ends: Vec<(i64, usize)>,
     pub(crate) ticket: Ticket,

@@ -1,6 +1,6 @@
 //! All the lanes of one output, and whose turn it is.
 
-use super::job::{Job, Mark, ScanJob, Ticket};
+use super::job::{Job, Mark, ScanJob, Sorted, Ticket};
 use super::lane::{Ending, Lane, Situation, Step};
 use super::plan::OutputPlan;
 use crate::clock::{MILLISECOND, Now, Tick, earliest};
@@ -29,6 +29,8 @@ pub(super) struct Lanes {
     sequence: u64,
     /// Jobs that have not been acknowledged.
     pub(super) unanswered: usize,
+    /// How far it has come in the records of those jobs, if it sorts.
+    pub(super) sorted: Option<Sorted>,
     owes_end_of_backlog: bool,
     /// `None` while a tick is owed, and if the output takes none.
     next_tick: Option<Tick>,
@@ -54,6 +56,7 @@ impl Lanes {
             last_served: None,
             sequence: 0,
             unanswered: 0,
+            sorted: None,
             ending: None,
             closed: false,
         }

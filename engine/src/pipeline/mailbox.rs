@@ -1,6 +1,6 @@
 //! The way back to the watcher. Posting never blocks.
 
-use super::job::{Outcome, Ticket};
+use super::job::{Outcome, Sorted, Ticket};
 use super::prepare::Prepared;
 use super::stages::Assignment;
 use super::watcher::Inspection;
@@ -22,6 +22,7 @@ pub(crate) enum Event {
         output: usize,
         tickets: Vec<Ticket>,
         records: usize,
+        sorted: Option<Sorted>,
     },
     RoomFreed,
     StreamRead {

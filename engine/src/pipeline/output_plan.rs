@@ -4,7 +4,7 @@ use super::control::Control;
 use super::plan::Plan;
 use super::pool::Pool;
 use crate::Error;
-use crate::counters::Counters;
+use crate::counters::{Counters, Flag};
 use crate::description::{Input, Layout, Output, Start, Target};
 use crate::format::framer::Framing;
 use crate::format::parser::Depth;
@@ -12,6 +12,7 @@ use crate::query::Pace;
 use crate::sink::collate::FULL_PAYLOAD;
 use crate::sink::columns::{Basis, Columns};
 use crate::sink::compress::Codec;
+use crate::sink::csv;
 use crate::sink::destination::{Destination, Endpoint, Route};
 use crate::sink::render::{Spelling, TextStyle};
 use crate::source::pattern::has_wildcard;
@@ -38,6 +39,8 @@ pub(crate) struct OutputPlan {
     pub(crate) has_checkpoint: bool,
     /// The records of a window are acknowledged only with it, so another run can make it again.
     pub(crate) resumes_windows: bool,
+    /// It goes on from where an earlier run, or the pipeline before a reload, left off.
+    pub(crate) is_resumed: Flag,
     pub(crate) destination: Destination,
     pub(crate) spelling: Spelling,
     pub(crate) codec: Codec,
@@ -124,7 +127,7 @@ impl OutputPlan {
             depth,
             query_needs_time,
             sorts: pipeline.sort,
-            has_finale: pipeline.sort || pace >= Pace::InOrder || spelling.finisher().is_some(),
+            has_finale: pipeline.sort || pace >= Pace::InOrder || spelling.finisher(false).is_some(),
             takes_ticks: pace == Pace::ByWindow
                 || matches!(&spelling, Spelling::Text(style) if style.redraw_rows.is_some()),
             windows_key: (pace == Pace::ByWindow).then(|| format!("{name} {query_hash:08x}")),
@@ -136,6 +139,7 @@ impl OutputPlan {
             counters: Arc::default(),
             has_checkpoint: output.checkpoint && pipeline.state_dir.is_some(),
             resumes_windows: pipeline.state_dir.is_some(),
+            is_resumed: Flag::default(),
             name,
             destination,
             spelling,
@@ -144,6 +148,11 @@ impl OutputPlan {
 
     pub(crate) fn is_stdout(&self) -> bool {
         matches!(self.destination, Destination::Stdout)
+    }
+
+    /// Whether its destination can answer that a record is invalid.
+    pub(crate) fn may_refuse(&self) -> bool {
+        !matches!(self.spelling, Spelling::Text(_) | Spelling::Nothing)
     }
 
     pub(crate) fn endpoint(&self) -> Option<&dyn Endpoint> {
@@ -187,6 +196,17 @@ fn text_style(plan: &Plan, output: &Output) -> Result<TextStyle, Error> {
         }
         _ => {}
     }
+    let columns = match &output.target {
+        Target::File(path)
+            if layout == Layout::Csv
+                && let Some(header) = csv::read_header(path) =>
+        {
+            let cannot_append =
+                |reason| Error::invalid("target", format!("cannot append to {}: {reason}", path.display()));
+            columns.under_header(header).map_err(cannot_append)?
+        }
+        _ => columns,
+    };
     let many_sources = match &plan.pipeline.inputs[..] {
         [Input::Path(path)] => path.is_dir() || (!path.exists() && has_wildcard(path.as_os_str())),
         inputs => inputs.len() > 1,

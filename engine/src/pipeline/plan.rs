@@ -209,6 +209,16 @@ impl Plan {
         self.outline().map_or(Pace::Selection, |outline| outline.pace)
     }
 
+    /// Stands for the options that decide a record's time. `None` if the time by which it is sorted may also depend on
+    /// a query or on other records, or if it is not sorted.
+    pub(crate) fn timing_signature(&self) -> Option<u32> {
+        let Pipeline { sort, format, time_zone, time_format, extracts, .. } = &self.pipeline;
+        (*sort && self.pace() == Pace::Selection && self.reach.is_none()).then(|| {
+            let zone = self.parser.times.zone.iana_name();
+            crc32fast::hash(format!("{format:?} {time_zone:?} {zone:?} {time_format:?} {extracts:?}").as_bytes())
+        })
+    }
+
     /// Stands for the options that decide where records end.
     pub(crate) fn framing_signature(&self) -> u32 {
         let wrapper = match self.pipeline.format {

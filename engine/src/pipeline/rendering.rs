@@ -1,5 +1,6 @@
 //! A scanner's work on a framed chunk: choosing records, running the query on them, and spelling the result.
 
+use super::in_flight::InFlight;
 use super::job::{Content, OrderedState, Rows, Ticket};
 use super::plan::{OutputPlan, Plan};
 use super::pool::Lease;
@@ -12,7 +13,7 @@ use crate::format::walk::Walk;
 use crate::notice::Notifier;
 use crate::query::{Head, Pace, Partial, Scan};
 use crate::sink::columns::RECORDS_FOR_COLUMNS;
-use crate::sink::feed::Feed;
+use crate::sink::feed::{Fed, Feed};
 use crate::sink::render::Renderer;
 use crate::source::origin::Origin;
 use std::sync::Arc;
@@ -42,7 +43,7 @@ pub(super) type Chosen = Result<Option<Partial>, Error>;
 
 pub(super) struct Rendering<'a> {
     pub(super) plan: &'a Plan,
-    pub(super) output: &'a OutputPlan,
+    pub(super) output: &'a Arc<OutputPlan>,
     pub(super) notifier: &'a Notifier,
     pub(super) tools: &'a mut Tools,
     pub(super) chunk: &'a mut Chunk,
@@ -51,6 +52,8 @@ pub(super) struct Rendering<'a> {
     pub(super) now: Now,
     /// The time of the last record before the chunk.
     pub(super) time_before: Option<i64>,
+    /// An earlier run has delivered the chunk's records from before this time.
+    pub(super) delivered_before: Option<i64>,
 }
 
 impl<'a> Rendering<'a> {
@@ -60,6 +63,7 @@ impl<'a> Rendering<'a> {
             // With context, the ordered step has given every record its time.
             inherited: (needs_time && self.plan.reach.is_none()).then_some((0, self.time_before)),
             window: self.plan.window.as_ref().filter(|_| needs_time),
+            delivered_before: None,
             wall: self.now.wall,
             origin: self.origin,
             notifier: self.notifier,
@@ -85,10 +89,12 @@ impl<'a> Rendering<'a> {
         if let Some(reach) = self.plan.reach {
             if let Some(window) = &self.plan.window {
                 selection.indices.retain(|&index| {
-                    chunk.records[index as usize].time.known().is_none_or(|time| window.contains(&time))
+                    let passes = chunk.records[index as usize].time.known().is_none_or(|time| window.contains(&time));
+                    selection.dropped += u64::from(!passes);
+                    passes
                 });
             }
-            state.context.widen(reach, chunk, selection);
+            state.context.widen(reach, chunk, selection, self.output);
             parser.forget_text();
         }
         match (undecided, head, &mut chosen) {
@@ -119,10 +125,11 @@ impl<'a> Rendering<'a> {
         let records_memory = size_of_val(&self.chunk.records[..]);
         let partial = match partial {
             Some(partial) if self.plan.pace() >= Pace::InOrder => {
-                self.count(bytes_read, 0);
+                self.count(bytes_read);
                 output.learn_expansion(bytes_read, partial.memory().max(records_memory));
                 let _lease = lease.exchange(partial.memory());
                 return Content::Partial {
+                    rows: InFlight::new(output, partial.rows()),
                     partial: Box::new(partial),
                     ticket,
                     origin: origin.clone(),
@@ -133,6 +140,7 @@ impl<'a> Rendering<'a> {
             partial => partial,
         };
         let mut walk = self.walk(output.depth, output.depth == Depth::Meaning);
+        walk.delivered_before = self.delivered_before;
         let Self {
             tools: Tools { selection, head, renderers, .. }, chunk: Chunk { text, records, .. }, parser, ..
         } = self;
@@ -150,32 +158,32 @@ impl<'a> Rendering<'a> {
         let text_len = text.len();
         for index in selection.indices.iter().map(|&index| index as usize) {
             text.truncate(text_len);
-            if let Some(parsed) = walk.parse(parser, text, records, index) {
-                feed.write(origin, parser, text, &records[index], parsed);
+            match walk.parse(parser, text, records, index) {
+                Some(parsed) => feed.write(origin, parser, text, &records[index], parsed),
+                None => selection.dropped += 1,
             }
         }
-        let (count, ends) = feed.finish();
+        let Fed { written, skipped, ends } = feed.finish();
+        selection.dropped += skipped as u64;
         bytes.settle();
         output.learn_expansion(bytes_read, bytes.len().max(records_memory));
-        self.count(bytes_read, count);
-        if count == 0 {
+        self.count(bytes_read);
+        if written == 0 {
             Content::Nothing { _lease: bytes.exchange(0) }
         } else {
-            Content::Rows(Rows { bytes, count, ends, ticket })
+            Content::Rows(Rows { bytes, records: InFlight::new(output, written), ends, ticket })
         }
     }
 
-    fn count(&self, bytes_read: usize, passed: usize) {
+    fn count(&self, bytes_read: usize) {
         let (selection, counters) = (&self.tools.selection, &self.output.counters);
         let own_records = self.chunk.records.iter().take(selection.total as usize);
         let (truncated, malformed) = own_records.fold((0, 0), |(truncated, malformed), record| {
             (truncated + u64::from(record.truncated), malformed + u64::from(record.malformed))
         });
         counters.bytes_read.add(bytes_read as u64);
-        counters.together(|| {
-            counters.read.add(selection.total);
-            counters.passed.add(passed as u64);
-        });
+        counters.read.add(selection.total);
+        counters.filtered.add(selection.dropped);
         counters.repaired.add(selection.repaired);
         counters.truncated.add(truncated);
         counters.malformed.add(malformed);

@@ -133,6 +133,9 @@ impl Running {
         }
         running.inlets.iter_mut().for_each(|inlet| inlet.spool.caps = plan.spool_caps);
         running.sync_spools(now.tick);
+        for (index, inlet) in running.inlets.iter().enumerate() {
+            running.coordinator.note_orphans(spool_source(index), &inlet.spool);
+        }
         Ok(running)
     }
 
@@ -193,8 +196,11 @@ impl Running {
                 inlet.close(deadline, sockets, now);
             }
             let delivered = |segment| self.coordinator.delivered(spool_source(index), segment);
-            if inlet.turn(&Outlook { delivered: &delivered, is_failing }, sockets, now) && !self.inlets_have_heir {
-                self.coordinator.sync_spool(spool_source(index), &inlet.spool, now.tick);
+            if inlet.turn(&Outlook { delivered: &delivered, is_failing }, sockets, now) {
+                inlet.bytes_lost += self.coordinator.report_orphans(spool_source(index), &inlet.spool);
+                if !self.inlets_have_heir {
+                    self.coordinator.sync_spool(spool_source(index), &inlet.spool, now.tick);
+                }
             }
         }
     }

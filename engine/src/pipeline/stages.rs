@@ -14,7 +14,8 @@ use crate::notice::Notifier;
 use crate::query::{Pace, Tail};
 use crate::sink::collate::{Collator, Encoding, Holder};
 use crate::sink::destination::Endpoint;
-use crate::sink::writer::{Health, Writer};
+use crate::sink::dispatcher::{Health, WriterContext};
+use crate::sink::writer::Writer;
 use crate::source::SourceId;
 use crate::source::origin::Origin;
 use crate::source::stream::{StreamReader, stdin_is_a_file};
@@ -95,7 +96,8 @@ impl Stages {
         mailbox: &Mailbox,
     ) -> Result<(Arc<Downstream>, Threads), Error> {
         let rejected = plan.pipeline.state_dir.as_ref().map(|path| {
-            Arc::new(Mutex::new(RejectedStore::new(path, plan.settings.max_rejected, self.notifier.clone())))
+            let counters = plan.outputs.iter().map(|output| (output.name.clone(), output.counters.clone())).collect();
+            Arc::new(Mutex::new(RejectedStore::new(path, plan.settings.max_rejected, counters, self.notifier.clone())))
         });
         let (mut batches, mut threads) = (Vec::new(), Vec::new());
         for output in &plan.outputs {
@@ -119,14 +121,14 @@ impl Stages {
                 });
                 threads.push((Some(output.index), thread?));
             }
-            let writer = Writer {
+            let context = WriterContext {
                 output: output.clone(),
                 health: Arc::new(Mutex::new(Health::new(output.endpoint()))),
                 rejected: rejected.clone(),
-                stdout: self.stdout.clone(),
                 mailbox: mailbox.clone(),
                 notifier: self.notifier.clone(),
             };
+            let writer = Writer { context, stdout: self.stdout.clone() };
             for number in 0..output.writers() {
                 let (writer, payloads) = (writer.clone(), payload_queue.clone());
                 let thread =

@@ -8,7 +8,7 @@ use crate::Error;
 use crate::clock::{MILLISECOND, Now, Tick, earliest, nanoseconds};
 use crate::counters::Meter;
 use crate::notice::Notice;
-use crate::report::{Report, StageReport};
+use crate::report::{OutputReport, Report, StageReport};
 use crate::source::events::{FileEvent, FileEvents};
 use crate::source::net::port::Sockets;
 use crossbeam_channel::{Receiver, Sender};
@@ -293,9 +293,16 @@ impl Watcher {
 
     fn conclude(mut self) -> Result<Report, Error> {
         self.pipelines = self.end_pipelines()?.into_iter().map(|ended| ended.pipeline).collect();
-        let report = self.inspect().report;
+        let mut report = self.inspect().report;
         drop(self.jobs);
         self.scanners.into_iter().try_for_each(join)?;
+        // The scanners may have been at work for an abandoned output, whose counts are final only now.
+        let plans = self.pipelines.iter().map(|running| &running.plan);
+        let outputs = plans.flat_map(|plan| plan.outputs.iter().map(|output| (&plan.pipeline.name, output)));
+        for (reported, (pipeline, output)) in report.outputs.iter_mut().zip(outputs) {
+            let bytes_behind = reported.bytes_behind;
+            *reported = OutputReport { bytes_behind, ..output.counters.report(pipeline, &output.name) };
+        }
         let queries = self.pipelines.iter().flat_map(|running| &running.plan.query);
         queries.flat_map(|query| query.hints()).for_each(|hint| self.stages.notifier.tell(hint));
         let Report { outputs, source_failed, state_failed, .. } = self.past;

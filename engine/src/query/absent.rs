@@ -34,6 +34,10 @@ impl Query {
 }
 
 impl Partial {
+    pub(crate) fn rows(&self) -> usize {
+        match *self {}
+    }
+
     pub(crate) fn memory(&self) -> usize {
         match *self {}
     }

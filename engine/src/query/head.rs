@@ -38,6 +38,11 @@ pub(crate) struct Partial {
 }
 
 impl Partial {
+    /// How many rows went into it.
+    pub(crate) fn rows(&self) -> usize {
+        self.frame.len() + (self.late + self.groups.values().map(|groups| groups.rows).sum::<u64>()) as usize
+    }
+
     pub(crate) fn memory(&self) -> usize {
         self.frame.memory() + self.groups.values().map(Groups::memory).sum::<usize>()
     }
@@ -86,7 +91,10 @@ impl Head {
         }
         let (storage, len) = std::mem::take(&mut scan.chunk.text).into_parts();
         let text = ArrowBuffer::from_vec(storage);
-        let partial = self.evaluate(frame, &text, scan.origin, scan.walk.wall, output);
+        let partial = self.evaluate(frame, &text, scan.origin, scan.walk.wall);
+        let tally = std::mem::take(&mut self.stages.tally);
+        scan.selection.dropped += tally.dropped as u64;
+        output.counters.made.add(tally.repeated as u64);
         scan.chunk.text = Buffer::from_parts(text.into_vec().unwrap_or_else(|shared| shared.to_vec()), len);
         scan.selection.indices.clear();
         if self.query.outline.pace != Pace::Selection {
@@ -102,10 +110,12 @@ impl Head {
         let plausible = plausible(scan.walk.wall);
         self.builder.clear();
         for &index in &scan.selection.indices {
-            if records[index as usize].is_blank(text) {
+            let is_blank = records[index as usize].is_blank(text);
+            let parsed = if is_blank { None } else { scan.walk.parse(scan.parser, text, records, index as usize) };
+            let Some(parsed) = parsed else {
+                scan.selection.dropped += 1;
                 continue;
-            }
-            let Some(parsed) = scan.walk.parse(scan.parser, text, records, index as usize) else { continue };
+            };
             let record = Record { time: parsed.time.into(), level: parsed.level, ..records[index as usize] };
             latest = parsed.time.filter(|time| plausible.contains(time)).map_or(latest, |time| time.max(latest));
             self.builder.push(text, record.text, &scan.parser.tape, scan.parser.layout(parsed));
@@ -120,14 +130,7 @@ impl Head {
         Frame { envelopes, ..Frame::default() }
     }
 
-    fn evaluate(
-        &mut self,
-        mut frame: Frame,
-        text: &ArrowBuffer,
-        origin: &Origin,
-        wall: i64,
-        output: &OutputPlan,
-    ) -> Result<Partial, Error> {
+    fn evaluate(&mut self, mut frame: Frame, text: &ArrowBuffer, origin: &Origin, wall: i64) -> Result<Partial, Error> {
         let mut partial = Partial { latest: frame.envelopes.last().map(|last| last.latest), ..Partial::default() };
         let query = self.query.clone();
         for &id in &query.scanned {
@@ -138,7 +141,7 @@ impl Head {
             frame.vectors.insert(id, vector);
         }
         let Some(mut frame) = self.stages.pass(frame, 0..query.first_stateful)? else { return Ok(partial) };
-        number_repeats(&mut frame.envelopes, output);
+        number_repeats(&mut frame.envelopes);
         match query.steps.get(query.first_stateful).map(|step| &step.action) {
             Some(Action::Aggregate(grouping)) => self.aggregate(grouping, frame, wall, &mut partial),
             _ => {
@@ -184,13 +187,10 @@ fn plausible(wall: i64) -> RangeTo<i64> {
 }
 
 /// A join can make several rows of one record. Each gets its ordinal.
-fn number_repeats(envelopes: &mut [Envelope], output: &OutputPlan) {
-    let mut repeats = 0;
+fn number_repeats(envelopes: &mut [Envelope]) {
     for same in envelopes.chunk_by_mut(|one, other| one.index == other.index).filter(|same| same.len() > 1) {
         same.iter_mut().zip(0..).for_each(|(envelope, ordinal)| envelope.record.place.ordinal = ordinal);
-        repeats += same.len() as u64 - 1;
     }
-    output.counters.made.add(repeats);
 }
 
 fn from_envelopes(column: &Op, envelopes: &[Envelope], origin: &Origin, wall: i64) -> Vector {

@@ -5,7 +5,7 @@ use super::evaluate::Evaluator;
 use super::frame::Frame;
 use super::graph::{Graph, Id};
 use super::keys::{KeySet, key_of};
-use super::stages::{FRAME_ROWS, over_budget};
+use super::stages::{FRAME_ROWS, Tally, over_budget};
 use super::table::{Table, Version, version};
 use super::value::Value;
 use super::vector::Vector;
@@ -130,6 +130,7 @@ impl Join {
         evaluator: &mut Evaluator,
         surroundings: &Surroundings,
         notifier: &Notifier,
+        tally: &mut Tally,
     ) -> Result<Frame, Error> {
         let index = self.current(&evaluator.graph, keep, surroundings, notifier);
         let (keys, mut key) =
@@ -156,6 +157,9 @@ impl Join {
             pairs.extend(unmatched);
             pairs.sort_by_key(|pair| pair.0);
         }
+        let matched = pairs.chunk_by(|one, other| one.0 == other.0).count();
+        tally.dropped += frame.len() - matched;
+        tally.repeated += pairs.len() - matched;
         Ok(index.pair_up(&frame, &pairs, keep))
     }
 }

@@ -24,8 +24,8 @@ pub(super) struct Ordering {
 }
 
 impl Ordering {
-    /// `frame` must be detached. Only the `top` first rows need to be kept.
-    pub(super) fn add(&mut self, frame: Frame, keys: &[SortKey], vectors: &[Vector], top: Option<usize>) {
+    /// `frame` must be detached. Only the `top` first rows need to be kept. Tells how many rows that dropped.
+    pub(super) fn add(&mut self, frame: Frame, keys: &[SortKey], vectors: &[Vector], top: Option<usize>) -> usize {
         for row in 0..frame.len() {
             let start = self.keys.len();
             keys.iter().zip(vectors).for_each(|(key, vector)| write_key(&mut self.keys, *key, vector.get(row)));
@@ -33,9 +33,10 @@ impl Ordering {
         }
         self.frame_memory += frame.memory();
         self.frames.push(frame);
-        if let Some(top) = top.filter(|&top| self.rows.len() > 2 * top) {
-            self.keep_first(top);
-        }
+        let Some(top) = top.filter(|&top| self.rows.len() > 2 * top) else { return 0 };
+        let dropped = self.rows.len() - top;
+        self.keep_first(top);
+        dropped
     }
 
     fn order(&self) -> impl Fn(&Row, &Row) -> std::cmp::Ordering {

@@ -44,12 +44,23 @@ impl State {
     }
 }
 
+/// What the steps did to the rows that came from records. The results of an aggregate are counted only as they leave.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub(super) dropped: usize,
+    /// The further rows that a join made of one row.
+    pub(super) repeated: usize,
+    pub(super) aggregated: usize,
+}
+
 pub(super) struct Stages {
     query: Arc<Query>,
     notifier: Notifier,
     pub(super) evaluator: Evaluator,
     /// By step.
     states: Vec<State>,
+    /// Its owner takes it, and adds it to the output's counters.
+    pub(super) tally: Tally,
 }
 
 impl Stages {
@@ -59,36 +70,42 @@ impl Stages {
             notifier: notifier.clone(),
             evaluator: Evaluator::new(&query.graph, query.surroundings.started),
             states: query.steps.iter().map(|step| State::new(&step.action)).collect(),
+            tally: Tally::default(),
         }
     }
 
     /// A copy, from which a result can be taken while this one goes on.
     pub(super) fn fork(&self) -> Self {
         let evaluator = Evaluator::new(&self.query.graph, self.evaluator.now);
-        Self { query: self.query.clone(), notifier: self.notifier.clone(), evaluator, states: self.states.clone() }
+        let (query, notifier) = (self.query.clone(), self.notifier.clone());
+        Self { query, notifier, evaluator, states: self.states.clone(), tally: Tally::default() }
     }
 
     /// Gives the rows that come out of the last of `steps`, if any do.
     pub(super) fn pass(&mut self, mut frame: Frame, steps: Range<usize>) -> Result<Option<Frame>, Error> {
-        for (step, state) in self.query.steps[steps.clone()].iter().zip(&mut self.states[steps]) {
+        let aggregate_at = self.states.iter().position(|state| matches!(state, State::Groups(_)));
+        for (index, state) in steps.clone().zip(&mut self.states[steps]) {
             if frame.is_empty() {
                 break;
             }
+            let (step, mut uncounted) = (&self.query.steps[index], Tally::default());
+            let tally = if aggregate_at.is_none_or(|at| index <= at) { &mut self.tally } else { &mut uncounted };
             let (evaluator, keep) = (&mut self.evaluator, &step.keep[..]);
             let rows = match (&step.action, state) {
                 (Action::Filter(condition), _) => evaluator.rows_where(*condition, &mut frame),
                 (Action::Join(join), _) => {
-                    frame = join.apply(frame, keep, evaluator, &self.query.surroundings, &self.notifier)?;
+                    frame = join.apply(frame, keep, evaluator, &self.query.surroundings, &self.notifier, tally)?;
                     continue;
                 }
                 (Action::Aggregate(grouping), State::Groups(groups)) => {
                     groups.add(&evaluator.evaluate_all(grouping.inputs(), &mut frame), 0..frame.len());
+                    tally.aggregated += frame.len();
                     return Ok(None);
                 }
                 (Action::Sort { keys, top }, State::Ordering(ordering)) => {
                     let vectors = evaluator.evaluate_all(keys.iter().map(|key| key.id), &mut frame);
                     frame.vectors.retain(|id, _| keep.contains(id));
-                    ordering.add(frame, keys, &vectors, *top);
+                    tally.dropped += ordering.add(frame, keys, &vectors, *top);
                     return Ok(None);
                 }
                 (Action::Distinct(keys), State::Seen(seen)) => {
@@ -108,6 +125,7 @@ impl Stages {
                 }
                 _ => unreachable!("each state is made from its step"),
             };
+            tally.dropped += frame.len() - rows.len();
             frame = frame.take(rows, keep);
         }
         Ok(Some(frame).filter(|frame| !frame.is_empty()))

@@ -5,16 +5,17 @@ use super::frame::Frame;
 use super::head::Partial;
 use super::plan::Query;
 use super::results::Results;
-use super::stages::{Frames, Stages, over_budget};
+use super::stages::{Frames, Stages, Tally, over_budget};
 use super::windows::Windows;
 use crate::Error;
 use crate::clock::{Now, Tick, nanoseconds};
 use crate::notice::{Notice, Notifier};
+use crate::pipeline::in_flight::InFlight;
 use crate::pipeline::job::{Content, Mark, Ticket};
 use crate::pipeline::mailbox::{Event, Mailbox};
 use crate::pipeline::plan::OutputPlan;
 use crate::sink::collate::{FULL_PAYLOAD, Holder, Payload, Purpose};
-use crate::sink::feed::Feed;
+use crate::sink::feed::{Fed, Feed};
 use crate::sink::render::Renderer;
 use crate::source::origin::Origin;
 use std::collections::{BTreeMap, VecDeque};
@@ -38,6 +39,8 @@ pub(crate) struct Tail {
     renderer: Box<dyn Renderer>,
     /// Stands for the source of rows that many records went into.
     nowhere: Arc<Origin>,
+    /// The rows that came from records, and that the steps still hold.
+    rows: InFlight,
     /// Rows on their way out, with the step that they are still to pass from.
     leaving: VecDeque<(Frames, usize)>,
     /// Batches by the time up to which windows must be sent before they are acknowledged.
@@ -68,6 +71,7 @@ impl Tail {
             results: Results::new(query),
             renderer: output.spelling.renderer(output, notifier),
             nowhere: Arc::new(Origin::nowhere()),
+            rows: InFlight::default(),
             leaving: VecDeque::new(),
             held: BTreeMap::new(),
             answered: Vec::new(),
@@ -85,21 +89,21 @@ impl Tail {
         let (first, counters) = (self.query.first_stateful, &self.output.counters);
         let mut needed_until = (self.query.outline.pace == Pace::AtTheEnd).then_some(i64::MAX);
         let mut is_newly_late = partial.late > 0;
-        counters.late.add(partial.late);
+        self.rows.settle(partial.late as usize, &counters.late);
         for (start, groups) in partial.groups {
-            let rows = groups.rows;
+            let rows = groups.rows as usize;
             match self.windows.as_mut() {
                 None => self.stages.merge(groups),
                 Some(windows) => match windows.add(ticket.source, start, groups) {
                     Some(end) => needed_until = Some(end),
                     None => {
                         is_newly_late |= start >= self.sent_earlier;
-                        counters.late.add(rows);
+                        self.rows.settle(rows, &counters.late);
                         continue;
                     }
                 },
             }
-            counters.aggregated.add(rows);
+            self.rows.settle(rows, &counters.aggregated);
         }
         if is_newly_late && !std::mem::replace(&mut self.has_told_of_lateness, true) {
             self.notifier.tell(Notice::Late { path: origin.name() });
@@ -118,12 +122,25 @@ impl Tail {
                 self.held.insert((end, ticket.sequence), ticket);
             }
             None if !self.leaving.is_empty() => self.answered.push(ticket),
-            _ => {
-                self.mailbox.post(Event::Acknowledged { output: self.output.index, tickets: vec![ticket], records: 0 })
-            }
+            _ => self.mailbox.post(Event::Acknowledged {
+                output: self.output.index,
+                tickets: vec![ticket],
+                records: 0,
+                sorted: None,
+            }),
         }
         let in_windows = self.windows.as_ref().map_or(0, |windows| windows.memory);
         over_budget(self.stages.memory() + in_windows + self.held.len() * HELD_TICKET_BYTES, &self.query.surroundings)
+    }
+
+    /// Counts what the steps have done since the last call.
+    fn count_steps(&mut self) {
+        let (Tally { dropped, repeated, aggregated }, counters) =
+            (std::mem::take(&mut self.stages.tally), &self.output.counters);
+        counters.made.add(repeated as u64);
+        self.rows.append(InFlight::new(&self.output, repeated));
+        self.rows.settle(dropped, &counters.filtered);
+        self.rows.settle(aggregated, &counters.aggregated);
     }
 
     fn leave(&mut self, frame: Option<Frame>) {
@@ -161,8 +178,8 @@ impl Tail {
         Ok(())
     }
 
-    /// Spells rows until the payload is full. Tells whether there are no more.
-    fn fill(&mut self, payload: &mut Payload, mut fork: Option<&mut Stages>) -> Result<bool, Error> {
+    /// Spells rows until the payload is full.
+    fn fill(&mut self, payload: &mut Payload, mut fork: Option<&mut Stages>) -> Result<Fed, Error> {
         let mut feed = Feed::new(&mut *self.renderer, &mut payload.body, &self.output, self.wall);
         let stages = fork.take().unwrap_or(&mut self.stages);
         while feed.out.len() < FULL_PAYLOAD
@@ -178,8 +195,7 @@ impl Tail {
             }
             self.results.render(&mut frame, &mut stages.evaluator, &self.nowhere, &mut feed);
         }
-        payload.records = feed.finish().0;
-        Ok(self.leaving.is_empty())
+        Ok(feed.finish())
     }
 
     /// The start of the result as it stands, for a terminal to show until there is a better one.
@@ -190,14 +206,17 @@ impl Tail {
         self.fill(&mut payload, Some(&mut fork))?;
         self.leaving.clear();
         self.next_draft = now + DRAWING_SHARE * nanoseconds(started.elapsed());
-        Ok(Payload { records: 0, purpose: Purpose::Draft, ..payload })
+        Ok(Payload { purpose: Purpose::Draft, ..payload })
     }
 }
 
 impl Holder for Tail {
     fn add(&mut self, content: Content) -> Result<(), Error> {
         match content {
-            Content::Partial { partial, ticket, origin, now, .. } => self.absorb(*partial, ticket, &origin, now)?,
+            Content::Partial { partial, rows, ticket, origin, now, .. } => {
+                self.rows.append(rows);
+                self.absorb(*partial, ticket, &origin, now)?
+            }
             Content::Mark(Mark::Tick { behind, now }, _) => {
                 self.wall = now.wall;
                 self.stages.evaluator.now = now.wall;
@@ -218,6 +237,7 @@ impl Holder for Tail {
             }
             _ => {}
         }
+        self.count_steps();
         Ok(())
     }
 
@@ -232,13 +252,20 @@ impl Holder for Tail {
             return Ok(None);
         }
         let mut payload = Payload::new(self.output.pool.lease());
-        if self.fill(&mut payload, None)? {
+        let Fed { written, skipped, .. } = self.fill(&mut payload, None)?;
+        self.count_steps();
+        payload.records = if self.query.outline.aggregates {
+            self.output.counters.made.add(written as u64);
+            InFlight::new(&self.output, written)
+        } else {
+            self.rows.settle(skipped, &self.output.counters.filtered);
+            self.rows.split_off(written)
+        };
+        if self.leaving.is_empty() {
             payload.tickets = std::mem::take(&mut self.answered);
             payload.windows_until = self.windows.as_ref().map(|windows| windows.closed_until);
             payload.purpose = if self.is_over { Purpose::Last } else { Purpose::Part };
         }
-        self.output.counters.passed.add(payload.records as u64);
-        self.output.counters.made.add(if self.query.outline.aggregates { payload.records as u64 } else { 0 });
         Ok(Some(payload))
     }
 }

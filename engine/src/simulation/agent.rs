@@ -13,7 +13,7 @@ use crate::pipeline::job::{Content, Job, Rows, Task};
 use crate::pipeline::mailbox::{Event, Mailbox, PipelineId};
 use crate::pipeline::plan::{Company, Plan};
 use crate::pipeline::scanner::Scanner;
-use crate::sink::delivery::{Action, Delivery};
+use crate::sink::delivery::{Delivery, History};
 use crate::source::pattern::Pattern;
 use crate::source::tracker::{Tracker, Tracking};
 use crate::state::snapshot::Snapshot;
@@ -44,6 +44,7 @@ pub(super) struct Agent {
     notices: crossbeam_channel::Receiver<Box<Notice>>,
     jobs: VecDeque<Job>,
     requests: Vec<Request>,
+    history: History,
     /// Acknowledged in an event that the coordinator has yet to see.
     answered: Vec<Option<usize>>,
     saving: Option<Snapshot>,
@@ -104,6 +105,7 @@ impl Agent {
             notices,
             jobs: VecDeque::new(),
             requests: Vec::new(),
+            history: History::new(usize::MAX),
             answered: Vec::new(),
             saving: None,
             last_scanned: None,
@@ -191,7 +193,7 @@ impl Agent {
             followers.extend(records.iter().flatten());
         }
         self.requests.push(Request {
-            delivery: Delivery::new(rows.count),
+            delivery: Delivery::new(vec![(0..rows.records.len()).collect()]),
             rows,
             records,
             followers: is_flush.then(Vec::new),
@@ -202,16 +204,18 @@ impl Agent {
     fn send(&mut self, receiver: &mut Receiver, may_fail: bool) {
         let Some(index) = self.random.choice(0..self.requests.len()) else { return };
         let Request { records, delivery, .. } = &mut self.requests[index];
-        let part: Vec<_> = delivery.part().unwrap().iter().map(|&index| records[index]).collect();
-        let verdict = delivery.take_known_verdict().unwrap_or_else(|| receiver.answer(&part, may_fail));
-        if let Action::Reject { .. } = delivery.on_verdict(verdict, self.random.f64()) {
-            receiver.keep(&part);
-            delivery.settle();
-        }
         if delivery.part().is_none() {
+            delivery.resume();
+        }
+        let part: Vec<_> = delivery.part().unwrap().iter().map(|&index| records[index]).collect();
+        let (attempt, now) = (delivery.begin(part.len(), &mut self.history), self.world.lock().now());
+        delivery.on_verdict(attempt, receiver.answer(&part, may_fail), &mut self.history, now.tick, &mut self.random);
+        receiver.keep(&delivery.take_rejected().into_iter().map(|(index, _)| records[index]).collect::<Vec<_>>());
+        if delivery.part().is_none() && delivery.hold_reason().is_none() {
             let Request { rows, records, .. } = self.requests.swap_remove(index);
+            let tickets = vec![rows.ticket];
+            self.mailbox.post(Event::Acknowledged { output: 0, tickets, records: records.len(), sorted: None });
             self.answered.extend(records);
-            self.mailbox.post(Event::Acknowledged { output: 0, tickets: vec![rows.ticket], records: rows.count });
         }
     }
 

@@ -111,6 +111,10 @@ impl FileSystem for SharedWorld {
         Err(io::ErrorKind::InvalidInput.into())
     }
 
+    fn read_link(&self, symlink: &Path) -> io::Result<PathBuf> {
+        self.resolve(symlink)
+    }
+
     fn open(&self, path: &Path) -> io::Result<Arc<dyn LogFile>> {
         let files = &mut self.race().files;
         let handle = files.find(path)?;

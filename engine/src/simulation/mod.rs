@@ -15,7 +15,7 @@ use disk::SimulatedDisk;
 use fastrand::Rng;
 use receiver::Receiver;
 use std::cell::Cell;
-use world::SharedWorld;
+use world::{Naming, SharedWorld};
 
 const STEPS: usize = 300;
 
@@ -67,9 +67,9 @@ impl Simulation {
         assert!(self.agent.is_none(), "the agent does not stop");
     }
 
-    fn run(seed: u64) -> Self {
+    fn run(seed: u64, naming: Naming) -> Self {
         let mut random = Rng::with_seed(seed);
-        let (world, receiver) = (SharedWorld::new(random.fork()), Receiver::new(random.fork()));
+        let (world, receiver) = (SharedWorld::new(random.fork(), naming), Receiver::new(random.fork()));
         let mut simulation = Self { world, receiver, disk: SimulatedDisk::default(), agent: None, random };
         // What was rotated away before the first checkpoint is history.
         simulation.settle(0);
@@ -78,9 +78,8 @@ impl Simulation {
             simulation.step(crashes, stops);
         }
         simulation.world.lock().finish();
-        simulation.settle(SECOND / 2);
-        // That may have finished a stop, or begun the wait for a lost file.
-        simulation.settle(3 * SECOND / 2);
+        // A stop may have to finish first, and each run may have to wait for a lost file.
+        (0..3).for_each(|_| simulation.settle(3 * SECOND / 2));
         simulation.receiver.assert_has(simulation.world.lock().readable_records());
         // A clean restart has nothing to send.
         simulation.stop_cleanly();
@@ -124,6 +123,15 @@ impl Simulation {
 
 #[test]
 fn nothing_readable_is_lost_and_only_crashes_and_unanswered_requests_cause_repeats() {
+    run_seeds(Naming::Logrotate);
+}
+
+#[test]
+fn that_holds_for_rotated_names_that_no_rule_knows() {
+    run_seeds(Naming::Unknown);
+}
+
+fn run_seeds(naming: Naming) {
     let setting = std::env::var("LOGRAIL_SEEDS").unwrap_or_else(|_| "0..2000".to_owned());
     let seeds = match setting.split_once("..") {
         Some((first, end)) => first.parse().unwrap()..end.parse().unwrap(),
@@ -132,7 +140,7 @@ fn nothing_readable_is_lost_and_only_crashes_and_unanswered_requests_cause_repea
     let (mut records, mut repeats, mut rotations, mut failures) = (0, 0, 0, Vec::new());
     for seed in seeds.clone() {
         TRACING.set(seeds.end == seeds.start + 1);
-        match std::panic::catch_unwind(|| Simulation::run(seed)) {
+        match std::panic::catch_unwind(|| Simulation::run(seed, naming)) {
             Ok(simulation) => {
                 records += simulation.receiver.received;
                 repeats += simulation.receiver.repeats;
@@ -156,6 +164,6 @@ fn rare_interleavings_hold_too() {
     for seed in [45401, 107266, 124748, 243706, 297891, 397222, 517931, 613429, 650360, 712282, 766060, 807495, 978248]
     {
         println!("seed {seed}");
-        assert!(Simulation::run(seed).receiver.received > 0);
+        assert!(Simulation::run(seed, Naming::Logrotate).receiver.received > 0);
     }
 }

@@ -1,7 +1,7 @@
 //! A receiver that fails in every way, and the judge of what it gets.
 
 use super::trace;
-use crate::sink::delivery::{Item, Verdict};
+use crate::sink::verdict::{Item, Suspicion, Verdict};
 use crate::state::snapshot::Snapshot;
 use fastrand::Rng;
 use std::collections::BTreeSet;
@@ -27,12 +27,13 @@ impl Receiver {
 
     pub(super) fn answer(&mut self, records: &[Option<usize>], may_fail: bool) -> Verdict {
         let reason = String::new();
-        let (verdict, keeps) = match self.random.u8(..if may_fail && self.is_flaky { 10 } else { 1 }) {
+        let (verdict, keeps) = match self.random.u8(..if may_fail && self.is_flaky { 12 } else { 1 }) {
             1 | 2 => (Verdict::Retry { reason, after: None }, false),
             // It keeps the records, and the reply is lost.
             3 => (Verdict::Retry { reason, after: None }, true),
             4 => (Verdict::TooLarge { reason }, false),
-            5 if records.len() == 1 => (Verdict::rejected(reason), false),
+            5 => (Verdict::Refused { reason }, false),
+            7 => (Verdict::Throttled { reason, after: None }, false),
             6 => (Verdict::Itemised(records.iter().map(|&record| self.answer_item(record)).collect()), false),
             _ => (Verdict::Delivered, true),
         };
@@ -44,9 +45,12 @@ impl Receiver {
     }
 
     fn answer_item(&mut self, record: Option<usize>) -> Item {
-        match self.random.u8(..4) {
+        match self.random.u8(..8) {
             0 => Item::Retry(String::new()),
             1 => Item::Rejected(String::new()),
+            2 => Item::Clashes(String::new()),
+            3 => Item::Suspect(Suspicion::Invalid, String::new()),
+            4 => Item::Suspect(Suspicion::OldIndexClosed, String::new()),
             _ => {
                 self.keep(&[record]);
                 Item::Delivered

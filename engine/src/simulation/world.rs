@@ -27,7 +27,16 @@ enum Chore {
     Truncate,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Naming {
+    /// `a.log.1`
+    Logrotate,
+    /// `archive1.txt`, which no name rule knows.
+    Unknown,
+}
+
 pub(super) struct World {
+    naming: Naming,
     random: Rng,
     pub(super) files: Files,
     copy_truncate: bool,
@@ -56,10 +65,11 @@ pub(super) struct World {
 pub(super) struct SharedWorld(Arc<Mutex<World>>);
 
 impl SharedWorld {
-    pub(super) fn new(mut random: Rng) -> Self {
+    pub(super) fn new(mut random: Rng, naming: Naming) -> Self {
         let mut files = Files { has_birth_times: random.bool(), wall: EPOCH, ..Files::default() };
         let (copy_truncate, race_odds) = (random.bool(), [None, Some(40), Some(6)][random.usize(..3)]);
-        let world = World {
+        let mut world = World {
+            naming,
             writing_to: files.create(LOG),
             files,
             copy_truncate,
@@ -78,6 +88,14 @@ impl SharedWorld {
             rotations: 0,
             random,
         };
+        if naming == Naming::Unknown {
+            // Generations in between are found through the one that is known, so that must not be deleted. A copy
+            // that a glob matches is read as a log of its own while its original is still there.
+            (world.keeps, world.glob) = (100, None);
+            while world.files.inodes[world.writing_to].bytes.is_empty() || !world.unwritten.is_empty() {
+                world.write();
+            }
+        }
         Self(Arc::new(Mutex::new(world)))
     }
 
@@ -93,6 +111,15 @@ impl SharedWorld {
             world.step();
         }
         world
+    }
+}
+
+impl Naming {
+    fn name(self, number: usize) -> String {
+        match self {
+            Self::Logrotate => format!("{LOG}.{number}"),
+            Self::Unknown => format!("archive{number}.txt"),
+        }
     }
 }
 
@@ -187,7 +214,8 @@ impl World {
 
     fn plan_rotation(&mut self) {
         self.rotations += 1;
-        let old = |number: usize, suffix: &str| format!("{LOG}.{number}{suffix}");
+        let naming = self.naming;
+        let old = |number: usize, suffix: &str| naming.name(number) + suffix;
         for (number, suffix) in (1..self.rotations as usize).rev().flat_map(|number| [(number, ""), (number, ".gz")]) {
             let name = old(number, suffix);
             if self.files.names.contains_key(&name) {
@@ -222,7 +250,7 @@ impl World {
                 }
             }
             Chore::Truncate => {
-                let copy = self.files.names[&format!("{LOG}.1")];
+                let copy = self.files.names[&self.naming.name(1)];
                 self.move_records(self.writing_to, copy, self.files.inodes[copy].bytes.len());
                 self.files.change(self.writing_to, Vec::clear);
             }

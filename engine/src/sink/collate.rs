@@ -5,7 +5,8 @@ use super::render::Finisher;
 use super::sort::Sorter;
 use crate::Error;
 use crate::pipeline::channel::receive;
-use crate::pipeline::job::{Batch, Content, Mark, Ticket};
+use crate::pipeline::in_flight::InFlight;
+use crate::pipeline::job::{Batch, Content, Mark, Sorted, Ticket};
 use crate::pipeline::plan::OutputPlan;
 use crate::pipeline::pool::Lease;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -32,16 +33,29 @@ pub(crate) struct Payload {
     pub(crate) body: Lease,
     /// If it is compressed, that form follows the plain one in `body`. So all of a pool's buffers are about one size.
     pub(crate) compressed_at: Option<usize>,
-    pub(crate) records: usize,
+    pub(crate) records: InFlight,
+    /// The records, by their indices, of each request that it must go as. With none, it goes as one.
+    pub(crate) parts: Vec<Vec<usize>>,
     pub(crate) tickets: Vec<Ticket>,
     pub(crate) purpose: Purpose,
     /// With this payload, a query's windows up to here have all been sent.
     pub(crate) windows_until: Option<i64>,
+    /// With this payload, sorting has come this far.
+    pub(crate) sorted: Option<Sorted>,
 }
 
 impl Payload {
     pub(crate) fn new(body: Lease) -> Self {
-        Self { body, compressed_at: None, records: 0, tickets: Vec::new(), purpose: Purpose::Part, windows_until: None }
+        Self {
+            body,
+            compressed_at: None,
+            records: InFlight::default(),
+            parts: Vec::new(),
+            tickets: Vec::new(),
+            purpose: Purpose::Part,
+            windows_until: None,
+            sorted: None,
+        }
     }
 
     /// It is kept for splitting.
@@ -106,7 +120,7 @@ impl Inbox {
                 Content::Rows(rows) => {
                     packed.iter_mut().for_each(|payload| payload.body.extend(&rows.bytes));
                     let payload = packed.get_or_insert_with(|| Payload::new(rows.bytes));
-                    payload.records += rows.count;
+                    payload.records.append(rows.records);
                     payload.tickets.push(rows.ticket);
                 }
                 Content::Mark(Mark::End { .. }, lease) => {
@@ -146,7 +160,7 @@ impl Collator {
     pub(crate) fn new(output: Arc<OutputPlan>, batches: Receiver<Batch>, tail: Option<Box<dyn Holder>>) -> Self {
         Self {
             holder: if output.sorts { Some(Box::new(Sorter::new(&output.pool))) } else { tail },
-            finisher: output.spelling.finisher(),
+            finisher: output.spelling.finisher(output.is_resumed.is_raised()),
             inbox: Inbox { output, batches, early: BTreeMap::new(), next_sequence: 0 },
             is_over: false,
             payloads_given: 0,
@@ -158,7 +172,12 @@ impl Collator {
         let mut next = match &mut self.holder {
             _ if self.is_over => {
                 // Scanners may still be at work on what came after a LIMIT.
-                self.inbox.batches.iter().for_each(drop);
+                let early = std::mem::take(&mut self.inbox.early).into_values();
+                for content in early.chain(self.inbox.batches.iter().map(|batch| batch.content)) {
+                    if let Content::Partial { mut rows, .. } = content {
+                        rows.filter_out();
+                    }
+                }
                 None
             }
             Some(holder) => self.inbox.pass_through(&mut **holder)?,

@@ -7,6 +7,7 @@ use super::columns::{Cells, Columns, EXTRA};
 use super::render::{Finisher, Renderer, TextStyle, View};
 use crate::Error;
 use crate::description::{Compression, Layout};
+use crate::pipeline::in_flight::InFlight;
 use crate::pipeline::job::Ticket;
 use arrow_array::builder::{
     ArrayBuilder, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder, TimestampNanosecondBuilder,
@@ -163,7 +164,7 @@ pub(super) struct Columnar {
     /// Cells that wait for the types to be chosen.
     first_cells: Buffer,
     /// The records that no reader could get at yet.
-    held: (usize, Vec<Ticket>),
+    held: (InFlight, Vec<Ticket>),
 }
 
 impl Columnar {
@@ -173,7 +174,7 @@ impl Columnar {
             columns: Vec::new(),
             file: None,
             first_cells: Buffer::default(),
-            held: (0, Vec::new()),
+            held: Default::default(),
         }
     }
 
@@ -231,14 +232,14 @@ impl Columnar {
 impl Finisher for Columnar {
     fn finish(&mut self, payload: &mut Payload) -> Result<(), Error> {
         let (is_last, is_stream) = (payload.purpose == Purpose::Last, self.style.layout == Layout::Arrow);
-        self.held.0 += std::mem::take(&mut payload.records);
+        self.held.0.append(std::mem::take(&mut payload.records));
         self.held.1.append(&mut payload.tickets);
-        let windows_until = payload.windows_until.take();
+        let (windows_until, sorted) = (payload.windows_until.take(), payload.sorted.take());
         if self.file.is_none() {
             self.first_cells.extend(&payload.body);
             payload.body.clear();
             let enough = if is_stream && self.style.is_live { 1 } else { RECORDS_FOR_TYPES };
-            if !is_last && self.held.0 < enough && self.first_cells.len() < HELD_BYTES {
+            if !is_last && self.held.0.len() < enough && self.first_cells.len() < HELD_BYTES {
                 return Ok(());
             }
             self.choose_types();
@@ -252,8 +253,8 @@ impl Finisher for Columnar {
         payload.body.extend(&ready);
         // A Parquet file can't be read without its end.
         if is_stream || is_last {
-            ((payload.records, payload.tickets), payload.windows_until) =
-                (std::mem::take(&mut self.held), windows_until);
+            (payload.records, payload.tickets) = std::mem::take(&mut self.held);
+            (payload.windows_until, payload.sorted) = (windows_until, sorted);
         }
         Ok(())
     }

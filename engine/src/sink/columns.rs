@@ -27,6 +27,8 @@ pub(crate) struct Columns {
     /// The columns that are known to hold times.
     pub(super) times: Vec<usize>,
     names: OnceLock<Vec<String>>,
+    /// The names are those of an existing file's header, and differ from the ones that the basis gives.
+    is_inherited: bool,
     positions: OnceLock<HashMap<Vec<u8>, usize>>,
 }
 
@@ -42,8 +44,31 @@ impl Columns {
         Self { basis: Basis::SelectList, times, names: names.into(), ..Self::default() }
     }
 
+    /// Takes the columns of the file that is appended to, so that each value stays under its name. It fails if that
+    /// would leave values with no place.
+    pub(crate) fn under_header(self, header: Vec<String>) -> Result<Self, String> {
+        if self.names() == Some(&header) {
+            return Ok(self);
+        }
+        let missing = match self.names() {
+            _ if header.last().is_some_and(|last| last == EXTRA) => None,
+            Some(names) => names.iter().map(String::as_str).find(|name| !header.iter().any(|column| column == name)),
+            None => Some(EXTRA),
+        };
+        match missing {
+            Some(name) => Err(format!("its header has no column {name}; move the file away, or write to another")),
+            None => Ok(Self { basis: self.basis, names: header.into(), is_inherited: true, ..Self::default() }),
+        }
+    }
+
     pub(super) fn has_extra(&self) -> bool {
-        self.basis == Basis::FirstRecords
+        let ends_in_extra = || self.names().and_then(<[String]>::last).is_some_and(|last| last == EXTRA);
+        self.basis == Basis::FirstRecords || (self.is_inherited && ends_in_extra())
+    }
+
+    /// Whether the cells are the extracted values in their own order, which takes no other parsing.
+    pub(super) fn are_extracted_values(&self) -> bool {
+        self.basis == Basis::Patterns && !self.is_inherited
     }
 
     #[inline]
@@ -83,7 +108,7 @@ impl Cells {
     #[inline]
     pub(super) fn each(&mut self, columns: &Columns, view: &View<'_>, mut write: impl FnMut(&[u8], Kind)) {
         let (text, fields) = (view.row.text, view.row.fields);
-        if columns.basis == Basis::Patterns {
+        if columns.are_extracted_values() {
             return view.cells.iter().for_each(|cell| match *cell {
                 Some((value, kind)) => write(text.at(value), kind),
                 None => write(b"", Kind::Null),

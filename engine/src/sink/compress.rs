@@ -97,11 +97,13 @@ fn gzip(context: &mut Compress, body: &[u8], out: &mut Buffer) -> io::Result<()>
     Ok(())
 }
 
-/// A snappy block with one literal. `body` is not empty.
+/// A snappy block with one literal.
 fn store(body: &[u8], out: &mut Buffer) {
     const LITERAL_WITH_LONG_LENGTH: u8 = 63 << 2;
     protobuf::varint(out, body.len() as u64);
-    out.push(LITERAL_WITH_LONG_LENGTH);
-    out.extend(&(body.len() as u32 - 1).to_le_bytes());
-    out.extend(body);
+    if let Some(last) = (body.len() as u32).checked_sub(1) {
+        out.push(LITERAL_WITH_LONG_LENGTH);
+        out.extend(&last.to_le_bytes());
+        out.extend(body);
+    }
 }

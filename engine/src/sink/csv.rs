@@ -5,10 +5,17 @@ use super::columns::{Cells, Columns};
 use super::painter::escape_controls;
 use super::render::{Finisher, Renderer, TextStyle, View};
 use crate::Error;
+use crate::source::decode::{Coding, MAGIC_BYTES};
+use crate::source::fs::LogFile;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::number;
 use lograil_kernel::tape::Kind;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
 use std::sync::Arc;
+
+const LONGEST_HEADER: u64 = 1 << 20;
 
 pub(super) struct CsvRows {
     columns: Arc<Columns>,
@@ -105,4 +112,34 @@ pub(super) fn header(names: &[String], harmless: bool) -> Buffer {
     names.iter().for_each(|name| cell(&mut out, name.as_bytes(), Kind::Text, harmless));
     end_row(&mut out, 0);
     out
+}
+
+/// The names in the first row of a regular file, which may be compressed. `None` if it has no whole row.
+pub(crate) fn read_header(path: &Path) -> Option<Vec<String>> {
+    let (file, mut head) = (path.is_file().then(|| File::open(path))?.ok()?, [0; MAGIC_BYTES]);
+    let len = file.fill_at(&mut head, 0).ok()?;
+    let mut start = Vec::new();
+    // What comes before a torn member is good.
+    let _ = Coding::detect(&head[..len])
+        .unwrap_or_default()
+        .decode(file)
+        .ok()?
+        .take(LONGEST_HEADER)
+        .read_to_end(&mut start);
+    let whole_rows = &start[..memchr::memrchr(b'\n', &start)?];
+    let names = ::csv::Reader::from_reader(whole_rows).headers().ok().filter(|names| !names.is_empty())?.clone();
+    let unquoted =
+        |name: &str| name.strip_prefix('\'').filter(|rest| is_formula(rest.as_bytes())).unwrap_or(name).to_owned();
+    Some(names.iter().map(unquoted).collect())
+}
+
+/// Whether a file's text stops inside a quoted cell.
+pub(super) fn ends_in_quotes(file: File) -> io::Result<bool> {
+    let (mut reader, mut quotes) = (BufReader::with_capacity(256 << 10, file), 0);
+    while let block @ [_, ..] = reader.fill_buf()? {
+        let len = block.len();
+        quotes += memchr::memchr_iter(b'"', block).count();
+        reader.consume(len);
+    }
+    Ok(quotes % 2 == 1)
 }

@@ -1,166 +1,439 @@
 //! What to do about each reply to a payload: a state machine with no I/O and no clock of its own.
+//!
+//! A 400 does not say whose fault it is: one record's, or that of an endpoint which refuses everything. So a refused
+//! request is halved, and a record is given up only when it is refused alone although the destination has accepted a
+//! *witness*, which is any request that was sent after the first refusal.
+//!
+//! ```text
+//! [a b c d] 400    [a b] 200    [c d] 400    [c] 400    [d] 200      c is rejected; [a b] is the witness
+//! [a b c d] 400    [a b] 400    [a] 400      [b] 400    ...  400     no witness, so all four are held
+//! ```
 
-use std::io;
+use super::verdict::{Item, Suspicion, Verdict};
+use crate::clock::{SECOND, Tick};
+use fastrand::Rng;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
 /// A server's mistake must not stop an output for days.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+/// Enough to halve any payload down to its first records. With no witness by then, halving would only flood the server.
+const REFUSALS_BEFORE_SAMPLING: u32 = 24;
+/// How many records of a refused payload are tried alone, in search of a witness, before it is held.
+const SAMPLES: usize = 8;
+/// How long an index may be unavailable before its records stop waiting for it.
+const INDEX_GRACE: i64 = 10 * SECOND;
+/// After this long with no refusal, an index that is unavailable is a new fault.
+const INDEX_MEMORY: i64 = 60 * SECOND;
+/// A lowered size limit doubles after this many accepted requests, so that a passing refusal leaves no lasting mark.
+const REQUESTS_PER_DOUBLING: u32 = 32;
 
-/// How a destination's reply is to be read.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
-    Delivered,
-    /// The destination took the request and dropped some records, without saying which.
-    PartlyRejected {
-        records: usize,
-        reason: String,
-    },
-    Retry {
-        reason: String,
-        after: Option<Duration>,
-    },
-    TooLarge {
-        reason: String,
-    },
-    /// With one reason for all, or one for each record.
-    Rejected {
-        reasons: Vec<String>,
-    },
-    /// One for each record.
-    Itemised(Vec<Item>),
+/// What all of an output's requests have shown of its destination.
+pub(crate) struct History {
+    /// Requests are numbered from 1, in the order in which they start.
+    last_request: u64,
+    last_accepted: u64,
+    /// The protocol's own limit, and the limit that the destination's replies have lowered it to.
+    max_request_bytes: usize,
+    request_limit: usize,
+    accepted_at_limit: u32,
+    /// The first and the latest of the recent refusals for an unavailable index.
+    index_refusals: Option<(Tick, Tick)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Item {
-    Delivered,
-    Retry(String),
-    Rejected(String),
-}
-
-impl Verdict {
-    pub(crate) fn retry(reason: String) -> Self {
-        Self::Retry { reason, after: None }
+impl History {
+    pub(crate) fn new(max_request_bytes: usize) -> Self {
+        Self {
+            last_request: 0,
+            last_accepted: 0,
+            max_request_bytes,
+            request_limit: max_request_bytes,
+            accepted_at_limit: 0,
+            index_refusals: None,
+        }
     }
 
-    pub(crate) fn rejected(reason: String) -> Self {
-        Self::Rejected { reasons: vec![reason] }
+    /// In bytes before compression.
+    pub(crate) fn request_limit(&self) -> usize {
+        self.request_limit
+    }
+
+    fn lower_limit(&mut self, refused_bytes: usize) {
+        self.request_limit = self.request_limit.min(refused_bytes - refused_bytes / 4);
+        self.accepted_at_limit = 0;
+    }
+
+    fn note_acceptance(&mut self, request: u64) {
+        self.last_accepted = self.last_accepted.max(request);
+        self.accepted_at_limit = (self.accepted_at_limit + 1) % REQUESTS_PER_DOUBLING;
+        if self.accepted_at_limit == 0 {
+            self.request_limit = self.request_limit.saturating_mul(2).min(self.max_request_bytes);
+        }
+    }
+
+    /// Tells whether indices have been unavailable for too long to wait any more.
+    fn note_unavailable_index(&mut self, now: Tick) -> bool {
+        let recent = self.index_refusals.filter(|(_, latest)| now < latest + INDEX_MEMORY);
+        let first = recent.map_or(now, |(first, _)| first);
+        self.index_refusals = Some((first, now));
+        now >= first + INDEX_GRACE
     }
 }
 
-/// For a destination that gives no replies.
-impl From<io::Result<()>> for Verdict {
-    fn from(written: io::Result<()>) -> Self {
-        written.map_or_else(|error| Self::retry(error.to_string()), |()| Self::Delivered)
-    }
+/// One request, from [`Delivery::begin`] to its verdict.
+pub(crate) struct Attempt {
+    number: u64,
+    bytes: usize,
+    /// A witness was accepted before this request started. One that was accepted later could merely show that the
+    /// destination was mended in between.
+    has_witness: bool,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Action {
-    Count {
-        delivered: usize,
-        rejected: usize,
-        reason: Option<String>,
-    },
-    /// Store the next part as rejected, then `settle` it.
-    Reject {
-        reasons: Vec<String>,
-    },
-    Wait {
-        delay: Duration,
-        reason: String,
-    },
-    /// Go on to the next part at once.
-    Continue,
+/// What one reply has settled.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Settled {
+    pub(crate) delivered: usize,
+    /// How many of the delivered records went as plain text, and why the first of them had to.
+    pub(crate) reshaped: Option<(usize, String)>,
+    /// How many records the destination dropped without saying which, and why. With none, that is a warning.
+    pub(crate) dropped: Option<(usize, String)>,
+    /// How long to wait before the next request, and why.
+    pub(crate) wait: Option<(Duration, String)>,
 }
 
+/// The way of one payload's records, which are known by their indices.
+#[derive(Default)]
 pub(crate) struct Delivery {
-    /// The records still to be dealt with, in parts, each with its verdict if that is known. The last goes first.
-    parts: Vec<(Vec<usize>, Option<Verdict>)>,
+    /// The requests that are still to be sent. The last goes first.
+    parts: Vec<Vec<usize>>,
+    /// The records that go as plain text, each with the reason.
+    clashes: BTreeMap<usize, String>,
+    /// Records that were refused and may not be at fault. They wait for [`Self::resume`].
+    held: Vec<usize>,
+    hold_reason: String,
+    /// A whole request was refused, and not just some of its items.
+    was_refused_whole: bool,
+    /// Records that are at fault, each with the reason.
+    rejected: Vec<(usize, String)>,
+    /// The records of requests of which the destination dropped some, without saying which.
+    in_doubt: Vec<usize>,
+    /// The number of the first request that can be a witness, once something was refused.
+    witness_from: Option<u64>,
+    is_vouched_for: bool,
+    /// A held record has a witness, and only waits for its index.
+    awaits_index: bool,
+    refusals: u32,
+    throttles: u32,
     failures: u32,
+    holds: u32,
 }
 
 impl Delivery {
-    pub(crate) fn new(records: usize) -> Self {
-        Self { parts: vec![((0..records).collect(), None)], failures: 0 }
+    /// Each of `parts` is sent as a request of its own, in that order.
+    pub(crate) fn new(mut parts: Vec<Vec<usize>>) -> Self {
+        parts.reverse();
+        Self { parts, ..Self::default() }
     }
 
-    /// The records to send next, in order. `None` once every one is delivered or stored as rejected.
+    /// The records to send next, in order. `None` once every one is delivered, rejected or held.
     pub(crate) fn part(&self) -> Option<&[usize]> {
-        self.parts.last().map(|(records, _)| &records[..])
+        self.parts.last().map(Vec::as_slice)
     }
 
-    /// What an itemised reply has already said of the next part, which is then not to be sent.
-    pub(crate) fn take_known_verdict(&mut self) -> Option<Verdict> {
-        self.parts.last_mut()?.1.take()
+    /// The records that go as plain text, each with the reason.
+    pub(crate) fn clashes(&self) -> &BTreeMap<usize, String> {
+        &self.clashes
     }
 
     /// Halves the next part, unless it is a single record.
     pub(crate) fn split(&mut self) -> bool {
-        let Some((mut first, _)) = self.parts.pop_if(|(records, _)| records.len() > 1) else { return false };
+        let Some(mut first) = self.parts.pop_if(|records| records.len() > 1) else { return false };
         let second = first.split_off(first.len() / 2);
-        self.parts.extend([(second, None), (first, None)]);
+        self.parts.extend([second, first]);
         true
     }
 
-    /// The next part needs no more attention.
-    pub(crate) fn settle(&mut self) {
-        self.parts.pop();
-        self.failures = 0;
+    /// The next part is about to be sent, as this many bytes before compression.
+    pub(crate) fn begin(&self, bytes: usize, history: &mut History) -> Attempt {
+        history.last_request += 1;
+        Attempt { number: history.last_request, bytes, has_witness: self.has_witness(history) }
     }
 
-    /// `jitter` is a random number from 0 to 1.
-    pub(crate) fn on_verdict(&mut self, verdict: Verdict, jitter: f64) -> Action {
-        let records = self.part().map_or(0, <[usize]>::len);
+    pub(crate) fn on_verdict(
+        &mut self,
+        attempt: Attempt,
+        verdict: Verdict,
+        history: &mut History,
+        now: Tick,
+        random: &mut Rng,
+    ) -> Settled {
+        let (mut settled, is_several) = (Settled::default(), self.part().is_some_and(|records| records.len() > 1));
+        self.throttles = if matches!(verdict, Verdict::Throttled { .. }) { self.throttles + 1 } else { 0 };
         match verdict {
             Verdict::Delivered => {
-                self.settle();
-                Action::Count { delivered: records, rejected: 0, reason: None }
+                let records = self.parts.pop().unwrap_or_default();
+                self.accept(&records, &attempt, history, &mut settled);
             }
-            Verdict::PartlyRejected { records: rejected, reason } => {
-                self.settle();
-                let rejected = rejected.min(records);
-                Action::Count { delivered: records - rejected, rejected, reason: Some(reason) }
+            Verdict::PartlyRejected { records: dropped, reason } => {
+                let records = self.parts.pop().unwrap_or_default();
+                let dropped = dropped.min(records.len());
+                self.accept(&records[dropped..], &attempt, history, &mut settled);
+                settled.dropped = Some((dropped, reason));
+                self.in_doubt.extend(records.into_iter().filter(|_| dropped > 0));
             }
-            Verdict::Itemised(items) => {
-                self.sort_out(items);
-                Action::Continue
+            Verdict::Itemised(items) => settled = self.sort_out(items, attempt, history, now, random),
+            Verdict::Retry { reason, after } => settled.wait = Some((self.back_off(after, random), reason)),
+            Verdict::Throttled { reason, after } => {
+                if self.throttles > 1 && is_several {
+                    history.lower_limit(attempt.bytes);
+                }
+                settled.wait = Some((self.back_off(after, random), reason));
             }
-            Verdict::TooLarge { .. } if self.split() => Action::Continue,
-            Verdict::TooLarge { reason } => Action::Reject { reasons: vec![reason] },
-            Verdict::Rejected { reasons } => Action::Reject { reasons },
-            Verdict::Retry { reason, after } => {
-                let backoff = FIRST_DELAY.saturating_mul(1 << self.failures.min(16)).min(LONGEST_DELAY);
-                self.failures = self.failures.saturating_add(1);
-                let delay = backoff.mul_f64(0.5 + jitter / 2.0).max(after.unwrap_or_default().min(LONGEST_RETRY_AFTER));
-                Action::Wait { delay, reason }
+            Verdict::TooLarge { reason } => {
+                if is_several {
+                    history.lower_limit(attempt.bytes);
+                }
+                self.on_refusal(reason, &attempt, history, random);
             }
+            Verdict::Refused { reason } => self.on_refusal(reason, &attempt, history, random),
+        }
+        if self.parts.is_empty() && self.has_new_witness(history) {
+            self.resume();
+        }
+        settled
+    }
+
+    /// The records that are at fault, each with the reason. They count as dealt with only once they are stored.
+    pub(crate) fn take_rejected(&mut self) -> Vec<(usize, String)> {
+        self.rejected.sort_by_key(|(record, _)| *record);
+        std::mem::take(&mut self.rejected)
+    }
+
+    /// Stops holding records, and gives each with the reason.
+    pub(crate) fn take_held(&mut self) -> Vec<(usize, String)> {
+        self.held.drain(..).map(|record| (record, self.hold_reason.clone())).collect()
+    }
+
+    /// The records that are still to be sent, and those that the destination may have dropped.
+    pub(crate) fn unconfirmed(&self) -> impl Iterator<Item = usize> {
+        self.parts.iter().flatten().chain(&self.in_doubt).copied()
+    }
+
+    /// Why records are held, if any are.
+    pub(crate) fn hold_reason(&self) -> Option<&str> {
+        (!self.held.is_empty()).then_some(&self.hold_reason)
+    }
+
+    /// How many records are held, if that is because whole requests were refused.
+    pub(crate) fn refused_records(&self) -> Option<usize> {
+        Some(self.held.len()).filter(|&count| count > 0 && self.was_refused_whole)
+    }
+
+    /// Whether records are held, and would be judged if they had a witness.
+    pub(crate) fn needs_witness(&self, history: &History) -> bool {
+        !self.held.is_empty() && !self.has_witness(history)
+    }
+
+    /// Whether records are held for lack of a witness that has come since.
+    pub(crate) fn has_new_witness(&self, history: &History) -> bool {
+        !self.held.is_empty() && !self.awaits_index && self.has_witness(history)
+    }
+
+    /// The destination has shown in some other way that it does not refuse everything.
+    pub(crate) fn vouch(&mut self) {
+        self.is_vouched_for = true;
+    }
+
+    /// How long the held records wait before they are tried again.
+    pub(crate) fn hold_delay(&mut self, random: &mut Rng) -> Duration {
+        self.holds = self.holds.saturating_add(1);
+        backoff(self.holds - 1, random)
+    }
+
+    /// Tries the held records again, in one request and as they first went.
+    pub(crate) fn resume(&mut self) {
+        let mut records = std::mem::take(&mut self.held);
+        records.sort_unstable();
+        records.iter().for_each(|record| _ = self.clashes.remove(record));
+        self.parts.extend((!records.is_empty()).then_some(records));
+        // They have been halved before, so one more refusal leads straight to the samples.
+        self.refusals = REFUSALS_BEFORE_SAMPLING - 1;
+        self.awaits_index = false;
+    }
+
+    fn has_witness(&self, history: &History) -> bool {
+        self.is_vouched_for || self.witness_from.is_some_and(|first| history.last_accepted >= first)
+    }
+
+    fn accept(&mut self, records: &[usize], attempt: &Attempt, history: &mut History, settled: &mut Settled) {
+        history.note_acceptance(attempt.number);
+        self.failures = 0;
+        settled.delivered = records.len();
+        if !self.clashes.is_empty() {
+            let mut reasons = records.iter().filter_map(|record| self.clashes.get(record));
+            settled.reshaped = reasons.next().cloned().map(|first| (1 + reasons.count(), first));
         }
     }
 
-    /// Replaces the next part with one for each outcome.
-    fn sort_out(&mut self, items: Vec<Item>) {
-        let (mut delivered, mut again, mut rejected) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut first_failure, mut reasons) = (None, Vec::new());
-        for (record, item) in self.parts.pop().unwrap_or_default().0.into_iter().zip(items) {
+    fn back_off(&mut self, after: Option<Duration>, random: &mut Rng) -> Duration {
+        self.failures = self.failures.saturating_add(1);
+        backoff(self.failures - 1, random).max(after.unwrap_or_default().min(LONGEST_RETRY_AFTER))
+    }
+
+    fn on_refusal(&mut self, reason: String, attempt: &Attempt, history: &History, random: &mut Rng) {
+        self.witness_from.get_or_insert(history.last_request + 1);
+        self.was_refused_whole = true;
+        if !self.split()
+            && let Some(&[record]) = self.parts.pop().as_deref()
+        {
+            if attempt.has_witness {
+                return self.rejected.push((record, reason));
+            }
+            self.held.push(record);
+        }
+        self.hold_reason = reason;
+        self.refusals = self.refusals.saturating_add(1);
+        if self.refusals == REFUSALS_BEFORE_SAMPLING && !self.has_witness(history) {
+            self.sample(random);
+        }
+    }
+
+    /// Holds all that is left, but for a few records that are tried alone. The last is among them, since bad records
+    /// tend to come in a row, and those at the start are known to be refused.
+    fn sample(&mut self, random: &mut Rng) {
+        let mut rest: Vec<usize> = self.parts.drain(..).rev().flatten().collect();
+        self.parts.extend(rest.pop().map(|last| vec![last]));
+        while self.parts.len() < SAMPLES && !rest.is_empty() {
+            self.parts.push(vec![rest.swap_remove(random.usize(..rest.len()))]);
+        }
+        self.parts.sort_by(|one, other| other.cmp(one));
+        self.held.extend(rest);
+    }
+
+    /// Replaces the next part with what is left of it after a reply that judges each record.
+    fn sort_out(
+        &mut self,
+        items: Vec<Item>,
+        attempt: Attempt,
+        history: &mut History,
+        now: Tick,
+        random: &mut Rng,
+    ) -> Settled {
+        let (mut settled, mut delivered, mut again) = (Settled::default(), Vec::new(), Vec::new());
+        // An item that is accepted beside a refused one is the best of witnesses.
+        let accepts_some = items.contains(&Item::Delivered);
+        let witness_from = if accepts_some { attempt.number } else { history.last_request + 1 };
+        let mut first_failure = None;
+        for (record, item) in self.parts.pop().unwrap_or_default().into_iter().zip(items) {
+            if matches!(item, Item::Clashes(_) | Item::Suspect(..)) {
+                self.witness_from.get_or_insert(witness_from);
+            }
+            let has_witness = attempt.has_witness || accepts_some;
             match item {
                 Item::Delivered => delivered.push(record),
+                Item::Unjudged => again.push(record),
                 Item::Retry(reason) => {
                     again.push(record);
                     first_failure.get_or_insert(reason);
                 }
-                Item::Rejected(reason) => {
-                    rejected.push(record);
-                    reasons.push(reason);
+                Item::Clashes(reason) if !self.clashes.contains_key(&record) => {
+                    again.push(record);
+                    self.clashes.insert(record, reason);
+                }
+                Item::Rejected(reason) => self.rejected.push((record, reason)),
+                Item::Clashes(reason) | Item::Suspect(Suspicion::Invalid, reason) => {
+                    self.reject_or_hold(record, reason, has_witness)
+                }
+                Item::Suspect(suspicion, reason) => {
+                    let has_lasted = history.note_unavailable_index(now);
+                    self.awaits_index |= !has_lasted;
+                    let is_proven = has_witness || suspicion == Suspicion::OldIndexClosed;
+                    self.reject_or_hold(record, reason, has_lasted && is_proven);
                 }
             }
         }
-        let parts = [
-            (again, first_failure.map(Verdict::retry)),
-            (rejected, Some(Verdict::Rejected { reasons })),
-            (delivered, Some(Verdict::Delivered)),
-        ];
-        self.parts.extend(parts.into_iter().filter(|(records, _)| !records.is_empty()));
+        if accepts_some {
+            self.accept(&delivered, &attempt, history, &mut settled);
+        }
+        self.parts.extend((!again.is_empty()).then_some(again));
+        settled.wait = first_failure.map(|reason| (self.back_off(None, random), reason));
+        settled
+    }
+
+    fn reject_or_hold(&mut self, record: usize, reason: String, is_at_fault: bool) {
+        if is_at_fault {
+            self.rejected.push((record, reason));
+        } else {
+            self.held.push(record);
+            self.hold_reason = reason;
+        }
+    }
+}
+
+/// Doubles with each failure up to a limit, with jitter.
+pub(crate) fn backoff(earlier_failures: u32, random: &mut Rng) -> Duration {
+    FIRST_DELAY.saturating_mul(1 << earlier_failures.min(16)).min(LONGEST_DELAY).mul_f64(0.5 + random.f64() / 2.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs a delivery of `count` records until it is done or held. Gives the delivered records and the requests made.
+    fn run(delivery: &mut Delivery, history: &mut History, is_bad: impl Fn(usize) -> bool) -> (Vec<usize>, usize) {
+        let (mut delivered, mut requests, mut random) = (Vec::new(), 0, Rng::with_seed(1));
+        while let Some(part) = delivery.part().map(<[usize]>::to_vec) {
+            let attempt = delivery.begin(part.len(), history);
+            let verdict = if part.iter().any(|&record| is_bad(record)) {
+                Verdict::Refused { reason: "bad".to_owned() }
+            } else {
+                delivered.extend(part);
+                Verdict::Delivered
+            };
+            delivery.on_verdict(attempt, verdict, history, 0, &mut random);
+            requests += 1;
+        }
+        delivered.sort_unstable();
+        (delivered, requests)
+    }
+
+    fn whole(count: usize) -> Delivery {
+        Delivery::new(vec![(0..count).collect()])
+    }
+
+    #[test]
+    fn exactly_the_bad_records_are_rejected_wherever_they_are() {
+        let patterns: [fn(usize) -> bool; 5] = [|n| n == 0, |n| n == 999, |n| n % 2 == 0, |n| n < 999, |n| n > 0];
+        for is_bad in patterns {
+            let mut delivery = whole(1000);
+            let (delivered, _) = run(&mut delivery, &mut History::new(usize::MAX), is_bad);
+            assert!(delivered.into_iter().eq((0..1000).filter(|&n| !is_bad(n))));
+            assert!(delivery.take_rejected().into_iter().map(|(n, _)| n).eq((0..1000).filter(|&n| is_bad(n))));
+            assert_eq!(delivery.hold_reason(), None);
+        }
+    }
+
+    #[test]
+    fn a_destination_that_refuses_everything_costs_few_requests_and_no_record() {
+        let (mut delivery, mut history) = (whole(10_000), History::new(usize::MAX));
+        assert_eq!(run(&mut delivery, &mut history, |_| true).1, 32);
+        delivery.resume();
+        assert_eq!(run(&mut delivery, &mut history, |_| true).1, 9);
+        assert_eq!((delivery.refused_records(), delivery.take_rejected()), (Some(10_000), Vec::new()));
+        delivery.resume();
+        assert_eq!(run(&mut delivery, &mut history, |_| false), ((0..10_000).collect(), 1));
+    }
+
+    #[test]
+    fn a_request_that_started_before_the_refusal_is_no_witness() {
+        let (mut early, mut late, mut history) = (whole(1), whole(1), History::new(usize::MAX));
+        let in_flight = early.begin(1, &mut history);
+        run(&mut late, &mut history, |_| true);
+        early.on_verdict(in_flight, Verdict::Delivered, &mut history, 0, &mut Rng::with_seed(1));
+        assert!(late.needs_witness(&history));
+        run(&mut whole(1), &mut history, |_| false);
+        assert!(late.has_new_witness(&history));
     }
 }

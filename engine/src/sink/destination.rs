@@ -1,7 +1,6 @@
 //! What each kind of target comes to: a spelling of records, a compression, and a place to send bytes.
 
 use super::compress::Codec;
-use super::delivery::Verdict;
 use super::elasticsearch::{self, documents::BulkStyle};
 use super::file::OutputFile;
 use super::loki::{self, labels::LokiStyle};
@@ -10,6 +9,7 @@ use super::net::remote::{HTTP, Remote};
 use super::otlp;
 use super::render::{Spelling, TextStyle};
 use super::tcp::Tcp;
+use super::verdict::Verdict;
 use crate::Error;
 use crate::counters::lock;
 use crate::description::{Compression, Layout, Output, Sink, Target};
@@ -17,8 +17,16 @@ use crate::source::own::OwnFile;
 use std::io;
 use std::sync::Arc;
 
-/// Sends a body that holds this many records.
-pub(crate) type Sender<'a> = Box<dyn FnMut(&[u8], usize) -> Verdict + 'a>;
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    /// The body as it is sent.
+    pub(crate) wire: &'a [u8],
+    /// The body before compression, for finding the records that a reply speaks of.
+    pub(crate) plain: &'a [u8],
+    pub(crate) records: usize,
+}
+
+pub(crate) type Sender<'a> = Box<dyn FnMut(Request<'_>) -> Verdict + 'a>;
 
 /// A place that may fail, and is then tried again.
 pub(crate) trait Endpoint: Send + Sync {
@@ -48,7 +56,7 @@ pub(crate) trait Endpoint: Send + Sync {
 
 impl Endpoint for Sink {
     fn sender(&self) -> Sender<'_> {
-        Box::new(|bytes, _| lock(&self.take)(bytes).into())
+        Box::new(|request| lock(&self.take)(request.wire).into())
     }
 }
 
@@ -66,12 +74,14 @@ pub(crate) struct Route {
 }
 
 /// One connection, because nothing in these lines could restore their order.
-const JSON_LINES: Dialect = Dialect {
-    content_type: "application/x-ndjson",
-    connections: 1,
-    max_request_bytes: 4 << 20,
-    judge: |reply| reply.usual_verdict(),
-};
+fn json_lines() -> Dialect {
+    Dialect {
+        content_type: "application/x-ndjson",
+        connections: 1,
+        max_request_bytes: 4 << 20,
+        judge: Box::new(|reply| reply.usual_verdict()),
+    }
+}
 
 impl Route {
     pub(crate) fn new(output: &Output, text_style: impl FnOnce() -> Result<TextStyle, Error>) -> Result<Self, Error> {
@@ -93,7 +103,10 @@ impl Route {
         Ok(match &output.target {
             Target::Null => route("null".to_owned(), Destination::Null, Spelling::Nothing),
             Target::Stdout => route("stdout".to_owned(), Destination::Stdout, Spelling::Text(text_style()?)),
-            Target::Otlp(url) => post("otlp", remote(url, "/v1/logs")?, otlp::OVER_HTTP, otlp()),
+            Target::Otlp(url) => {
+                let default_path = if output.exact_url { "/" } else { "/v1/logs" };
+                post("otlp", remote(url, default_path)?, otlp::over_http(), otlp())
+            }
             #[cfg(not(feature = "grpc"))]
             Target::OtlpGrpc(_) => return Err(Error::left_out("target", "grpc")),
             #[cfg(feature = "grpc")]
@@ -104,7 +117,7 @@ impl Route {
             Target::Loki(url) => post(
                 "loki",
                 remote(url, "/loki/api/v1/push")?,
-                loki::PUSH,
+                loki::push(),
                 Spelling::Loki(Arc::new(LokiStyle::new(output)?)),
             ),
             Target::Elasticsearch(url) => {
@@ -116,7 +129,7 @@ impl Route {
                     Spelling::Bulk(BulkStyle { index, dedot: output.dedot, has_meta }),
                 )
             }
-            Target::Http(url) => post("http", remote(url, "/")?, JSON_LINES, Spelling::Json { has_meta }),
+            Target::Http(url) => post("http", remote(url, "/")?, json_lines(), Spelling::Json { has_meta }),
             Target::Tcp(address) => {
                 let (name, tcp) = Tcp::new(address, output)?;
                 to("tcp", name, Box::new(tcp), Spelling::Json { has_meta })

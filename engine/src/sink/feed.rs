@@ -18,13 +18,21 @@ pub(crate) struct Feed<'a> {
     wall: i64,
     /// That of the records since the renderer's last `begin`.
     origin: Option<Arc<Origin>>,
-    count: usize,
-    ends: Vec<(i64, usize)>,
+    fed: Fed,
+}
+
+#[derive(Default)]
+pub(crate) struct Fed {
+    pub(crate) written: usize,
+    /// Records that the output has no row for, such as blank lines.
+    pub(crate) skipped: usize,
+    /// For sorting: each written record's time, and where it ends.
+    pub(crate) ends: Vec<(i64, usize)>,
 }
 
 impl<'a> Feed<'a> {
     pub(crate) fn new(renderer: &'a mut dyn Renderer, out: &'a mut Buffer, output: &OutputPlan, wall: i64) -> Self {
-        Self { renderer, out, depth: output.depth, sorts: output.sorts, wall, origin: None, count: 0, ends: Vec::new() }
+        Self { renderer, out, depth: output.depth, sorts: output.sorts, wall, origin: None, fed: Fed::default() }
     }
 
     /// `record` is the last that `parser` has parsed.
@@ -44,12 +52,12 @@ impl<'a> Feed<'a> {
         }
         let row = Row { text, fields: &parser.tape, time: parsed.time, level: parsed.level, stream: record.stream };
         let is_written = self.renderer.record(self.out, &View { row, record, parsed, cells: parser.cells() });
-        self.count += usize::from(is_written);
+        *(if is_written { &mut self.fed.written } else { &mut self.fed.skipped }) += 1;
         if self.sorts {
             // A sorted row must be able to stand alone.
             self.end();
             if is_written {
-                self.ends.push((parsed.time.unwrap_or(self.wall), self.out.len()))
+                self.fed.ends.push((parsed.time.unwrap_or(self.wall), self.out.len()))
             } else {
                 self.out.truncate(start)
             }
@@ -62,9 +70,8 @@ impl<'a> Feed<'a> {
         }
     }
 
-    /// How many records were written and, for sorting, each one's time and end.
-    pub(crate) fn finish(mut self) -> (usize, Vec<(i64, usize)>) {
+    pub(crate) fn finish(mut self) -> Fed {
         self.end();
-        (self.count, self.ends)
+        self.fed
     }
 }

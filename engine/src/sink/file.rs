@@ -2,9 +2,9 @@
 
 use super::columns::Columns;
 use super::compress::{Codec, Compressor};
-use super::csv;
 use super::destination::{Endpoint, Sender};
 use super::render::TextStyle;
+use super::{csv, torn};
 use crate::description::Layout;
 use crate::source::fs::{FileKind, LogFile};
 use crate::source::own::OwnFile;
@@ -72,22 +72,36 @@ impl OutputFile {
         Ok(Open { file, is_written: false })
     }
 
+    /// Cuts off what a crash left of a compressed write, and gives the size that remains. This waits for the first
+    /// write, because at a reload the file is opened while the old pipeline still writes to it.
+    fn cut_torn_member(&self, file: &File, size: u64) -> io::Result<u64> {
+        // A file that may only be written to can't be checked.
+        let readable = File::open(&self.path).ok().filter(|_| self.codec != Codec::Plain && !self.is_one_piece);
+        let Some(readable) = readable.filter(|readable| is_same_file(readable, file)) else { return Ok(size) };
+        let whole = torn::whole_size(&readable, size, self.codec)?;
+        if whole < size {
+            file.set_len(whole)?;
+        }
+        Ok(whole)
+    }
+
     /// What must come before the first records: the end of a line that a crash tore, and a header.
     fn preamble(&self, size: u64) -> io::Result<Buffer> {
-        let has = |offset: u64, expected: &[u8]| {
-            let mut found = vec![0; expected.len()];
-            size > 0
-                && File::open(&self.path).and_then(|file| file.fill_at(&mut found, offset)).is_ok()
-                && found == expected
-        };
-        let mut preamble = Buffer::default();
-        if self.codec == Codec::Plain && size > 0 && !has(size - 1, b"\n") {
-            preamble.push(b'\n');
+        let (mut preamble, mut last) = (Buffer::default(), [0]);
+        if self.codec == Codec::Plain && size > 0 {
+            let readable = File::open(&self.path);
+            if readable.as_ref().ok().and_then(|file| file.fill_at(&mut last, size - 1).ok()).is_none()
+                || last != *b"\n"
+            {
+                // An open quote would swallow the rows that follow.
+                let is_in_quotes = self.columns.is_some() && readable.and_then(csv::ends_in_quotes).unwrap_or(false);
+                preamble.extend(if is_in_quotes { b"\"\n" } else { b"\n" });
+            }
         }
-        if let Some(names) = self.columns.as_ref().and_then(|columns| columns.names()) {
-            let (header, mut compressed) = (csv::header(names, false), Buffer::default());
-            let header = Compressor::new(self.codec)?.encode(&header, &mut compressed)?;
-            preamble.extend(if has(0, header) { &[] } else { header });
+        if let Some(names) = self.columns.as_ref().and_then(|columns| columns.names())
+            && (size == 0 || csv::read_header(&self.path).as_deref() != Some(names))
+        {
+            preamble.extend(Compressor::new(self.codec)?.encode(&csv::header(names, false), &mut Buffer::default())?);
         }
         Ok(preamble)
     }
@@ -101,8 +115,11 @@ impl OutputFile {
             Some(open) => open,
             None => kept.insert(self.open_file()?),
         };
-        let meta = file.meta()?;
+        let mut meta = file.meta()?;
         let is_regular = meta.kind == FileKind::Regular;
+        if is_regular && !*is_written {
+            meta.size = self.cut_torn_member(file, meta.size)?;
+        }
         let needs_preamble = !*is_written || (is_regular && meta.size == 0);
         let preamble = if needs_preamble { self.preamble(meta.size)? } else { Buffer::default() };
         let written = file.write_all(&preamble).and_then(|()| file.write_all(bytes));
@@ -121,9 +138,13 @@ impl OutputFile {
     }
 }
 
+fn is_same_file(one: &File, other: &File) -> bool {
+    one.meta().ok().zip(other.meta().ok()).is_some_and(|(one, other)| one.id == other.id)
+}
+
 impl Endpoint for OutputFile {
     fn sender(&self) -> Sender<'_> {
-        Box::new(|bytes, _| self.append(bytes).into())
+        Box::new(|request| self.append(request.wire).into())
     }
 
     fn open(&self) -> io::Result<Option<Arc<OwnFile>>> {

@@ -1,7 +1,7 @@
 //! How each output spells a record. Scanners do this, while the record is still in their cache.
 
 use super::collate::Payload;
-use super::columns::{Basis, Columns};
+use super::columns::Columns;
 use super::elasticsearch::documents::{BulkStyle, Documents};
 use super::json::JsonLines;
 use super::lines::{FirstGap, Lines};
@@ -118,7 +118,7 @@ impl Spelling {
                 Layout::Stream | Layout::Raw => Depth::Text,
                 Layout::Pretty => Depth::Meaning,
                 Layout::Json if style.has_meta => Depth::Meaning,
-                _ if style.has_columns() && style.columns.basis == Basis::Patterns => Depth::Extracted,
+                _ if style.has_columns() && style.columns.are_extracted_values() => Depth::Extracted,
                 _ => Depth::Fields,
             },
         }
@@ -154,12 +154,13 @@ impl Spelling {
         }
     }
 
-    pub(crate) fn finisher(&self) -> Option<Box<dyn Finisher>> {
+    /// `is_resumed` if the output goes on from where an earlier run left off.
+    pub(crate) fn finisher(&self, is_resumed: bool) -> Option<Box<dyn Finisher>> {
         match self {
             Self::Text(style) => {
                 style.redraw_rows.map_or_else(|| style.finisher(), |rows| Some(Box::new(Redraw::new(style, rows))))
             }
-            Self::Loki(_) => Some(Box::<loki::streams::Streams>::default()),
+            Self::Loki(_) => Some(Box::new(loki::streams::Streams::new(is_resumed))),
             _ => None,
         }
     }

@@ -1,53 +1,56 @@
-//! Taking a finished request apart, when a destination refuses some of it.
+//! Taking a finished request apart, when its records have to go their own ways.
 
+use super::elasticsearch::fallback;
 use super::render::Spelling;
 use super::{json, loki};
-use crate::source::net::otlp::as_json;
 use lograil_kernel::buffer::Buffer;
-use lograil_kernel::json::MAX_DEPTH;
-use lograil_kernel::otlp;
-use std::io;
+use lograil_kernel::otlp::{self, Heading};
+use std::collections::BTreeMap;
 
-impl Spelling {
-    /// A body with only these of the records of `body`. Their indices rise.
-    pub(crate) fn select(&self, body: &[u8], indices: &[usize]) -> Buffer {
-        fn pick<T>(items: impl Iterator<Item = T>, is_wanted: impl Fn(usize) -> bool) -> impl Iterator<Item = T> {
-            items.enumerate().filter_map(move |(index, item)| is_wanted(index).then_some(item))
+/// The records of a request, each with what it shares with its neighbours.
+pub(super) enum Records<'a> {
+    Otlp(Vec<(Heading<'a>, &'a [u8])>),
+    /// Each entry, after its labels.
+    Loki(Vec<(&'a [u8], &'a [u8])>),
+    /// Each action and its document, with their newlines.
+    Bulk(Vec<(&'a [u8], &'a [u8])>),
+    Lines(Vec<&'a [u8]>),
+}
+
+impl<'a> Records<'a> {
+    /// Finds the first `count` records of a body before compression.
+    pub(super) fn of(spelling: &Spelling, body: &'a [u8], count: usize) -> Self {
+        let mut lines = json::lines(body);
+        match spelling {
+            Spelling::Otlp { .. } => Self::Otlp(otlp::records(body).take(count).collect()),
+            Spelling::Loki(_) => Self::Loki(loki::streams::entries(body).take(count).collect()),
+            Spelling::Bulk(_) => {
+                Self::Bulk(std::iter::from_fn(|| lines.next().zip(lines.next())).take(count).collect())
+            }
+            Spelling::Json { .. } | Spelling::Text(_) | Spelling::Nothing => Self::Lines(lines.take(count).collect()),
         }
-        let is_wanted = |index| indices.binary_search(&index).is_ok();
+    }
+
+    /// A body with only these records. Those in `clashes` go as plain text, with the reason that it gives.
+    pub(super) fn select(&self, indices: &[usize], clashes: &BTreeMap<usize, String>) -> Buffer {
+        fn pick<T: Copy>(records: &[T], indices: &[usize]) -> impl Iterator<Item = T> {
+            indices.iter().filter_map(|&index| records.get(index).copied())
+        }
+        let mut body = Buffer::default();
         match self {
-            Self::Otlp { .. } => otlp::request(pick(otlp::records(body), is_wanted)),
-            Self::Loki(_) => loki::streams::request(pick(loki::streams::entries(body), is_wanted)),
-            _ => {
-                let mut selected = Buffer::default();
-                pick(json::lines(body), |line| is_wanted(line / self.lines_per_record()))
-                    .for_each(|line| selected.extend(line));
-                selected
+            Self::Otlp(records) => body = otlp::request(pick(records, indices)),
+            Self::Loki(entries) => body = loki::streams::request(pick(entries, indices)),
+            Self::Bulk(items) => {
+                for (index, (action, document)) in indices.iter().zip(pick(items, indices)) {
+                    body.extend(action);
+                    match clashes.get(index) {
+                        Some(reason) => fallback::write(&mut body, document, reason),
+                        None => body.extend(document),
+                    }
+                }
             }
+            Self::Lines(lines) => pick(lines, indices).for_each(|line| body.extend(line)),
         }
-    }
-
-    /// Each record of a request, for keeping it as rejected.
-    pub(crate) fn records_as_json(&self, body: &[u8]) -> io::Result<Vec<String>> {
-        Ok(match self {
-            Self::Otlp { .. } => {
-                let mut records = Vec::new();
-                let keep = |record: &[u8], _| {
-                    records.push(String::from_utf8_lossy(record).into_owned());
-                    Ok(())
-                };
-                as_json(body, 0, MAX_DEPTH as u32, keep).map_err(|refusal| io::Error::other(refusal.reason))?;
-                records
-            }
-            Self::Loki(_) => loki::streams::records_as_json(body).map(|record| record.to_string()).collect(),
-            _ => {
-                let documents = json::lines(body).skip(self.lines_per_record() - 1).step_by(self.lines_per_record());
-                documents.map(|line| String::from_utf8_lossy(line.trim_ascii_end()).into_owned()).collect()
-            }
-        })
-    }
-
-    fn lines_per_record(&self) -> usize {
-        if matches!(self, Self::Bulk(_)) { 2 } else { 1 }
+        body
     }
 }

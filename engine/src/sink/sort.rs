@@ -5,7 +5,8 @@
 
 use super::collate::{FULL_PAYLOAD, Holder, Payload, Purpose};
 use crate::Error;
-use crate::pipeline::job::{Content, Mark, Rows, Ticket};
+use crate::pipeline::in_flight::InFlight;
+use crate::pipeline::job::{Content, Mark, Rows, Sorted, Ticket};
 use crate::pipeline::pool::Pool;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -24,13 +25,23 @@ struct Arrival {
     ticket: Ticket,
 }
 
+struct Row {
+    time: i64,
+    bytes: Range<usize>,
+    /// No row of its batch sorts after it, so the batch is delivered once this row is.
+    is_last_of_batch: bool,
+}
+
 pub(super) struct Sorter {
     pool: Arc<Pool>,
     memory: usize,
     in_backlog: bool,
     has_everything: bool,
     bytes: Vec<u8>,
-    rows: Vec<(i64, Range<usize>)>,
+    rows: Vec<Row>,
+    records: InFlight,
+    /// That of the last batch that was added.
+    sequence: u64,
     arrivals: VecDeque<Arrival>,
     /// The temporary file, and where each sorted run in it ends.
     spilled: Option<(File, Vec<u64>)>,
@@ -46,18 +57,25 @@ impl Sorter {
             in_backlog: true,
             bytes: Vec::new(),
             rows: Vec::new(),
+            records: InFlight::default(),
+            sequence: 0,
             arrivals: VecDeque::new(),
             spilled: None,
             merge: None,
         }
     }
 
-    fn keep(&mut self, rows: &Rows, now: Instant) -> io::Result<()> {
+    fn keep(&mut self, rows: Rows, now: Instant) -> io::Result<()> {
         let (base, mut start) = (self.bytes.len(), self.bytes.len());
         self.bytes.extend_from_slice(&rows.bytes);
-        self.rows
-            .extend(rows.ends.iter().map(|&(time, end)| (time, std::mem::replace(&mut start, base + end)..base + end)));
-        let latest_time = rows.ends.iter().map(|(time, _)| *time).max().unwrap_or(i64::MIN);
+        let (latest_time, last_end) = rows.ends.iter().copied().max().unwrap_or((i64::MIN, 0));
+        self.rows.extend(rows.ends.iter().map(|&(time, end)| Row {
+            time,
+            bytes: std::mem::replace(&mut start, base + end)..base + end,
+            is_last_of_batch: end == last_end,
+        }));
+        self.records.append(rows.records);
+        self.sequence = rows.ticket.sequence;
         self.arrivals.push_back(Arrival { at: now, latest_time, ticket: rows.ticket });
         // Taking a run out copies the rows, so they may fill only half the memory.
         if 2 * (self.bytes.len() + size_of_val(&self.rows[..])) > self.memory {
@@ -71,18 +89,19 @@ impl Sorter {
         Ok(())
     }
 
-    /// Removes the rows up to `time`, and gives them in order, each after its time and length.
+    /// Removes the rows up to `time`, and gives them in order, each after its time, length and flag.
     fn take_run(&mut self, time: i64) -> Vec<u8> {
-        self.rows.sort_by_key(|(time, _)| *time);
-        let count = self.rows.partition_point(|row| row.0 <= time);
+        self.rows.sort_by_key(|row| row.time);
+        let count = self.rows.partition_point(|row| row.time <= time);
         let mut run = Vec::new();
-        for (time, range) in self.rows.drain(..count) {
+        for Row { time, bytes: range, is_last_of_batch } in self.rows.drain(..count) {
             run.extend(time.to_le_bytes());
             run.extend((range.len() as u32).to_le_bytes());
+            run.push(is_last_of_batch.into());
             run.extend_from_slice(&self.bytes[range]);
         }
         let mut kept = Vec::new();
-        for (_, range) in &mut self.rows {
+        for Row { bytes: range, .. } in &mut self.rows {
             kept.extend_from_slice(&self.bytes[range.clone()]);
             *range = kept.len() - range.len()..kept.len();
         }
@@ -110,28 +129,33 @@ impl Sorter {
             }
         }
         runs.push(Box::new(Cursor::new(self.take_run(time))));
-        let tickets =
-            self.arrivals.iter().filter(|arrival| arrival.latest_time <= time).map(|arrival| arrival.ticket).collect();
+        let mut released: Vec<_> = self.arrivals.iter().filter(|arrival| arrival.latest_time <= time).collect();
+        released.sort_by_key(|arrival| arrival.latest_time);
+        let tickets = released.into_iter().map(|arrival| arrival.ticket).collect();
         self.arrivals.retain(|arrival| arrival.latest_time > time);
-        self.merge = Some(Merge { unread: (0..runs.len()).collect(), runs, heads: BinaryHeap::new(), tickets });
+        self.merge =
+            Some(Merge { unread: (0..runs.len()).collect(), runs, heads: BinaryHeap::new(), tickets, until: time });
     }
 
-    /// The next part of what was released. The last part carries the tickets.
+    /// The next part of what was released. It carries the tickets of the batches that it completes.
     fn merged(&mut self) -> io::Result<Option<Payload>> {
         let Some(merge) = &mut self.merge else { return Ok(None) };
-        let mut payload = Payload::new(self.pool.lease());
+        let (mut payload, mut count) = (Payload::new(self.pool.lease()), 0);
         merge.read_heads()?;
         while payload.body.len() < FULL_PAYLOAD
-            && let Some(Reverse((_, run, len))) = merge.heads.pop()
+            && let Some(Reverse((_, run, len, is_last_of_batch))) = merge.heads.pop()
         {
             merge.runs[run].read_exact(&mut payload.body.spare(len)[..len])?;
             payload.body.advance(len);
-            payload.records += 1;
+            payload.tickets.extend(merge.tickets.pop_front_if(|_| is_last_of_batch));
+            count += 1;
             merge.unread.push(run);
             merge.read_heads()?;
         }
-        if let Some(merge) = self.merge.take_if(|merge| merge.heads.is_empty()) {
-            payload.tickets = merge.tickets;
+        payload.records = self.records.split_off(count);
+        let next_time = merge.heads.peek().map_or(merge.until.saturating_add(1), |Reverse((time, ..))| *time);
+        payload.sorted = Some(Sorted { sequence: self.sequence, time: next_time });
+        if self.merge.take_if(|merge| merge.heads.is_empty()).is_some() {
             payload.purpose = if self.has_everything { Purpose::Last } else { Purpose::Part };
         }
         Ok(Some(payload))
@@ -143,7 +167,7 @@ const SORTING: &str = "sort through a temporary file";
 impl Holder for Sorter {
     fn add(&mut self, content: Content) -> Result<(), Error> {
         match content {
-            Content::Rows(rows) => self.keep(&rows, Instant::now()).map_err(Error::system(SORTING))?,
+            Content::Rows(rows) => self.keep(rows, Instant::now()).map_err(Error::system(SORTING))?,
             Content::Mark(Mark::EndOfBacklog, _) => self.in_backlog = false,
             Content::Mark(Mark::End { .. }, _) => {
                 self.has_everything = true;
@@ -170,20 +194,24 @@ struct Merge {
     runs: Vec<Box<dyn Read + Send>>,
     /// The runs whose next row is not among the heads.
     unread: Vec<usize>,
-    /// Time, run and length. Earlier runs win ties, so records with equal times keep their order.
-    heads: BinaryHeap<Reverse<(i64, usize, usize)>>,
-    tickets: Vec<Ticket>,
+    /// Time, run, length and flag. Earlier runs win ties, so records with equal times keep their order.
+    heads: BinaryHeap<Reverse<(i64, usize, usize, bool)>>,
+    /// In the order in which their batches' last rows come.
+    tickets: VecDeque<Ticket>,
+    /// The rows up to this time were released.
+    until: i64,
 }
 
 impl Merge {
     fn read_heads(&mut self) -> io::Result<()> {
         while let Some(run) = self.unread.pop() {
-            let (mut time, mut len) = ([0; 8], [0; 4]);
+            let (mut time, mut rest) = ([0; 8], [0; 5]);
             match self.runs[run].read_exact(&mut time) {
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => continue,
-                result => result.and_then(|()| self.runs[run].read_exact(&mut len))?,
+                result => result.and_then(|()| self.runs[run].read_exact(&mut rest))?,
             }
-            self.heads.push(Reverse((i64::from_le_bytes(time), run, u32::from_le_bytes(len) as usize)));
+            let [len @ .., flag] = rest;
+            self.heads.push(Reverse((i64::from_le_bytes(time), run, u32::from_le_bytes(len) as usize, flag != 0)));
         }
         Ok(())
     }

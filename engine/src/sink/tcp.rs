@@ -43,7 +43,7 @@ impl Tcp {
 impl Endpoint for Tcp {
     fn sender(&self) -> Sender<'_> {
         let mut kept = Kept(None);
-        Box::new(move |bytes, _| self.write(&mut kept, bytes).into())
+        Box::new(move |request| self.write(&mut kept, request.wire).into())
     }
 
     fn interrupt(&self) {

@@ -1,9 +1,11 @@
 //! Compressed and UTF-16 input. Offsets in such a file count the bytes of its text as UTF-8.
 
+use super::archives;
 use super::fs::LogFile;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -13,11 +15,24 @@ pub(crate) enum Coding {
     Utf16,
     Gzip,
     Zstd,
+    Xz,
+    Bzip2,
+    Lz4,
 }
 
-const MAGIC: [(&[u8], Coding); 4] = [
+/// Enough to tell every coding.
+pub(crate) const MAGIC_BYTES: usize = 10;
+/// Stands for any digit in a magic number.
+const DIGIT: u8 = b'#';
+const MAGIC: [(&[u8], Coding); 9] = [
     (b"\x1F\x8B", Coding::Gzip),
     (b"\x28\xB5\x2F\xFD", Coding::Zstd),
+    (b"\xFD7zXZ\0", Coding::Xz),
+    // Text may start with "BZh9", so the mark of the first block, or of the end, is part of it.
+    (b"BZh#1AY&SY", Coding::Bzip2),
+    (b"BZh#\x17rE8P\x90", Coding::Bzip2),
+    (b"\x04\x22\x4D\x18", Coding::Lz4),
+    (b"\x02\x21\x4C\x18", Coding::Lz4),
     (b"\xFF\xFE", Coding::Utf16),
     (b"\xFE\xFF", Coding::Utf16),
 ];
@@ -27,14 +42,16 @@ pub(crate) type TextReader = Box<dyn Read + Send>;
 impl Coding {
     /// `None` while the first bytes are too few to tell.
     pub(crate) fn detect(head: &[u8]) -> Option<Self> {
-        match MAGIC.iter().find(|(magic, _)| head.starts_with(magic) || magic.starts_with(head)) {
+        let agrees =
+            |(wanted, found): (&u8, &u8)| if *wanted == DIGIT { found.is_ascii_digit() } else { wanted == found };
+        match MAGIC.iter().find(|(magic, _)| magic.iter().zip(head).all(agrees)) {
             Some((magic, coding)) => (head.len() >= magic.len()).then_some(*coding),
             None => Some(Self::Plain),
         }
     }
 
     pub(crate) fn is_compressed(self) -> bool {
-        matches!(self, Self::Gzip | Self::Zstd)
+        !matches!(self, Self::Plain | Self::Utf16)
     }
 
     pub(crate) fn decode(self, bytes: impl Read + Send + 'static) -> io::Result<TextReader> {
@@ -46,21 +63,22 @@ impl Coding {
             Self::Utf16 => transcode(Box::new(bytes)),
             Self::Gzip => transcode(Box::new(flate2::read::MultiGzDecoder::new(bytes))),
             Self::Zstd => transcode(Box::new(crate::zstd::decoder(bytes)?)),
+            Self::Xz | Self::Bzip2 | Self::Lz4 => transcode(archives::decoder(self, bytes)?),
         })
     }
 }
 
 struct Sequential {
     file: Arc<dyn LogFile>,
-    offset: u64,
+    offset: Arc<AtomicU64>,
     /// A decoder finishes for good at the end of its input, so one for a growing file must not see an end.
     may_grow: bool,
 }
 
 impl Read for Sequential {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.fill_at(into, self.offset)?;
-        self.offset += count as u64;
+        let count = self.file.fill_at(into, self.offset.load(Relaxed))?;
+        self.offset.fetch_add(count as u64, Relaxed);
         if count == 0 && self.may_grow && !into.is_empty() { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(count) }
     }
 }
@@ -69,14 +87,21 @@ impl Read for Sequential {
 pub(crate) struct Decoder {
     reader: TextReader,
     position: u64,
+    /// How many of the file's own bytes that took.
+    consumed: Arc<AtomicU64>,
 }
 
 impl Decoder {
     pub(crate) fn new(file: Arc<dyn LogFile>, coding: Coding) -> io::Result<Self> {
-        Ok(Self {
-            reader: coding.decode(Sequential { file, offset: 0, may_grow: coding == Coding::Utf16 })?,
-            position: 0,
-        })
+        let consumed = Arc::<AtomicU64>::default();
+        let bytes = Sequential { file, offset: consumed.clone(), may_grow: coding == Coding::Utf16 };
+        Ok(Self { reader: coding.decode(bytes)?, position: 0, consumed })
+    }
+
+    /// How much text a file of `size` bytes holds, if the rest is like what has been decoded.
+    pub(crate) fn estimate(&self, size: u64) -> u64 {
+        let consumed = self.consumed.load(Relaxed).clamp(1, size.max(1));
+        (u128::from(self.position) * u128::from(size) / u128::from(consumed)).try_into().unwrap_or(u64::MAX)
     }
 
     pub(crate) fn position(&self) -> u64 {

@@ -4,6 +4,8 @@ use super::fs::{FileId, FileKind, FileSystem, Meta};
 use super::own::OwnFile;
 use super::pattern::{Part, Pattern};
 use super::rotation::{self, Age};
+use super::scheme::Scheme;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::io;
@@ -25,16 +27,20 @@ pub(super) struct Sighting {
 }
 
 type Listing = Rc<[(OsString, FileKind)]>;
+type FilesByInode = Rc<BTreeMap<FileId, (PathBuf, Meta)>>;
 
 pub(super) struct Survey<'a> {
     fs: &'a dyn FileSystem,
     /// Directories, which a path may reach by any spelling.
     excluded: Vec<FileId>,
     listings: HashMap<PathBuf, Listing>,
+    files_around: HashMap<PathBuf, FilesByInode>,
     pub(super) sightings: Vec<Sighting>,
     /// The directories in which a change could alter the result.
     pub(super) directories: BTreeSet<PathBuf>,
     pub(super) problems: Vec<(PathBuf, io::Error)>,
+    /// Symlinks that lead to nothing, each with what it says.
+    pub(super) dangling: Vec<(PathBuf, PathBuf)>,
     pub(super) unmatched_patterns: Vec<usize>,
     /// A file was listed and then not found, so it may be there under a name that was not listed.
     pub(super) missed_a_file: bool,
@@ -46,7 +52,9 @@ impl<'a> Survey<'a> {
             fs,
             excluded: excluded.iter().filter_map(|path| directory_id(fs, path)).collect(),
             listings: HashMap::new(),
+            files_around: HashMap::new(),
             sightings: Vec::new(),
+            dangling: Vec::new(),
             directories: BTreeSet::new(),
             problems: Vec::new(),
             unmatched_patterns: Vec::new(),
@@ -105,6 +113,40 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// Adds the generations that are named as others of their logs were found to be. Each scheme comes with the path of
+    /// its log. This overrules the name rules, which would take `app-1.log` for a log of its own.
+    pub(super) fn follow_schemes(&mut self, schemes: &[(Scheme, PathBuf)], patterns: &[Pattern]) {
+        if schemes.is_empty() {
+            return;
+        }
+        let mut places: HashMap<PathBuf, usize> =
+            self.sightings.iter().enumerate().map(|(place, sighting)| (sighting.path.clone(), place)).collect();
+        let mut claimed = HashSet::new();
+        for (scheme, live_path) in schemes {
+            let listing = self.list(&scheme.home, false);
+            let below = listing.iter().filter(|(name, kind)| *kind == FileKind::Directory && scheme.leads_into(name));
+            for directory in below.map(|(name, _)| scheme.home.join(name)).chain([scheme.home.clone()]) {
+                let listing = self.list(&directory, false);
+                let files = listing.iter().filter(|(name, kind)| *kind == FileKind::Regular && scheme.may_name(name));
+                for path in files.map(|(name, _)| directory.join(name)).filter(|path| scheme.has_shape_of(path)) {
+                    let meta = self.fs.stat(&path).inspect_err(|error| self.missed_a_file |= is_absent(error));
+                    let Some(meta) = meta.ok().filter(|meta| scheme.includes(&path, *meta)) else { continue };
+                    let sighted = places.get(&path).map(|&place| &self.sightings[place]);
+                    let pattern = sighted.and_then(|sighting| sighting.pattern);
+                    // Where the schemes of two logs cross, only the very file that was found is certain.
+                    let is_free = claimed.insert(path.clone()) || scheme.found.contains(&path);
+                    if !is_free || path == *live_path || pattern.is_some_and(|index| patterns[index].base == path) {
+                        continue;
+                    }
+                    let age = Some(Age::Modified(Reverse((meta.modified, path.clone().into_os_string()))));
+                    let sighting = Sighting { path, target: None, meta, live_path: live_path.clone(), age, pattern };
+                    let place = *places.entry(sighting.path.clone()).or_insert(self.sightings.len());
+                    self.sightings.splice(place..self.sightings.len().min(place + 1), [sighting]);
+                }
+            }
+        }
+    }
+
     pub(super) fn leave_out(&mut self, own_files: &[Arc<OwnFile>], patterns: &[Pattern]) {
         self.sightings.retain(|sighting| {
             let pattern = sighting.pattern.map(|index| &patterns[index]);
@@ -118,18 +160,36 @@ impl<'a> Survey<'a> {
         });
     }
 
-    /// Every regular file of a directory by its inode, for finding one that got a name of no known form.
-    pub(super) fn files_in(&mut self, directory: &Path) -> BTreeMap<FileId, (PathBuf, Meta)> {
-        let listing = self.list(directory, false);
-        let paths = listing.iter().filter(|(_, kind)| *kind == FileKind::Regular).map(|(name, _)| directory.join(name));
-        paths.filter_map(|path| self.fs.stat(&path).ok().map(|meta| (meta.id, (path, meta)))).collect()
+    /// Every regular file of a directory and of those just below it, for finding one that got a name of no known form.
+    /// Changes in those below are not watched for that alone.
+    pub(super) fn files_around(&mut self, home: &Path) -> FilesByInode {
+        if let Some(files) = self.files_around.get(home) {
+            return files.clone();
+        }
+        let mut paths = Vec::new();
+        for (name, kind) in self.list(home, false).iter() {
+            let path = home.join(name);
+            match kind {
+                FileKind::Regular => paths.push(path),
+                FileKind::Directory if !self.is_excluded(&path) => {
+                    let below = self.fs.list(&path).unwrap_or_default().into_iter();
+                    paths.extend(below.filter(|(_, kind)| *kind == FileKind::Regular).map(|(name, _)| path.join(name)));
+                }
+                _ => {}
+            }
+        }
+        let files = paths.into_iter().filter_map(|path| self.fs.stat(&path).ok().map(|meta| (meta.id, (path, meta))));
+        self.files_around.entry(home.to_owned()).or_insert(Rc::new(files.collect())).clone()
+    }
+
+    fn is_excluded(&self, directory: &Path) -> bool {
+        !self.excluded.is_empty() && directory_id(self.fs, directory).is_some_and(|id| self.excluded.contains(&id))
     }
 
     fn walk(&mut self, path: PathBuf, parts: &[Part], pattern: usize, named: bool) {
         match parts {
             [] => self.sight(path, pattern, named),
-            _ if !self.excluded.is_empty()
-                && directory_id(self.fs, &path).is_some_and(|id| self.excluded.contains(&id)) => {}
+            _ if self.is_excluded(&path) => {}
             [Part::Literal(name), rest @ ..] => self.walk(path.join(name), rest, pattern, named),
             [part, rest @ ..] => {
                 let any_depth = matches!(part, Part::AnyDepth);
@@ -160,6 +220,7 @@ impl<'a> Survey<'a> {
             FileKind::Symlink => self.fs.stat(target.insert(self.fs.resolve(&path)?)),
             _ => Ok(meta),
         });
+        let dangling = meta.as_ref().is_err_and(is_absent).then(|| self.fs.read_link(&path).ok()).flatten();
         for parent in std::iter::once(&path).chain(&target).filter_map(|path| path.parent()) {
             if !self.directories.contains(parent) {
                 self.directories.insert(parent.to_owned());
@@ -175,6 +236,7 @@ impl<'a> Survey<'a> {
                 self.walk(path, &Part::all_below(), pattern, false)
             }
             Ok(_) if named => self.problems.push((path, io::Error::other("not a regular file"))),
+            Err(_) if let Some(link) = dangling => self.dangling.push((path, link)),
             Err(error) if named || !is_absent(&error) => self.problems.push((path, error)),
             _ => {}
         }

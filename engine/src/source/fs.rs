@@ -39,12 +39,19 @@ pub(crate) trait FileSystem: Send + Sync {
     fn stat(&self, path: &Path) -> io::Result<Meta>;
     fn list(&self, directory: &Path) -> io::Result<Vec<(OsString, FileKind)>>;
     fn resolve(&self, symlink: &Path) -> io::Result<PathBuf>;
+    /// What a symlink says, whether or not that exists.
+    fn read_link(&self, symlink: &Path) -> io::Result<PathBuf>;
     fn open(&self, path: &Path) -> io::Result<Arc<dyn LogFile>>;
 }
 
 pub(crate) trait LogFile: Send + Sync {
     fn meta(&self) -> io::Result<Meta>;
     fn read_at(&self, into: &mut [u8], offset: u64) -> io::Result<usize>;
+
+    /// The first offset from `offset` on that is not in a hole, or `u64::MAX` if only a hole follows.
+    fn next_data(&self, offset: u64) -> u64 {
+        offset
+    }
 
     /// Reads until `into` is full or the file ends.
     fn fill_at(&self, into: &mut [u8], offset: u64) -> io::Result<usize> {
@@ -78,6 +85,10 @@ impl FileSystem for OsFileSystem {
         std::fs::canonicalize(symlink)
     }
 
+    fn read_link(&self, symlink: &Path) -> io::Result<PathBuf> {
+        std::fs::read_link(symlink)
+    }
+
     fn open(&self, path: &Path) -> io::Result<Arc<dyn LogFile>> {
         // If the path has just become a FIFO, opening it must not wait for a writer.
         let nonblocking = rustix::fs::OFlags::NONBLOCK.bits() as i32;
@@ -92,6 +103,15 @@ impl LogFile for File {
 
     fn read_at(&self, into: &mut [u8], offset: u64) -> io::Result<usize> {
         FileExt::read_at(self, into, offset)
+    }
+
+    fn next_data(&self, offset: u64) -> u64 {
+        match rustix::fs::seek(self, rustix::fs::SeekFrom::Data(offset)) {
+            Ok(data) => data,
+            Err(rustix::io::Errno::NXIO) => u64::MAX,
+            // The file system does not know its holes.
+            Err(_) => offset,
+        }
     }
 }
 

@@ -58,6 +58,10 @@ pub(crate) struct Generation {
     pub(super) sealed: bool,
     /// It is known from a checkpoint and has not been found in this run.
     pub(crate) unseen: bool,
+    /// Its file vanished while it was closed for lack of descriptors, so its last writes may not have been seen.
+    pub(crate) vanished_closed: bool,
+    /// How much text a coded file seems to have, while `length` is unknown.
+    pub(crate) estimated_length: Option<u64>,
     /// It must be in a saved checkpoint with at least this number before it is read.
     pub(crate) serial: u64,
     /// When to try again after an error.
@@ -88,6 +92,8 @@ impl Generation {
             ignored: false,
             sealed: false,
             unseen: false,
+            vanished_closed: false,
+            estimated_length: None,
             serial: 0,
             retry_at: None,
             damage: None,
@@ -100,6 +106,17 @@ impl Generation {
 
     pub(crate) fn is_gone(&self) -> bool {
         matches!(self.presence, Presence::Gone { .. })
+    }
+
+    /// How much text it has, as well as that is known.
+    pub(crate) fn size(&self) -> u64 {
+        self.length.unwrap_or(self.estimated_length.unwrap_or(self.content.marks.size).max(self.observed))
+    }
+
+    /// Whether it is gone, and may have had more than it was seen to have.
+    pub(crate) fn may_have_lost_more(&self) -> bool {
+        let was_unwatched = (self.unseen || self.vanished_closed) && self.live && !self.content.is_binary;
+        self.is_gone() && (was_unwatched || self.length.is_none())
     }
 
     /// When a last line with no newline can be taken as whole, if ever.

@@ -1,7 +1,8 @@
 //! Knowing a file by what is in it.
 
-use super::decode::{Coding, Decoder};
-use super::fs::LogFile;
+use super::decode::{Coding, Decoder, MAGIC_BYTES};
+use super::fs::{LogFile, Meta};
+use super::{binary, sparse};
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::sync::Arc;
@@ -97,6 +98,12 @@ pub(crate) struct Content {
     /// Decoding broke off inside the fingerprint, as it does while a file is being compressed.
     #[serde(skip)]
     pub(crate) incomplete: bool,
+    /// The file is not text. It counts as empty for as long as that is so.
+    #[serde(skip)]
+    pub(crate) is_binary: bool,
+    /// The size and modification time that the file had when all of its trailing NULs were last read.
+    #[serde(skip)]
+    searched_at: Option<(u64, i64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,10 +114,10 @@ pub(crate) enum Change {
 }
 
 impl Content {
-    /// Catches up with `file`, which is said to have `size` bytes. The size only hints at growth: a
-    /// network file system may report a stale one, so bytes alone prove a truncation.
-    pub(crate) fn update(&mut self, file: &Arc<dyn LogFile>, size: u64, may_grow: bool) -> io::Result<Change> {
-        let grown = if size > self.marks.size { self.grown_to(file, size, may_grow)? } else { None };
+    /// Catches up with `file`. The size in `meta` only hints at growth: a network file system may report a stale one,
+    /// so bytes alone prove a truncation.
+    pub(crate) fn update(&mut self, file: &Arc<dyn LogFile>, meta: Meta, may_grow: bool) -> io::Result<Change> {
+        let grown = if meta.size > self.marks.size { self.grown(file, meta, may_grow)? } else { None };
         // Checking after reading shows that what was read is from the same contents.
         let was_empty = self.marks.size == 0;
         let proof = grown.as_ref().filter(|_| was_empty).unwrap_or(self).marks;
@@ -123,17 +130,25 @@ impl Content {
         }))
     }
 
-    fn grown_to(&self, file: &Arc<dyn LogFile>, size: u64, may_grow: bool) -> io::Result<Option<Self>> {
-        let Some(marks) = Marks::take(&**file, size)? else { return Ok(None) };
-        let mut grown = Self { marks, ..self.clone() };
+    /// What the file holds now, if that is more than before.
+    fn grown(&mut self, file: &Arc<dyn LogFile>, meta: Meta, may_grow: bool) -> io::Result<Option<Self>> {
+        let mut coding = self.coding;
         if self.marks.size == 0 {
-            let mut head = [0; 4];
+            let mut head = [0; MAGIC_BYTES];
             let len = file.fill_at(&mut head, 0)?;
-            let Some(coding) = Coding::detect(&head[..len]).or((!may_grow).then_some(Coding::Plain)) else {
+            let Some(found) = Coding::detect(&head[..len]).or((!may_grow).then_some(Coding::Plain)) else {
                 return Ok(None);
             };
-            grown.coding = coding;
+            coding = found;
+            self.is_binary = binary::is_binary(&sample(file, coding, meta.size)?);
+            if self.is_binary {
+                return Ok(None);
+            }
         }
+        let size = if coding == Coding::Plain { self.end_of_text(&**file, meta)? } else { meta.size };
+        let marks = if size > self.marks.size { Marks::take(&**file, size)? } else { None };
+        let Some(marks) = marks else { return Ok(None) };
+        let mut grown = Self { marks, coding, ..self.clone() };
         if self.fingerprint.len >= FINGERPRINT_BYTES {
             return Ok(Some(grown));
         }
@@ -150,6 +165,21 @@ impl Content {
         Ok(Some(grown))
     }
 
+    /// The size of a plain file without the NULs at its end.
+    fn end_of_text(&mut self, file: &dyn LogFile, meta: Meta) -> io::Result<u64> {
+        let known = self.marks.size;
+        if let Some((_, modified)) = self.searched_at.filter(|(size, _)| *size == meta.size) {
+            let end = sparse::end_of_filled(file, known, meta.size)?;
+            // A write that shows nowhere near the known end may have gone further on.
+            if end > known || modified == meta.modified {
+                return Ok(end);
+            }
+        }
+        let end = sparse::end_of_data(file, known, meta.size)?;
+        self.searched_at = (end < meta.size).then_some((meta.size, meta.modified));
+        Ok(end)
+    }
+
     /// Whether `file`, which has this `coding`, starts with all of this content.
     pub(crate) fn is_prefix_of(&self, file: &Arc<dyn LogFile>, coding: Coding) -> bool {
         let both_plain = self.coding == Coding::Plain && coding == Coding::Plain;
@@ -161,4 +191,15 @@ impl Content {
         let both_plain = self.coding == Coding::Plain && other.coding == Coding::Plain;
         self.fingerprint.len < other.fingerprint.len || (both_plain && self.marks.size < other.marks.size)
     }
+}
+
+/// The start of a file's text, after any hole. A compressed file may not have much to give yet.
+fn sample(file: &Arc<dyn LogFile>, coding: Coding, size: u64) -> io::Result<Vec<u8>> {
+    let mut text = vec![0; binary::SAMPLE_BYTES];
+    let len = match coding {
+        Coding::Plain => file.fill_at(&mut text, file.next_data(0).min(size))?,
+        _ => Decoder::new(file.clone(), coding).map_or(0, |mut decoder| decoder.fill(&mut text).0),
+    };
+    text.truncate(len);
+    Ok(text)
 }

@@ -2,6 +2,7 @@
 
 use super::decode::{Coding, Decoder};
 use super::fs::LogFile;
+use super::sparse;
 use crate::clock::SECOND;
 use std::collections::VecDeque;
 use std::io;
@@ -48,7 +49,7 @@ pub(crate) fn last_lines(
             let Some(fewer) = to_skip.checked_sub(1) else { return Ok(start + newline as u64 + 1) };
             to_skip = fewer;
         }
-        end = start;
+        end = sparse::start_of_hole(&**file, 0, start);
     }
     Ok(0)
 }

@@ -1,5 +1,7 @@
 //! Finding logs, knowing them again, and reading their bytes.
 
+mod archives;
+mod binary;
 mod capture;
 pub(crate) mod decode;
 pub(crate) mod discover;
@@ -16,6 +18,8 @@ pub(crate) mod own;
 pub(crate) mod pattern;
 mod reconcile;
 mod rotation;
+mod scheme;
+mod sparse;
 mod stored;
 pub(crate) mod stream;
 pub(crate) mod tracker;

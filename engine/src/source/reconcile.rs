@@ -10,7 +10,7 @@ use super::generation::{FINISHED_AFTER, Generation, Presence};
 use super::identity::Content;
 use super::labels::Labels;
 use super::origin::Origin;
-use super::rotation::Age;
+use super::rotation::{self, Age};
 use super::tracker::{RECHECK, Tracker};
 use crate::clock::{MILLISECOND, Now};
 use crate::notice::Notice;
@@ -22,9 +22,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// Shorter contents may well be equal by chance.
-const DISTINCTIVE_BYTES: u64 = 1024;
+pub(super) const DISTINCTIVE_BYTES: u64 = 1024;
 /// How much later than the write that it missed a copy may have been finished.
-const COPY_SLACK: i64 = 10 * MILLISECOND;
+pub(super) const COPY_SLACK: i64 = 10 * MILLISECOND;
 
 const MOST_LOOKS: usize = 5;
 
@@ -45,6 +45,7 @@ impl Tracker {
         for looks_left in (0..MOST_LOOKS).rev() {
             let mut survey = Survey::of_patterns(&*fs, &options.patterns, &options.excluded_directories);
             survey.add_generations(&self.live_paths, &options.patterns, options.rotation);
+            survey.follow_schemes(&self.schemes(), &options.patterns);
             survey.leave_out(&options.own_files, &options.patterns);
             let sightings = std::mem::take(&mut survey.sightings);
             let placed = self.place_in_sources(&sightings);
@@ -52,7 +53,10 @@ impl Tracker {
             // A copy in progress is recognised only if its original is looked at after it.
             self.unsteady.clear();
             newcomers.retain_mut(|newcomer| newcomer.sighting.age.is_none() || self.examine(newcomer, now).is_some());
-            self.visit(known, &mut survey, now);
+            let unlinked = self.visit(known, &mut survey, now);
+            let strangers: Vec<&Sighting> = newcomers.iter().map(|newcomer| newcomer.sighting).collect();
+            let with_new_schemes = self.find_schemes(&unlinked, &strangers, &sightings, &mut survey);
+            self.unsteady.extend(with_new_schemes);
 
             // A rotation in mid-look can hide a file, which would then be given up, or read after newer ones.
             // So a family with a new or a lost member is judged only when two looks at it agree.
@@ -102,19 +106,25 @@ impl Tracker {
         (newcomers, known)
     }
 
-    /// Brings the known generations up to date.
-    fn visit(&mut self, known: Whereabouts<'_>, survey: &mut Survey<'_>, now: Now) {
+    /// Brings the known generations up to date. Gives those that have just lost their names, and are still open.
+    fn visit(&mut self, known: Whereabouts<'_>, survey: &mut Survey<'_>, now: Now) -> Vec<GenerationId> {
         self.by_path.clear();
-        let mut strays = HashMap::new();
+        let mut unlinked = Vec::new();
         for (&id, sighted) in &known {
             sighted.iter().for_each(|&(sighting, family)| self.settle(id, sighting, family, now));
         }
         for (&id, sighted) in &known {
             match sighted {
                 Some((sighting, _)) => self.refresh_if_changed(id, sighting.meta, now),
-                None => self.find_stray(id, survey, &mut strays, now),
+                None => {
+                    let was_named = self.generations[&id].presence == Presence::Named;
+                    self.find_stray(id, survey, now);
+                    let is_unlinked = matches!(self.generations[&id].presence, Presence::Unlinked { .. });
+                    unlinked.extend((was_named && is_unlinked).then_some(id));
+                }
             }
         }
+        unlinked
     }
 
     /// The files of each family that rotation may be at work on, and whether each is accounted for.
@@ -192,25 +202,28 @@ impl Tracker {
     }
 
     /// Looks for a generation that has none of its family's names.
-    fn find_stray(&mut self, id: GenerationId, survey: &mut Survey<'_>, strays: &mut Strays, now: Now) {
+    fn find_stray(&mut self, id: GenerationId, survey: &mut Survey<'_>, now: Now) {
         self.generation_mut(id).age = None;
         let generation = &self.generations[&id];
         if generation.presence == Presence::Named {
             let in_place = self.fs.stat(&generation.path).ok().filter(|meta| meta.id == generation.file);
             let family = self.sources.get(&generation.family);
-            let homes = [Some(&generation.path), family.and_then(|source| source.target.as_ref())];
+            let homes = [family.map(|source| source.target.as_ref().unwrap_or(&source.path)), Some(&generation.path)];
             let found = in_place.map(|meta| (generation.path.clone(), meta)).or_else(|| {
-                homes.into_iter().flatten().filter_map(|home| home.parent()).find_map(|directory| {
-                    let files = strays.entry(directory.to_owned()).or_insert_with(|| survey.files_in(directory));
-                    files.get(&generation.file).cloned()
-                })
+                let mut homes = homes.into_iter().flatten().filter_map(|path| path.parent());
+                homes.find_map(|home| survey.files_around(home).get(&generation.file).cloned())
             });
             if let Some((path, meta)) = found {
                 self.move_to(id, &path, false, now);
-                return self.refresh_if_changed(id, meta, now);
+                self.refresh_if_changed(id, meta, now);
+                // The inode may by now be another file's.
+                if self.generations[&id].is_reachable() && self.note_scheme(id, &path, meta.modified) {
+                    self.unsteady.insert(self.generations[&id].family);
+                }
+                return;
             }
             if self.handles.get(id).is_none() {
-                return self.lose_sight(id, now);
+                return self.lose_closed(id, now);
             }
             self.set_presence(id, Presence::Unlinked { deleted: false }, false, now);
         }
@@ -231,11 +244,17 @@ impl Tracker {
     fn examine(&mut self, newcomer: &mut Newcomer<'_>, now: Now) -> Option<Arc<dyn LogFile>> {
         let (file, meta) = self.open_sighted(newcomer, now)?;
         newcomer.modified = meta.modified;
-        if let Err(error) = newcomer.content.update(&file, meta.size, self.options.follow) {
+        if let Err(error) = newcomer.content.update(&file, meta, self.options.follow) {
             self.report_trouble(newcomer.sighting.path.clone(), error);
             return None;
         }
-        if newcomer.content.incomplete && self.options.follow && (now.wall - meta.modified).abs() < FINISHED_AFTER {
+        // An archive can be told from a new log only by what it held when it was sighted.
+        let is_being_made = newcomer.sighting.age.is_none()
+            && rotation::names_an_archive(&newcomer.sighting.path)
+            && (newcomer.content.marks.size == 0 || meta.size != newcomer.sighting.meta.size)
+            && !newcomer.content.is_binary;
+        let is_fresh = self.options.follow && (now.wall - meta.modified).abs() < FINISHED_AFTER;
+        if (newcomer.content.incomplete || is_being_made) && is_fresh {
             self.request_scan(now.tick + RECHECK);
             return None;
         }
@@ -247,6 +266,9 @@ impl Tracker {
             return None;
         }
         self.troubled.remove(&newcomer.sighting.path);
+        if newcomer.content.is_binary && newcomer.sighting.pattern.is_some() {
+            self.report_binary(newcomer.sighting.path.clone());
+        }
         (newcomer.sighting.age.is_none() || newcomer.content.marks.size > 0).then_some(file)
     }
 
@@ -439,6 +461,7 @@ impl Tracker {
         let generation = self.generation_mut(id);
         (generation.file, generation.modified) = (newcomer.sighting.meta.id, newcomer.modified);
         (generation.content, generation.unseen, generation.retry_at) = (newcomer.content.clone(), false, None);
+        generation.vanished_closed = false;
         generation.changed = generation.changed.max(now.tick_at(newcomer.modified));
         generation.content_changed();
         if !generation.ignored {
@@ -453,9 +476,18 @@ impl Tracker {
     }
 
     fn report_problems(&mut self, survey: &mut Survey<'_>, sightings: &[Sighting]) {
+        self.dangling = survey.dangling.iter().map(|(path, _)| path.clone()).collect();
+        for (path, link) in std::mem::take(&mut survey.dangling) {
+            // The file that a known link leads to is missing for a moment whenever it is rotated.
+            if self.scans == 0 || self.troubled.contains_key(&path) || !self.live_paths.contains_key(&path) {
+                let reason = format!("it is a link to {}, which does not exist", link.display());
+                survey.problems.push((path, io::Error::other(reason)));
+            }
+        }
         let mut present: HashSet<&Path> = sightings.iter().map(|sighting| sighting.path.as_path()).collect();
         present.extend(survey.problems.iter().map(|(path, _)| path.as_path()));
         self.troubled.retain(|path, _| present.contains(path.as_path()));
+        self.binary.retain(|path| present.contains(path.as_path()));
         for sighting in sightings.iter().filter(|sighting| !self.troubled.contains_key(&sighting.path)) {
             self.unopened.remove(&sighting.pattern.unwrap_or(usize::MAX));
         }
@@ -477,9 +509,6 @@ impl Tracker {
         }
     }
 }
-
-/// For each directory that had to be searched, its files by inode.
-type Strays = HashMap<PathBuf, BTreeMap<FileId, (PathBuf, Meta)>>;
 
 /// For each generation, its sighting and the source whose name it bears.
 type Whereabouts<'a> = BTreeMap<GenerationId, Option<(&'a Sighting, SourceId)>>;

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 
 /// Sorts the generations of one log from newest to oldest.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,6 +12,8 @@ pub(super) enum Age {
     /// `app.log.1` is newer than `app.log.2`.
     Number(u32),
     Date(Reverse<Vec<u8>>),
+    /// For a name of no known form: when the file was last written, and then the name.
+    Modified(Reverse<(i64, OsString)>),
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -22,11 +25,11 @@ pub(super) struct RotatedName {
 /// The live logs that `name` could be an earlier generation of.
 ///
 /// Knows `app.log.1`, `app.log-20260101`, `app.log.2026-01-01_12`, `app.log.old`, `app.1.log` and
-/// `app-2026-01-01T12-00-00.000.log`, each also with `.gz`, `.zst` or `.tmp` after it.
+/// `app-2026-01-01T12-00-00.000.log`, each also with a compressor's suffix or `.tmp` after it.
 pub(super) fn readings(name: &OsStr) -> Vec<RotatedName> {
     let full = name.as_bytes();
-    let mut name = full.strip_suffix(b".tmp").unwrap_or(full);
-    name = [&b".gz"[..], b".zst", b".old"].iter().find_map(|suffix| name.strip_suffix(*suffix)).unwrap_or(name);
+    let name = uncompressed(full);
+    let name = name.strip_suffix(b".old").unwrap_or(name);
     let mut readings = Vec::new();
     let mut add = |stem: &[u8], extension: &[u8], age| {
         readings.push(RotatedName { live_name: OsString::from_vec([stem, extension].concat()), age });
@@ -42,6 +45,18 @@ pub(super) fn readings(name: &OsStr) -> Vec<RotatedName> {
         add(name, b"", Age::Unnumbered);
     }
     readings
+}
+
+/// The name that a file had before it was compressed.
+pub(super) fn uncompressed(name: &[u8]) -> &[u8] {
+    let name = name.strip_suffix(b".tmp").unwrap_or(name);
+    let suffixes = [".gz", ".zst", ".xz", ".bz2", ".lz4"];
+    suffixes.iter().find_map(|suffix| name.strip_suffix(suffix.as_bytes())).unwrap_or(name)
+}
+
+pub(super) fn names_an_archive(path: &Path) -> bool {
+    let name = path.as_os_str().as_bytes();
+    uncompressed(name) != name.strip_suffix(b".tmp").unwrap_or(name)
 }
 
 /// Each way to split `name` into a stem, a separator, and a number or date.

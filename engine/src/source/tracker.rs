@@ -11,6 +11,7 @@ use super::handles::Handles;
 use super::identity::{Change, Marks};
 use super::own::OwnFile;
 use super::pattern::Pattern;
+use super::scheme::Scheme;
 use crate::clock::{MILLISECOND, Now, SECOND, Tick};
 use crate::notice::{Notice, Notifier};
 use lograil_kernel::ledger::GenerationId;
@@ -50,6 +51,8 @@ pub(crate) struct Source {
     pub(super) target: Option<PathBuf>,
     /// Oldest first.
     pub(crate) generations: Vec<GenerationId>,
+    /// Where its generations were found under names that no rule knows.
+    pub(super) schemes: Vec<Scheme>,
     /// Since when it has had no file at all.
     vacant_since: Option<Tick>,
 }
@@ -68,6 +71,12 @@ pub(crate) struct Tracker {
     pub(crate) directories: BTreeSet<PathBuf>,
     /// Paths whose error was reported and has not cleared.
     pub(crate) troubled: BTreeMap<PathBuf, String>,
+    /// Paths that were reported to hold no text.
+    pub(super) binary: BTreeSet<PathBuf>,
+    /// The troubled paths that are links to nothing. A glob that finds one beside its logs has not failed.
+    pub(super) dangling: BTreeSet<PathBuf>,
+    /// A generation is missing, and has not been given up yet.
+    pub(crate) is_searching: bool,
     /// Inputs that have not given a file yet.
     pub(super) unopened: BTreeSet<usize>,
     /// When a source is first found, its rotated files from before this time are history, and are not read.
@@ -95,6 +104,9 @@ impl Tracker {
             handles: Handles::new(options.max_open),
             directories: BTreeSet::new(),
             troubled: BTreeMap::new(),
+            binary: BTreeSet::new(),
+            dangling: BTreeSet::new(),
+            is_searching: false,
             unopened: (0..options.patterns.len()).collect(),
             horizon: i64::MIN,
             scans: 0,
@@ -133,7 +145,7 @@ impl Tracker {
         if self.options.follow {
             !self.options.waits && self.unopened.iter().any(is_named)
         } else {
-            !self.unopened.is_empty() || !self.troubled.is_empty()
+            !self.unopened.is_empty() || self.troubled.keys().any(|path| !self.dangling.contains(path))
         }
     }
 
@@ -184,7 +196,7 @@ impl Tracker {
         let follow = self.options.follow;
         let generation = self.generation_mut(id);
         let was_empty = generation.content.marks.size == 0;
-        let observed = file.meta().and_then(|meta| Ok((meta, generation.content.update(&file, meta.size, follow)?)));
+        let observed = file.meta().and_then(|meta| Ok((meta, generation.content.update(&file, meta, follow)?)));
         let (meta, change) = match observed {
             Ok(observed) => observed,
             Err(error) => {
@@ -214,7 +226,12 @@ impl Tracker {
             }
             self.touch(id);
         }
-        self.generation_mut(id).unseen = false;
+        let generation = self.generation_mut(id);
+        generation.unseen = false;
+        if generation.content.is_binary && generation.matched {
+            let path = generation.path.clone();
+            self.report_binary(path);
+        }
         change
     }
 
@@ -231,7 +248,7 @@ impl Tracker {
                 return Some(file);
             }
             Err(error) if !is_absent(&error) => self.read_failed(id, error, now),
-            _ => self.lose_sight(id, now),
+            _ => self.lose_closed(id, now),
         }
         None
     }
@@ -246,6 +263,10 @@ impl Tracker {
         let path = generation.path.clone();
         self.report_trouble(path, error);
         self.touch(id);
+    }
+
+    pub(crate) fn note_estimate(&mut self, id: GenerationId, length: u64) {
+        self.generations.entry(id).and_modify(|generation| generation.estimated_length = Some(length));
     }
 
     /// A reader got to `length` in a coded file that had these `marks`, and could go no further.
@@ -284,8 +305,21 @@ impl Tracker {
         }
     }
 
+    pub(super) fn report_binary(&mut self, path: PathBuf) {
+        if self.binary.insert(path.clone()) {
+            self.notifier.tell(Notice::Binary { path });
+        }
+    }
+
+    /// A generation's file is not where it was, and was not open.
+    pub(super) fn lose_closed(&mut self, id: GenerationId, now: Now) {
+        self.generation_mut(id).vanished_closed = true;
+        self.lose_sight(id, now);
+    }
+
     pub(super) fn lose_sight(&mut self, id: GenerationId, now: Now) {
         self.handles.close(id);
+        self.is_searching = true;
         let generation = self.generation_mut(id);
         generation.presence = Presence::Missing { since: now.tick };
         self.request_scan(now.tick);
@@ -293,33 +327,42 @@ impl Tracker {
     }
 
     /// Closes the nameless files that are done with, and gives up on the missing ones. Runs after each scan.
-    /// `is_wanted` tells whether an output has yet to take delivery of part of a generation.
-    pub(crate) fn age(&mut self, now: Now, is_wanted: impl Fn(&Generation) -> bool) {
-        let (mut held_bytes, mut held_files, mut release, mut damaged) = (0, 0, Vec::new(), Vec::new());
+    /// `undelivered` tells how many bytes of a generation an output has yet to take, if any. With `is_last`, there is no
+    /// time left to wait for a missing one.
+    pub(crate) fn age(&mut self, now: Now, is_last: bool, undelivered: impl Fn(&Generation) -> Option<u64>) {
+        let (mut held_bytes, mut held_files, mut release, mut damaged) = (0u64, 0, Vec::new(), Vec::new());
         let mut unsettled = false;
-        let mut newest_first: Vec<&mut Generation> = self.generations.values_mut().collect();
-        newest_first.sort_by_key(|generation| std::cmp::Reverse(generation.changed));
-        for generation in newest_first {
+        self.is_searching = false;
+        // Files that are still wanted go first, so that none gives way to one that is delivered.
+        let with_backlog = |generation: &'_ mut Generation| {
+            matches!(generation.presence, Presence::Unlinked { .. }).then(|| undelivered(generation)).flatten()
+        };
+        let mut by_claim: Vec<_> = self.generations.values_mut().map(|known| (with_backlog(known), known)).collect();
+        by_claim.sort_by_key(|(backlog, generation)| (backlog.is_none(), std::cmp::Reverse(generation.changed)));
+        for (backlog, generation) in by_claim {
             match generation.presence {
                 Presence::Unlinked { deleted } => {
-                    let wanted = is_wanted(generation);
                     let quiet = now.tick >= generation.changed + if deleted { DELETED_GRACE } else { MOVED_GRACE };
-                    held_bytes += if deleted { generation.content.marks.size } else { 0 };
-                    held_files += 1;
-                    let over_cap = held_bytes > self.options.max_deleted || held_files > self.handles.limit / 2;
-                    if over_cap || (quiet && !wanted) {
-                        generation.sealed = deleted && !wanted && generation.length.is_some();
+                    let bytes = backlog.filter(|_| deleted).unwrap_or(0);
+                    let over_cap = held_bytes.saturating_add(bytes) > self.options.max_deleted
+                        || held_files >= self.handles.limit / 2;
+                    if over_cap || (quiet && backlog.is_none()) {
+                        generation.sealed = deleted && backlog.is_none() && generation.length.is_some();
                         release.push(generation.id);
+                    } else {
+                        held_bytes += bytes;
+                        held_files += 1;
                     }
                     unsettled = true;
                 }
                 Presence::Missing { since }
-                    if now.tick >= since + MISSING_GRACE && !self.unsteady.contains(&generation.family) =>
+                    if is_last
+                        || (now.tick >= since + MISSING_GRACE && !self.unsteady.contains(&generation.family)) =>
                 {
                     generation.presence = Presence::Gone { wall: now.wall };
                     self.touched.insert(generation.source);
                 }
-                Presence::Missing { .. } => unsettled = true,
+                Presence::Missing { .. } => (unsettled, self.is_searching) = (true, true),
                 Presence::Named if generation.damage.is_some() => damaged.push(generation.id),
                 Presence::Named | Presence::Gone { .. } => {}
             }
@@ -363,7 +406,10 @@ impl Tracker {
         let id = SourceId { input: self.options.patterns[pattern].input, serial: self.source_serial };
         self.source_serial += 1;
         self.live_paths.insert(path.clone(), path.clone());
-        self.sources.insert(id, Source { path, target: None, generations: Vec::new(), vacant_since: None });
+        self.sources.insert(
+            id,
+            Source { path, target: None, generations: Vec::new(), schemes: Vec::new(), vacant_since: None },
+        );
         self.touched.insert(id);
         id
     }

@@ -1,50 +1,135 @@
 //! Records that an output refused for good, as JSON lines.
 
+use crate::counters::Counters;
 use crate::notice::{Notice, Notifier};
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-const VERSION: u32 = 1;
+/// Version 1 had no `protocol` and no `action`.
+const VERSION: u32 = 2;
+
+/// The kind of request that a record was in, which decides its form.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Protocol {
+    Otlp,
+    Loki,
+    Bulk,
+    Lines,
+}
+
+pub(crate) struct Kept {
+    pub(crate) protocol: Option<Protocol>,
+    pub(crate) reason: String,
+    /// The line before a document in a bulk request, with its index and id.
+    pub(crate) action: Option<String>,
+    /// JSON. It stays text, because parsing would round its numbers.
+    pub(crate) record: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Line<'a> {
+    version: u32,
+    rejected_at: String,
+    output: String,
+    reason: String,
+    protocol: Option<Protocol>,
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    action: Option<&'a RawValue>,
+    #[serde(borrow)]
+    record: &'a RawValue,
+}
+
+/// The output that a stored line is for, and its record. `None` if the line is torn, or of a later version.
+pub(crate) fn parse(line: &[u8]) -> Option<(String, Kept)> {
+    let Line { version, output, reason, protocol, action, record, .. } = serde_json::from_slice(line).ok()?;
+    let action = action.map(|action| action.get().to_owned());
+    (version <= VERSION).then(|| (output, Kept { protocol, reason, action, record: record.get().to_owned() }))
+}
+
+/// The two files of a state directory, the older first.
+pub(crate) fn paths(directory: &Path) -> [PathBuf; 2] {
+    [directory.join("rejected.jsonl.1"), directory.join("rejected.jsonl")]
+}
+
+/// The lines of one of the files, without their newlines. A file that is not there has none.
+pub(crate) fn lines(path: &Path) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>> + use<>> {
+    let file = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        file => Some(file?),
+    };
+    Ok(file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n')))
+}
+
+/// Takes the lines whose numbers, counted from 0, are among `numbers` out of one of the files, in one step.
+/// `numbers` is sorted.
+pub(crate) fn remove_lines(path: &Path, numbers: &[usize]) -> io::Result<()> {
+    let directory = path.parent().unwrap_or(Path::new("."));
+    let (mut rest, mut is_empty) = (io::BufWriter::new(tempfile::NamedTempFile::new_in(directory)?), true);
+    for (_, line) in lines(path)?.enumerate().filter(|(number, _)| numbers.binary_search(number).is_err()) {
+        rest.write_all(&line?)?;
+        rest.write_all(b"\n")?;
+        is_empty = false;
+    }
+    if is_empty {
+        fs::remove_file(path)?;
+    } else {
+        let rest = rest.into_inner()?;
+        rest.as_file().sync_data()?;
+        rest.persist(path)?;
+    }
+    File::open(directory)?.sync_all()
+}
 
 pub(crate) struct RejectedStore {
     pub(crate) path: PathBuf,
     older_path: PathBuf,
     /// Two files share the cap, so that the oldest records can be dropped by replacing one.
     max_file_bytes: u64,
+    /// By output, for counting the records that the cap drops.
+    counters: BTreeMap<String, Arc<Counters>>,
     notifier: Notifier,
-    reported_overflow: bool,
 }
 
 impl RejectedStore {
-    pub(crate) fn new(directory: &Path, max_bytes: u64, notifier: Notifier) -> Self {
-        let (path, older_path) = (directory.join("rejected.jsonl"), directory.join("rejected.jsonl.1"));
-        Self { path, older_path, max_file_bytes: max_bytes / 2, notifier, reported_overflow: false }
+    pub(crate) fn new(
+        directory: &Path,
+        max_bytes: u64,
+        counters: BTreeMap<String, Arc<Counters>>,
+        notifier: Notifier,
+    ) -> Self {
+        let [older_path, path] = paths(directory);
+        Self { path, older_path, max_file_bytes: max_bytes / 2, counters, notifier }
     }
 
-    /// Takes each record as JSON, with its reason. Returns once they are on disk.
-    pub(crate) fn keep<'a>(
-        &mut self,
-        output: &str,
-        records: impl Iterator<Item = (String, &'a String)>,
-    ) -> io::Result<()> {
+    /// Returns once the records are on disk.
+    pub(crate) fn keep(&mut self, output: &str, records: &[Kept]) -> io::Result<()> {
         let (mut file, mut size) = self.open()?;
         let (mut lines, now) = (Vec::new(), jiff::Timestamp::now().to_string());
-        for (record, reason) in records {
-            let mut line =
-                json!({ "version": VERSION, "rejected_at": now, "output": output, "reason": reason }).to_string();
-            // Parsing the record to put it in would round its numbers.
-            line.pop();
-            line += &format!(",\"record\":{record}}}\n");
+        for kept in records {
+            let mut line = serde_json::to_vec(&Line {
+                version: VERSION,
+                rejected_at: now.clone(),
+                output: output.to_owned(),
+                reason: kept.reason.clone(),
+                protocol: kept.protocol,
+                action: kept.action.as_deref().map(serde_json::from_str).transpose()?,
+                record: serde_json::from_str(&kept.record)?,
+            })?;
+            line.push(b'\n');
             if size > 0 && size + line.len() as u64 > self.max_file_bytes {
                 self.append(&mut file, &std::mem::take(&mut lines))?;
                 self.rotate()?;
                 (file, size) = self.open()?;
             }
             size += line.len() as u64;
-            lines.extend_from_slice(line.as_bytes());
+            lines.extend(line);
         }
         self.append(&mut file, &lines)
     }
@@ -65,10 +150,17 @@ impl RejectedStore {
         self.path.parent().map_or(Ok(()), |directory| File::open(directory)?.sync_all())
     }
 
+    /// Drops the older file. Its records can no longer be replayed, so they are lost.
     fn rotate(&mut self) -> io::Result<()> {
-        if self.older_path.exists() && !std::mem::replace(&mut self.reported_overflow, true) {
-            self.notifier.tell(Notice::RejectedOverflow { path: self.path.clone() });
+        let mut evicted = BTreeMap::<String, u64>::new();
+        for line in lines(&self.older_path)? {
+            parse(&line?).into_iter().for_each(|(output, _)| *evicted.entry(output).or_default() += 1);
         }
-        fs::rename(&self.path, &self.older_path)
+        fs::rename(&self.path, &self.older_path)?;
+        for (output, records) in evicted {
+            self.counters.get(&output).into_iter().for_each(|counters| counters.lost.add(records));
+            self.notifier.tell(Notice::RejectedOverflow { path: self.path.clone(), output, records });
+        }
+        Ok(())
     }
 }

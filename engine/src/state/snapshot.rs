@@ -10,7 +10,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
 const MAGIC: &str = "lograil-checkpoint";
-const VERSION: u32 = 1;
+/// Version 1 had no `timing` and no `sorted`, and knew fewer kinds of compression.
+const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
@@ -18,6 +19,9 @@ pub(crate) struct Snapshot {
     pub(crate) history_before: i64,
     /// Stands for the options that decide where records end. Delivered ranges hold only while it is the same.
     pub(crate) framing: u32,
+    /// Stands for the options that decide a record's time. Sorted ranges hold only while it is the same.
+    #[serde(default)]
+    pub(crate) timing: u32,
     /// The outputs that have used this state. For them, a file with no progress is new.
     pub(crate) outputs: BTreeSet<String>,
     pub(crate) sources: Vec<StoredSource>,
@@ -65,6 +69,9 @@ pub(crate) struct StoredGeneration {
 pub(crate) struct StoredProgress {
     pub(crate) position: u64,
     pub(crate) delivered: Vec<(u64, u64)>,
+    /// The start and end of each range, and the time before which its records were delivered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) sorted: Vec<(u64, u64, i64)>,
 }
 
 impl From<Progress> for StoredProgress {
@@ -72,6 +79,7 @@ impl From<Progress> for StoredProgress {
         Self {
             position: progress.position,
             delivered: progress.delivered.iter().map(|range| (range.start, range.end)).collect(),
+            sorted: progress.sorted.into_iter().map(|(range, time)| (range.start, range.end, time)).collect(),
         }
     }
 }
@@ -81,6 +89,7 @@ impl From<StoredProgress> for Progress {
         Self {
             position: stored.position,
             delivered: stored.delivered.into_iter().map(|(start, end)| start..end).collect(),
+            sorted: stored.sorted.into_iter().map(|(start, end, time)| (start..end, time)).collect(),
         }
     }
 }
@@ -171,7 +180,7 @@ impl Snapshot {
             return Err(damaged("its checksum is wrong"));
         }
         match version.parse() {
-            Ok(VERSION) => serde_json::from_slice(body).map_err(|error| Unreadable::Damaged(error.to_string())),
+            Ok(1..=VERSION) => serde_json::from_slice(body).map_err(|error| Unreadable::Damaged(error.to_string())),
             Ok(version) if version > VERSION => Err(Unreadable::TooNew(version)),
             _ => Err(damaged("its version is unknown")),
         }

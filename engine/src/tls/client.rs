@@ -1,7 +1,9 @@
 //! Whom an output trusts, and who it says that it is.
 
+use super::verify::Verifier;
 use super::{Session, pem};
 use crate::{Error, Output};
+use rustls::client::WebPkiServerVerifier;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection};
 use std::io;
@@ -16,19 +18,23 @@ impl Client {
             Some(path) => pem::certificates(path, "ca_file")?,
             None => rustls_native_certs::load_native_certs().certs,
         };
+        let strict =
+            WebPkiServerVerifier::builder_with_provider(pem::trust(&roots, "ca_file")?.into(), pem::provider());
+        let strict = strict.build().map_err(|error| Error::invalid("ca_file", error))?;
+        let named = if output.ca_file.is_some() { roots } else { Vec::new() };
         let builder = ClientConfig::builder_with_provider(pem::provider())
             .with_safe_default_protocol_versions()
             .expect("ring has the default versions")
-            .with_root_certificates(pem::trust(&roots, "ca_file")?);
+            .dangerous()
+            .with_custom_certificate_verifier(Verifier::new(strict, named, &pem::provider()));
         let Some(chain_path) = &output.client_cert else {
             return match output.client_key {
                 Some(_) => Err(Error::invalid("client_key", "there is no client certificate for it")),
                 None => Ok(Self(builder.with_no_client_auth().into())),
             };
         };
-        let chain = pem::certificates(chain_path, "client_cert")?;
-        let key = pem::key(output.client_key.as_ref().unwrap_or(chain_path), "client_key")?;
-        Ok(Self(builder.with_client_auth_cert(chain, key).map_err(pem::misfit("client_key"))?.into()))
+        let identity = pem::identity((chain_path, "client_cert"), (output.client_key.as_deref(), "client_key"))?;
+        Ok(Self(builder.with_client_cert_resolver(identity).into()))
     }
 
     /// One that offers this protocol in its handshakes.

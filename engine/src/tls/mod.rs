@@ -6,6 +6,7 @@ std::cfg_select! {
         mod pem;
         mod server;
         mod session;
+        mod verify;
 
         pub(crate) use {client::Client, server::Server, session::Session};
     }

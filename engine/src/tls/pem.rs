@@ -1,10 +1,12 @@
 //! Certificates and keys from PEM files. `setting` is the field that an error blames.
 
+use super::verify;
 use crate::Error;
 use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -29,14 +31,27 @@ pub(super) fn trust(roots: &[CertificateDer<'static>], setting: &'static str) ->
     }
 }
 
-pub(super) fn key(path: &Path, setting: &'static str) -> Result<PrivateKeyDer<'static>, Error> {
+fn key(path: &Path, setting: &'static str) -> Result<PrivateKeyDer<'static>, Error> {
     // A parser's error could quote the key.
     PrivateKeyDer::from_pem_slice(&read(path, setting)?)
         .map_err(|_| Error::invalid(setting, format!("{} holds no unencrypted PEM key", path.display())))
 }
 
-pub(super) fn misfit(setting: &'static str) -> impl FnOnce(rustls::Error) -> Error {
-    move |error| Error::invalid(setting, format!("it does not fit the certificate: {error}"))
+/// A chain to present, with its key. That is in the chain's own file if it has no other.
+pub(super) fn identity(
+    (chain_path, chain_setting): (&Path, &'static str),
+    (key_path, key_setting): (Option<&Path>, &'static str),
+) -> Result<Arc<SingleCertAndKey>, Error> {
+    let chain = certificates(chain_path, chain_setting)?;
+    let key = provider().key_provider.load_private_key(key(key_path.unwrap_or(chain_path), key_setting)?);
+    let key = key.map_err(|error| Error::invalid(key_setting, format!("it can't be used: {error}")))?;
+    // Rustls would make this check itself, but can't read a certificate of version 1.
+    let certified = CertifiedKey::new(chain, key);
+    let fits = verify::public_key(&certified.cert[0]).is_some_and(|public| certified.key.public_key() == Some(public));
+    if !fits && certified.keys_match().is_err() {
+        return Err(Error::invalid(key_setting, "it does not fit the certificate"));
+    }
+    Ok(Arc::new(certified.into()))
 }
 
 fn read(path: &Path, setting: &'static str) -> Result<Vec<u8>, Error> {

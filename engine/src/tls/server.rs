@@ -1,5 +1,6 @@
 //! Who a listener says that it is, and whom it lets in.
 
+use super::verify::Verifier;
 use super::{Session, pem};
 use crate::{Error, Listener};
 use rustls::server::WebPkiClientVerifier;
@@ -18,14 +19,15 @@ impl Server {
         let builder = match &listener.tls_client_ca {
             None => builder.with_no_client_auth(),
             Some(path) => {
-                let roots = pem::trust(&pem::certificates(path, "tls_client_ca")?, "tls_client_ca")?;
-                let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), pem::provider()).build();
-                builder.with_client_cert_verifier(verifier.map_err(|error| Error::invalid("tls_client_ca", error))?)
+                let named = pem::certificates(path, "tls_client_ca")?;
+                let roots = pem::trust(&named, "tls_client_ca")?;
+                let strict = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), pem::provider()).build();
+                let strict = strict.map_err(|error| Error::invalid("tls_client_ca", error))?;
+                builder.with_client_cert_verifier(Verifier::new(strict, named, &pem::provider()))
             }
         };
-        let chain = pem::certificates(chain_path, "tls_cert")?;
-        let key = pem::key(listener.tls_key.as_deref().unwrap_or(chain_path), "tls_key")?;
-        let mut config = builder.with_single_cert(chain, key).map_err(pem::misfit("tls_key"))?;
+        let identity = pem::identity((chain_path, "tls_cert"), (listener.tls_key.as_deref(), "tls_key"))?;
+        let mut config = builder.with_cert_resolver(identity);
         // A sender that closes with a ticket unread resets the connection, and its last records are lost.
         config.send_tls13_tickets = 0;
         Ok(Self(Arc::new(config)))

@@ -65,6 +65,11 @@ impl Receiver {
         Self::start(false, judge)
     }
 
+    /// Answers 400 to each request that has a record which `is_bad`.
+    pub(crate) fn refusing(is_bad: impl Fn(&Received) -> bool + Send + Sync + 'static) -> Self {
+        Self::judging(move |_, records| if records.iter().any(&is_bad) { 400 } else { 200 }.into())
+    }
+
     /// Keeps the records of each call that `judge` answers with 200 and no trailers.
     pub(crate) fn judging_grpc(judge: impl Fn(&Request<'_>, &[Received]) -> Reply + Send + Sync + 'static) -> Self {
         Self::start(true, judge)

@@ -5,7 +5,7 @@ mod status;
 
 use super::checkpoints::Checkpoints;
 use super::job::{Goal, Job};
-use super::lane::{Ending, Lane, Opening, SKIPPED};
+use super::lane::{Ending, Lane, LastLine, Opening, SKIPPED};
 use super::lanes::Lanes;
 use super::mailbox::Event;
 use super::plan::{OutputPlan, Plan};
@@ -23,7 +23,7 @@ use crate::source::tracker::Tracker;
 use crate::state::snapshot::Snapshot;
 use crate::state::store::Recovered;
 use lograil_kernel::ledger::Progress;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,6 +39,7 @@ pub(crate) struct Coordinator {
     outputs: Vec<Lanes>,
     next_output: usize,
     checkpoints: Checkpoints,
+    orphans: Vec<spools::Orphan>,
     /// All state was lost, so nothing may be skipped.
     read_everything: bool,
     open_streams: BTreeMap<SourceId, Arc<Origin>>,
@@ -80,6 +81,7 @@ impl Coordinator {
             tracker,
             next_output: 0,
             checkpoints,
+            orphans: Vec::new(),
             read_everything,
             open_streams: BTreeMap::new(),
             stream_failed: false,
@@ -122,11 +124,12 @@ impl Coordinator {
                 self.report_losses(output, ticket.source);
                 self.outputs[output].wake(ticket.source);
             }
-            Event::Acknowledged { output, tickets, records } => {
+            Event::Acknowledged { output, tickets, records, sorted } => {
                 let lanes = &mut self.outputs[output];
                 let issued = tickets.iter().map(|ticket| ticket.issued).min().unwrap_or(now.tick);
                 lock(&lanes.output.counters.latencies).add(Duration::from_nanos((now.tick - issued) as u64), records);
                 lanes.unanswered -= tickets.len();
+                lanes.sorted = sorted.or(lanes.sorted);
                 for ticket in tickets {
                     lanes.lanes.entry(ticket.source).and_modify(|lane| lane.acknowledge(ticket.sequence));
                 }
@@ -242,7 +245,15 @@ impl Coordinator {
 
     fn sources_are_settled(&self) -> bool {
         let scan_is_owed = self.tracker.scan_due.is_some_and(|due| due <= self.last_scan);
-        self.is_ending() && !scan_is_owed && self.tracker.touched.is_empty()
+        // A generation that can't be found is reported before the run ends, unless an heir goes on looking.
+        let is_searching = self.tracker.is_searching && !self.has_heir;
+        self.is_ending() && !scan_is_owed && !is_searching && self.tracker.touched.is_empty()
+    }
+
+    /// When a stop gives up on missing generations. The rest of the drain time is for what waits behind them.
+    fn search_deadline(&self) -> Option<Tick> {
+        let stopped_at = self.stopped_at.filter(|_| self.tracker.is_searching && !self.has_heir)?;
+        Some(stopped_at.saturating_add(self.plan.drain_timeout() / 2))
     }
 
     pub(crate) fn is_finished(&self) -> bool {
@@ -254,7 +265,12 @@ impl Coordinator {
     }
 
     /// Marks the outputs that left something behind for good. Tells whether the last checkpoint failed.
-    pub(crate) fn conclude(&self) -> bool {
+    pub(crate) fn conclude(&mut self) -> bool {
+        let leaves_lines = |lanes: &&Lanes| lanes.ending.is_some_and(|end| end.last_line == LastLine::LeftToNextRun);
+        let lanes = self.outputs.iter().filter(leaves_lines).filter(|lanes| !lanes.output.control.is_abandoned());
+        let unfinished: BTreeSet<_> = lanes.flat_map(|lanes| lanes.lanes.values()).flat_map(Lane::open_lines).collect();
+        unfinished.into_iter().for_each(|path| self.notifier.tell(Notice::LineUnfinished { path }));
+        self.outputs.iter_mut().flat_map(|lanes| lanes.lanes.values_mut()).for_each(Lane::drop_unfinished);
         for Lanes { output, lanes, .. } in
             self.outputs.iter().filter(|lanes| !self.has_heir && !lanes.output.is_stdout())
         {
@@ -312,7 +328,8 @@ impl Coordinator {
         let regular =
             (!self.is_ending() && self.tracker.has_patterns()).then(|| self.last_scan.saturating_add(interval));
         let requested = self.tracker.scan_due.filter(|_| !self.has_read_everything());
-        earliest(requested, regular).map(|due| due.max(self.last_scan.saturating_add(3 * self.scan_cost)))
+        earliest(earliest(requested, regular), self.search_deadline())
+            .map(|due| due.max(self.last_scan.saturating_add(3 * self.scan_cost)))
     }
 
     fn scan(&mut self, now: Now) {
@@ -321,7 +338,10 @@ impl Coordinator {
         let lanes_of = |source| {
             self.outputs.iter().filter(|lanes| !lanes.closed).filter_map(move |lanes| lanes.lanes.get(&source))
         };
-        self.tracker.age(now, |generation| lanes_of(generation.source).any(|lane| lane.wants(generation)));
+        let is_last = self.search_deadline().is_some_and(|due| due <= now.tick);
+        self.tracker.age(now, is_last, |generation| {
+            lanes_of(generation.source).filter_map(|lane| lane.undelivered(generation)).max()
+        });
         // Losses are reported before anything is forgotten.
         self.sync_lanes();
         let outputs = &self.outputs;
@@ -394,7 +414,11 @@ impl Coordinator {
         for lanes in &mut self.outputs {
             lanes.ending = Some(Ending {
                 read_until: Tick::MAX,
-                files_are_finished: !self.plan.follow,
+                last_line: match (self.plan.follow, lanes.output.has_checkpoint) {
+                    (false, false) => LastLine::Whole,
+                    (false, true) => LastLine::LeftToNextRun,
+                    (true, _) => LastLine::Unfinished,
+                },
                 resumable: self.plan.follow && lanes.output.has_checkpoint,
                 has_heir: false,
             });
@@ -425,7 +449,7 @@ impl Coordinator {
                 if resumable || lanes.output.is_stdout() { LAST_READ + 3 * self.scan_cost } else { drain / 4 * 3 };
             lanes.ending = Some(Ending {
                 read_until: now.tick.saturating_add(reading),
-                files_are_finished: false,
+                last_line: LastLine::Unfinished,
                 resumable,
                 has_heir,
             });

@@ -13,7 +13,7 @@ impl Coordinator {
         let mut troubles = tracker.troubled.clone();
         let generations = tracker.sources.values().flat_map(|source| tracker.generations_of(source));
         for generation in generations.filter(|generation| generation.is_reachable() && !generation.ignored) {
-            let size = generation.length.unwrap_or(generation.observed.max(generation.content.marks.size));
+            let size = generation.size();
             let positions = self.outputs.iter().zip(&mut behind).filter_map(|(lanes, behind)| {
                 let (position, missing) = lanes.lanes.get(&generation.source)?.standing(generation.id, size);
                 *behind += missing;

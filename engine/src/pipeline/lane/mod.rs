@@ -2,10 +2,10 @@
 
 mod spooled;
 
-use super::job::{Goal, OpenFile, OrderedState, Outcome, Stop, Task, Work};
+use super::job::{Delivered, Goal, OpenFile, OrderedState, Outcome, Sorted, Stop, Task, Work};
 use super::turnstile::Turnstile;
 use crate::clock::{MILLISECOND, Now, SECOND, Tick, earliest};
-use crate::format::framer::Flush;
+use crate::format::framer::{Flush, PART_TIMEOUT};
 use crate::source::decode::Coding;
 use crate::source::generation::{Generation, Presence};
 use crate::source::origin::Origin;
@@ -13,10 +13,13 @@ use crate::source::stream::Block;
 use crate::source::tracker::Tracker;
 use lograil_kernel::ledger::{Chunk, GenerationId, Hold, Ledger, Progress};
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// How long newer records wait for the end of an old file's last line.
 const LINE_GRACE: i64 = SECOND;
+/// How long a live file that ends in a whole JSON object must be quiet before that is taken without its newline.
+const OBJECT_GRACE: i64 = 3 * SECOND;
 /// Decoding is done in turn, so a third scanner would only wait.
 const CODED_JOBS: usize = 2;
 const STREAM: GenerationId = GenerationId(0);
@@ -29,13 +32,23 @@ pub(super) enum Opening {
     Locate(Goal),
 }
 
+/// What the end of a run makes of a live file's last line, if that has no newline and is not a whole JSON object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LastLine {
+    /// The file is read once, so this is all of the line.
+    Whole,
+    /// The file is read up to its end for now, and the next run goes on from a checkpoint.
+    LeftToNextRun,
+    /// The file was being followed, so its writer is in the middle of the line.
+    Unfinished,
+}
+
 /// How a run that is coming to its end treats what is left.
 #[derive(Clone, Copy)]
 pub(super) struct Ending {
     /// Whatever is unread by then stays unread.
     pub(super) read_until: Tick,
-    /// The last line of a live file is whole without its newline.
-    pub(super) files_are_finished: bool,
+    pub(super) last_line: LastLine,
     /// The next run can finish the half-joined records of files.
     pub(super) resumable: bool,
     /// That run is a reload's, so it also gets what is only in memory.
@@ -69,6 +82,8 @@ struct Cursor {
     /// Nothing from here on lies in the time window.
     end: u64,
     open_line: bool,
+    /// That line is a whole JSON object.
+    is_object: bool,
     /// Loss up to here has been reported.
     written_off: u64,
     mourned: bool,
@@ -83,18 +98,25 @@ impl Cursor {
             next: 0,
             end: u64::MAX,
             open_line: false,
+            is_object: false,
             written_off: 0,
             mourned: false,
         }
     }
 
-    /// Takes the next chunk before `end`. Gives its size, and whether an earlier run delivered it.
-    fn advance(&mut self, ledger: &Ledger, end: u64, chunk_len: usize) -> (usize, bool) {
-        let committed = ledger.committed(self.generation);
-        let (replay, run_end) = committed.map_or((false, u64::MAX), |progress| progress.delivered.run_at(self.next));
+    /// Takes the next chunk before `end`. Gives its size, and what of it an earlier run delivered.
+    fn advance(&mut self, ledger: &Ledger, end: u64, chunk_len: usize) -> (usize, Delivered) {
+        let (delivered, run_end) = ledger.committed(self.generation).map_or((Delivered::None, u64::MAX), |progress| {
+            match (progress.delivered.run_at(self.next), progress.sorted_at(self.next)) {
+                ((true, run_end), _) => (Delivered::All, run_end),
+                ((false, run_end), (time, sorted_end)) => {
+                    (time.map_or(Delivered::None, Delivered::Before), run_end.min(sorted_end))
+                }
+            }
+        });
         let len = (end.min(run_end) - self.next).min(chunk_len as u64);
         self.next += len;
-        (len as usize, replay)
+        (len as usize, delivered)
     }
 
     fn has_unread(&self, generation: &Generation) -> bool {
@@ -190,8 +212,7 @@ impl Lane {
             let readable = if generation.is_gone() { 0 } else { generation.length? };
             let missing = readable.max(cursor.next).max(cursor.written_off)..generation.observed.min(cursor.end);
             let bytes = delivered.count_missing(missing.clone());
-            let perhaps_more =
-                generation.is_gone() && ((generation.unseen && generation.live) || generation.length.is_none());
+            let perhaps_more = generation.may_have_lost_more();
             cursor.written_off = if bytes > 0 { missing.end } else { cursor.written_off };
             cursor.mourned = generation.is_gone();
             (bytes > 0 || perhaps_more).then_some(Loss { generation: generation.id, bytes, perhaps_more })
@@ -230,6 +251,12 @@ impl Lane {
                 situation.ending.map(|ending| ending.resumable && (ending.has_heir || !self.holds_spooled_memory()))
             }
         };
+        // The rest of a container's record may be on its way, and then the next run can join it.
+        let is_being_written = self.cursors.iter().any(|cursor| cursor.open_line)
+            || self.last_read.as_ref().is_some_and(|(.., written)| situation.now.wall < written + PART_TIMEOUT);
+        let has_next_run =
+            self.stream.is_none() && situation.ending.is_some_and(|ending| ending.last_line == LastLine::LeftToNextRun);
+        let resumable = resumable.map(|resumable| resumable || (has_next_run && is_being_written));
         let flush = match (self.joins_due, resumable) {
             (None, _) => None,
             (Some(_), Some(false)) => Some(Flush::Joins),
@@ -301,12 +328,15 @@ impl Lane {
                 .any(|newer| newer.has_unread(&situation.tracker.generations[&newer.generation]));
             let whole_at = match (situation.ending, generation.finished_at()) {
                 (Some(ending), finished_at)
-                    if ending.files_are_finished || (finished_at.is_some() && !ending.resumable) =>
+                    if ending.last_line == LastLine::Whole
+                        || (finished_at.is_some() && !ending.resumable)
+                        || (cursor.is_object && !ending.resumable) =>
                 {
                     Tick::MIN
                 }
                 (_, Some(finished_at)) if is_waited_for => finished_at.min(generation.changed + LINE_GRACE),
                 (_, Some(finished_at)) => finished_at,
+                (_, None) if cursor.is_object => generation.changed + OBJECT_GRACE,
                 (_, None) => continue,
             };
             if whole_at <= now {
@@ -334,8 +364,8 @@ impl Lane {
             Task::Locate { file, goal }
         } else {
             let end = generation.length.unwrap_or(u64::MAX).min(cursor.end);
-            let (len, replay) = cursor.advance(&self.ledger, end, situation.chunk_len);
-            Task::Read { file, len, replay }
+            let (len, delivered) = cursor.advance(&self.ledger, end, situation.chunk_len);
+            Task::Read { file, len, delivered }
         };
         let origin = cursor.origin.clone();
         self.issue(task, start, origin, generation.modified)
@@ -366,9 +396,10 @@ impl Lane {
         let (Outcome::Read { generation, .. } | Outcome::Located { generation, .. }) = outcome else { return };
         let cursor = self.cursors.iter_mut().find(|cursor| cursor.generation == generation);
         let stop = match (outcome, cursor) {
-            (Outcome::Read { range, unfinished, stop, .. }, cursor) => {
+            (Outcome::Read { range, unfinished, stop, estimated_length, .. }, cursor) => {
+                estimated_length.into_iter().for_each(|length| tracker.note_estimate(generation, length));
                 if let Some(cursor) = cursor {
-                    cursor.open_line = unfinished.line;
+                    (cursor.open_line, cursor.is_object) = (unfinished.line, unfinished.is_object);
                     cursor.next = if stop.is_some() { range.end } else { cursor.next };
                 }
                 self.epoch += u64::from(stop.is_some());
@@ -385,7 +416,7 @@ impl Lane {
             (Outcome::Void, _) => None,
         };
         match stop {
-            None => {}
+            None | Some(Stop::Hole(_)) => {}
             Some(_) if let Some(spool) = &mut self.spool => spool.retry_at = now.tick + SECOND,
             Some(Stop::Changed) => tracker.refresh(generation, now),
             Some(Stop::Failed(error)) => tracker.read_failed(generation, error, now),
@@ -397,8 +428,16 @@ impl Lane {
         self.ledger.acknowledge(sequence);
     }
 
-    pub(super) fn progress(&self, generation: GenerationId) -> Option<Progress> {
-        self.ledger.progress(generation)
+    pub(super) fn progress(&self, generation: GenerationId, sorted: Option<Sorted>) -> Option<Progress> {
+        match sorted {
+            Some(Sorted { sequence, time }) => self.ledger.sorted_progress(generation, sequence, time),
+            None => self.ledger.progress(generation),
+        }
+    }
+
+    /// Lets go of what it carries from chunk to chunk, at the end of the run, so that it is counted.
+    pub(super) fn drop_unfinished(&mut self) {
+        self.ordered = Arc::default();
     }
 
     /// Up to where a generation was delivered, and how many of its first `len` bytes were not.
@@ -408,12 +447,18 @@ impl Lane {
         })
     }
 
-    /// Whether part of the generation is yet to be delivered.
-    pub(super) fn wants(&self, generation: &Generation) -> bool {
+    /// The files whose last line it has not sent.
+    pub(super) fn open_lines(&self) -> impl Iterator<Item = PathBuf> {
+        self.cursors.iter().filter(|cursor| cursor.open_line).map(|cursor| cursor.origin.name())
+    }
+
+    /// How many bytes of the generation's file are yet to be delivered, if any are. A compressed file counts whole.
+    pub(super) fn undelivered(&self, generation: &Generation) -> Option<u64> {
         let end =
             self.cursors.iter().find(|cursor| cursor.generation == generation.id).map_or(u64::MAX, |cursor| cursor.end);
         let position = self.ledger.committed(generation.id).map_or(0, |progress| progress.position);
-        position < generation.length.unwrap_or(u64::MAX).min(end)
+        let left = generation.length.unwrap_or(u64::MAX).min(end).saturating_sub(position);
+        (left > 0).then_some(left.min(generation.content.marks.size))
     }
 
     /// Whether forgetting the generation, or the whole source, could lose a record.

@@ -3,7 +3,7 @@
 use super::{Cursor, Lane, Situation, Step};
 use crate::clock::{MILLISECOND, Tick};
 use crate::format::framer::Flush;
-use crate::pipeline::job::Task;
+use crate::pipeline::job::{Sorted, Task};
 use crate::state::spool::{Segment, Spool};
 use lograil_kernel::ledger::{GenerationId, Hold, Progress};
 
@@ -66,8 +66,8 @@ impl Lane {
         }
         let (start, origin) = (Hold { generation: segment.id, offset: cursor.next }, cursor.origin.clone());
         let task = if has_unread {
-            let (len, replay) = cursor.advance(&self.ledger, segment.len, situation.chunk_len);
-            Task::Spooled { storage: segment.storage.clone(), len, replay }
+            let (len, delivered) = cursor.advance(&self.ledger, segment.len, situation.chunk_len);
+            Task::Spooled { storage: segment.storage.clone(), len, delivered }
         } else {
             Task::Flush(Flush::TornLine)
         };
@@ -78,8 +78,11 @@ impl Lane {
         self.spool.iter().flat_map(|view| &view.segments)
     }
 
-    pub(in crate::pipeline) fn segment_progress(&self) -> impl Iterator<Item = (GenerationId, Progress)> {
-        self.segments().filter_map(|segment| Some((segment.id, self.progress(segment.id)?)))
+    pub(in crate::pipeline) fn segment_progress(
+        &self,
+        sorted: Option<Sorted>,
+    ) -> impl Iterator<Item = (GenerationId, Progress)> {
+        self.segments().filter_map(move |segment| Some((segment.id, self.progress(segment.id, sorted)?)))
     }
 
     pub(in crate::pipeline) fn spooled_bytes_behind(&self) -> u64 {

@@ -1,5 +1,6 @@
 //! A record as two lines of a bulk request: its action and its document.
 
+use super::fallback;
 use crate::Error;
 use crate::clock::SECOND;
 use crate::format::chunk::Place;
@@ -19,8 +20,39 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 const TIME_KEY: &[u8] = b"@timestamp";
-/// For a value under that key which is not the record's time.
-const DISPLACED_TIME_KEY: &[u8] = b"@timestamp_original";
+/// Added to a key whose own name is taken.
+const DISPLACED: &[u8] = b"_original";
+/// The servers refuse a document that has one of their metadata fields. The last two are lograil's own.
+const RESERVED_KEYS: [&str; 22] = [
+    "_data_stream_timestamp",
+    "_doc_count",
+    "_feature",
+    "_field_names",
+    "_id",
+    "_ignored",
+    "_ignored_source",
+    "_index",
+    "_index_mode",
+    "_inference_fields",
+    "_nested_path",
+    "_primary_term",
+    "_routing",
+    "_seq_no",
+    "_size",
+    "_source",
+    "_tier",
+    "_tsid",
+    "_type",
+    "_version",
+    fallback::RECORD_KEY,
+    fallback::REASON_KEY,
+];
+
+/// With a dot after it, a reserved key would be an object of that name.
+fn is_reserved(key: &[u8]) -> bool {
+    let name = key.split(|&byte| byte == b'.').next().unwrap_or_default();
+    key == TIME_KEY || (key.starts_with(b"_") && RESERVED_KEYS.iter().any(|reserved| reserved.as_bytes() == name))
+}
 
 /// A name with `strftime` codes, which the record's time in UTC fills.
 #[derive(Clone)]
@@ -46,6 +78,24 @@ impl Index {
     fn at(&self, time: i64) -> Option<String> {
         strtime::format(&self.0, &timestamp(time).to_zoned_datetime(TimeZone::UTC)).ok()
     }
+
+    pub(super) fn is_dated(&self) -> bool {
+        self.0.contains('%')
+    }
+
+    /// Writes an action up to the end of the index's name.
+    pub(super) fn begin_action(&self, out: &mut Buffer, time: i64) {
+        out.extend(br#"{"create":{"_index":"#);
+        write::string(out, self.at(time).unwrap_or_default().as_bytes());
+    }
+
+    /// An action with no id, for a document that lograil made.
+    pub(crate) fn action_for(&self, document: &[u8]) -> Option<String> {
+        let time: jiff::Timestamp = fallback::time_of(document)?.parse().ok()?;
+        let mut action = Buffer::default();
+        self.begin_action(&mut action, time.as_nanosecond().try_into().ok()?);
+        Some(format!("{}}}}}", String::from_utf8_lossy(&action)))
+    }
 }
 
 #[derive(Clone)]
@@ -69,7 +119,7 @@ impl Documents {
     pub(crate) fn new(style: &BulkStyle) -> Self {
         Self {
             style: style.clone(),
-            is_dated: style.index.0.contains('%'),
+            is_dated: style.index.is_dated(),
             meta: style.has_meta.then(Meta::default),
             stamper: Stamper::default(),
             action: Buffer::default(),
@@ -83,8 +133,7 @@ impl Documents {
         let key = (if self.is_dated { time.div_euclid(SECOND) } else { 0 }, start.generation);
         if self.action_for.replace(key) != Some(key) {
             self.action.clear();
-            self.action.extend(br#"{"create":{"_index":"#);
-            write::string(&mut self.action, self.style.index.at(time).unwrap_or_default().as_bytes());
+            self.style.index.begin_action(&mut self.action, time);
             if has_id {
                 let _ = write!(self.action, r#","_id":"{:016x}"#, start.generation.0);
             }
@@ -126,12 +175,15 @@ impl Renderer for Documents {
         }
         self.write_action(out, row.time.unwrap_or(self.stamper.wall), record.place);
         let dedot = self.style.dedot && row.fields.iter().any(|field| row.text.at(field.key).contains(&b'.'));
-        if dedot || view.has_reserved_key(TIME_KEY) {
-            Renaming { text: row.text, dedot }.object(out, row.fields, true);
+        let has_reserved_key = view.parsed.has_reserved_key
+            && members(row.fields).any(|member| is_reserved(row.text.at(member.field.key)));
+        let time = self.stamper.of(view);
+        if dedot || has_reserved_key || view.parsed.is_syslog {
+            let syslog_time = view.parsed.is_syslog.then_some(time);
+            Renaming { text: row.text, dedot, syslog_time }.object(out, row.fields, true);
         } else {
             json::object(out, view);
         }
-        let time = self.stamper.of(view);
         json::reopen(out);
         out.extend(br#""@timestamp":"#);
         out.extend_short(time);
@@ -142,25 +194,30 @@ impl Renderer for Documents {
     }
 }
 
-/// Writes a document whose keys have to change. A new key that is taken gets a number.
+/// Writes a document whose keys or types have to change. A new key that is taken gets a number.
 struct Renaming<'a> {
     text: &'a Buffer,
     dedot: bool,
+    /// For a syslog message, its time in RFC 3339. The first document fixes each field's type, so `timestamp` must
+    /// always be a date, however the sender wrote it, and `pid` always a string, since some are no numbers.
+    syslog_time: Option<&'a Buffer>,
 }
 
 impl Renaming<'_> {
     fn object(&self, out: &mut Buffer, fields: &[Field], is_outermost: bool) {
         let mut taken: Option<HashSet<Cow<'_, [u8]>>> = None;
         let mut number = 0;
+        let syslog_time = self.syslog_time.filter(|_| is_outermost);
         out.extend(b"{}");
         for member in members(fields) {
             let key = self.text.at(member.field.key);
             let renamed = match key {
                 TIME_KEY if is_outermost && member.field.role == Role::Time => continue,
-                TIME_KEY if is_outermost => Some(DISPLACED_TIME_KEY.to_vec()),
-                _ if self.dedot && key.contains(&b'.') => {
-                    Some(key.iter().map(|&byte| if byte == b'.' { b'_' } else { byte }).collect())
+                b"timestamp" if syslog_time.is_some() && member.field.role != Role::Time => {
+                    Some([key, DISPLACED].concat())
                 }
+                _ if is_outermost && is_reserved(key) => Some([&without_dots(key), DISPLACED].concat()),
+                _ if self.dedot && key.contains(&b'.') => Some(without_dots(key)),
                 _ => None,
             };
             json::reopen(out);
@@ -183,7 +240,11 @@ impl Renaming<'_> {
                 write::string(out, key);
             }
             out.push(b':');
-            self.value(out, member);
+            match (key, syslog_time) {
+                (b"timestamp", Some(time)) if member.field.role == Role::Time => out.extend(time),
+                (b"pid", Some(_)) => write::string(out, self.text.at(member.field.value)),
+                _ => self.value(out, member),
+            }
             out.push(b'}');
         }
     }
@@ -201,4 +262,8 @@ impl Renaming<'_> {
             _ => write::value(out, self.text, member),
         }
     }
+}
+
+fn without_dots(key: &[u8]) -> Vec<u8> {
+    key.iter().map(|&byte| if byte == b'.' { b'_' } else { byte }).collect()
 }

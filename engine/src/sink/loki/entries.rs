@@ -1,8 +1,8 @@
 //! Records as Loki's entries, within its limits. Each run of records with the same labels is one stream message.
 
 use super::labels::{LokiStyle, SERVICE, Source};
-use super::streams::{TIME_BYTES, put_time};
-use super::{ENTRY_LINE, ENTRY_METADATA, PAIR_NAME, PAIR_VALUE, REQUEST_STREAM, STREAM_ENTRY, STREAM_LABELS};
+use super::streams::{TIME_BYTES, put_metadata, put_time};
+use super::{ENTRY_LINE, REQUEST_STREAM, STREAM_ENTRY, STREAM_LABELS};
 use crate::notice::{Notice, Notifier};
 use crate::pipeline::plan::OutputPlan;
 use crate::sink::painter::TRUNCATED;
@@ -65,9 +65,14 @@ impl Entries {
     /// Fills `labels`. A value that would make one stream too many goes to `metadata` instead.
     fn choose_labels(&mut self, view: &View<'_>) {
         self.labels.clear();
+        let mut names_file = false;
         for ((label, fixed), admitted) in self.style.labels.iter().zip(&self.fixed).zip(&mut self.admitted) {
             let Some(value) = label.own_value(view, &mut self.scratch).filter(|value| !value.is_empty()) else {
-                add_label(&mut self.labels, &label.name, fixed.as_bytes());
+                let is_for_file = label.falls_back_on_file();
+                if !(names_file && matches!(label.source, Source::File(_)) && is_for_file) {
+                    add_label(&mut self.labels, &label.name, fixed.as_bytes());
+                }
+                names_file |= is_for_file;
                 continue;
             };
             let as_label = cut(value, MAX_VALUE_BYTES);
@@ -177,9 +182,6 @@ fn add_label(labels: &mut Buffer, name: &str, value: &[u8]) {
 fn add_metadata(metadata: &mut Buffer, share: usize, name: &str, value: &[u8]) {
     let value = cut(value, share.saturating_sub(name.len()));
     if !value.is_empty() {
-        let pair = Nested::<1>::begin(metadata, ENTRY_METADATA);
-        protobuf::bytes(metadata, PAIR_NAME, name.as_bytes());
-        protobuf::bytes(metadata, PAIR_VALUE, value);
-        pair.end(metadata);
+        put_metadata(metadata, name, value);
     }
 }

@@ -21,7 +21,11 @@ const DEFAULT_MAX_VALUES: usize = 100;
 const MIN_LINE: usize = 64;
 /// A stream must have a label, and Loki would add this one itself.
 pub(super) const SERVICE: &str = "service_name";
-const DEFAULTS: [&str; 6] = ["container", "filename", "host", "namespace", "pod", SERVICE];
+const FILE: &str = "filename";
+/// Names the file when the user has given [`FILE`] another meaning. It sorts after that.
+const SPARE_FILE: &str = "log_file_path";
+const HOST: &str = "host";
+const DEFAULTS: [&str; 6] = ["container", FILE, HOST, "namespace", "pod", SERVICE];
 
 pub(super) enum Source {
     Constant(String),
@@ -29,6 +33,8 @@ pub(super) enum Source {
     Field(String),
     /// Only what the path and host give.
     Origin,
+    /// What lograil knows by this name, for the records of files alone.
+    File(&'static str),
 }
 
 /// A label, or an item of metadata.
@@ -54,12 +60,15 @@ impl LokiStyle {
         let mut labels = pairs(&output.labels, MAX_LABELS).map_err(|reason| Error::invalid("labels", reason))?;
         if labels.is_empty() {
             labels.extend(DEFAULTS.map(|name| Pair::new(name.to_owned(), Source::Origin)));
+        } else {
+            keep_files_apart(&mut labels)?;
         }
         let metadata = pairs(&output.metadata, MAX_METADATA).map_err(|reason| Error::invalid("metadata", reason))?;
-        if let Some(both) = metadata
-            .iter()
-            .find(|item| labels.iter().any(|label| label.name == item.name && !matches!(label.source, Source::Origin)))
-        {
+        if let Some(both) = metadata.iter().find(|item| {
+            labels
+                .iter()
+                .any(|label| label.name == item.name && !matches!(label.source, Source::Origin | Source::File(_)))
+        }) {
             return Err(Error::invalid("metadata", format!("{} is a label too", both.name)));
         }
         let max_line = output.max_line.unwrap_or(DEFAULT_MAX_LINE);
@@ -81,6 +90,7 @@ impl LokiStyle {
             Source::Constant(value) => value.clone(),
             Source::Field(key) => self.of_origin(key, origin).unwrap_or_default(),
             Source::Origin => self.of_origin(&pair.name, origin).unwrap_or_default(),
+            Source::File(key) => origin.path.as_ref().and_then(|_| self.of_origin(key, origin)).unwrap_or_default(),
         }
     }
 
@@ -88,8 +98,8 @@ impl LokiStyle {
         let kubernetes = |key| origin.kubernetes().find(|(name, _)| *name == key).map(|(_, value)| value.to_owned());
         let stem = || Some(origin.path.as_ref()?.file_prefix()?.to_string_lossy().into_owned());
         match key {
-            "host" => Some(self.host.clone()),
-            "filename" => origin.path.as_ref().map(|_| origin.source_name().into_owned()),
+            HOST => Some(self.host.clone()),
+            FILE => origin.path.as_ref().map(|_| origin.source_name().into_owned()),
             "_source" => origin.is_source.then(|| origin.source_name().into_owned()),
             SERVICE => kubernetes("container").or_else(stem).or_else(|| Some("lograil".to_owned())),
             _ => kubernetes(key),
@@ -100,6 +110,15 @@ impl LokiStyle {
 impl Pair {
     fn new(name: String, source: Source) -> Self {
         Self { name, source, values: Mutex::default(), has_overflowed: Flag::default() }
+    }
+
+    /// Whether its value is the file's path, for a record that gives it none.
+    pub(super) fn falls_back_on_file(&self) -> bool {
+        match &self.source {
+            Source::Field(key) => key == FILE,
+            Source::File(key) => *key == FILE,
+            Source::Constant(_) | Source::Origin => false,
+        }
     }
 
     /// The value that this record gives it, if any.
@@ -125,6 +144,25 @@ impl Pair {
             },
         }
     }
+}
+
+/// Adds the labels that tell one file from every other. In a shared stream, the file that is read first would make
+/// Loki refuse the other's entries as too far behind.
+fn keep_files_apart(labels: &mut Vec<Pair>) -> Result<(), Error> {
+    let has = |labels: &[Pair], name: &str| labels.iter().any(|label| label.name == name);
+    let Some(name) = [FILE, SPARE_FILE].into_iter().find(|name| !has(labels, name)) else {
+        return Err(Error::invalid("labels", format!("leave {FILE} or {SPARE_FILE} to lograil, to name the file")));
+    };
+    labels.push(Pair::new(name.to_owned(), Source::File(FILE)));
+    if !has(labels, HOST) {
+        labels.push(Pair::new(HOST.to_owned(), Source::File(HOST)));
+    }
+    if labels.len() > MAX_LABELS {
+        let reason = format!("Loki takes at most {MAX_LABELS}, and {name} and {HOST} are among them");
+        return Err(Error::invalid("labels", reason));
+    }
+    labels.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(())
 }
 
 fn pairs(given: &[(String, Option<String>)], most: usize) -> Result<Vec<Pair>, String> {

@@ -1,17 +1,22 @@
 //! Gathering a request's entries by stream, and reading them back.
 
+use super::timeline::Timeline;
 use super::{
-    ENTRY_LINE, ENTRY_METADATA, ENTRY_TIME, PAIR_NAME, PAIR_VALUE, REQUEST_STREAM, STREAM_ENTRY, STREAM_LABELS,
+    ENTRY_LINE, ENTRY_METADATA, ENTRY_TIME, MAX_AGE, MAX_AHEAD, MAX_BEHIND, PAIR_NAME, PAIR_VALUE, REQUEST_STREAM,
+    STREAM_ENTRY, STREAM_LABELS,
 };
 use crate::Error;
-use crate::clock::SECOND;
+use crate::clock::{SECOND, unix_nanoseconds};
 use crate::format::times::timestamp;
 use crate::sink::collate::Payload;
 use crate::sink::render::Finisher;
 use hashbrown::HashMap;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::protobuf::{self, BYTES, Nested, VARINT, put_padded_varint, repeated, single, tag};
-use serde_json::{Map, Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 /// An entry starts with its time, which always has this size, so that it can be changed in place.
 pub(super) const TIME_BYTES: usize = 14;
@@ -27,46 +32,101 @@ pub(super) fn put_time(out: &mut [u8], time: i64) {
     put_padded_varint(&mut out[9..], (time % SECOND) as u64);
 }
 
-fn time_of(entry: &[u8]) -> i64 {
-    let time = single(entry, ENTRY_TIME);
-    protobuf::number(time, 1) as i64 * SECOND + protobuf::number(time, 2) as i64
+/// Undoes [`put_time`].
+#[inline]
+pub(super) fn time_of(entry: &[u8]) -> i64 {
+    let time: &[u8; TIME_BYTES] = entry.first_chunk().expect("an entry starts with its time");
+    let number = |digits: &[u8]| digits.iter().rev().fold(0, |number, digit| number << 7 | i64::from(digit & 0x7F));
+    number(&time[3..8]) * SECOND + number(&time[9..])
 }
 
-/// Loki drops an entry that repeats another's time and line, and keeps no order among equal times.
-/// So each entry that has the time of the one before it goes a nanosecond later.
-#[derive(Default)]
+/// The kinds of entries that must not share a request, in the order in which they are sent.
+///
+/// Loki stores the valid entries of a request that it refuses. If those spanned more than [`MAX_BEHIND`], the earlier
+/// ones would be refused when they are sent again, and could not be told from entries that were never stored.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Batch {
+    /// By Loki's defaults they are too old.
+    Old,
+    /// The first, second and so on of a stream's spans of time.
+    Span(u32),
+    /// Too far behind the newest of their stream.
+    Behind,
+    Ahead,
+}
+
+/// Gathers a payload's entries by stream, keeps equal ones apart, and divides them into requests.
 pub(crate) struct Streams {
-    /// By labels, the last entry's own time as it is encoded, and how many entries before it had the same.
-    last_times: HashMap<Vec<u8>, ([u8; TIME_BYTES], i64)>,
+    /// By labels.
+    timelines: HashMap<Vec<u8>, Timeline>,
+    /// An earlier run may have sent to the same streams.
+    is_resumed: bool,
     spare: Buffer,
+}
+
+impl Streams {
+    pub(crate) fn new(is_resumed: bool) -> Self {
+        Self { timelines: HashMap::new(), is_resumed, spare: Buffer::default() }
+    }
 }
 
 impl Finisher for Streams {
     fn finish(&mut self, payload: &mut Payload) -> Result<(), Error> {
-        if self.last_times.len() > REMEMBERED_STREAMS {
-            self.last_times.clear();
+        if self.timelines.len() > REMEMBERED_STREAMS {
+            self.timelines.clear();
+            self.is_resumed = true;
         }
         let mut runs: Vec<_> =
             repeated(&payload.body, REQUEST_STREAM).map(|run| (single(run, STREAM_LABELS), run)).collect();
         runs.sort_by_key(|(labels, _)| *labels);
-        let out = &mut self.spare;
+        let (out, now) = (&mut self.spare, unix_nanoseconds(SystemTime::now()));
         out.clear();
-        for runs in runs.chunk_by(|one, other| one.0 == other.0) {
-            let (last, repeats) = self.last_times.entry_ref(runs[0].0).or_default();
+        // For each entry, its kind and, if that must not share a request with other streams, its stream's number.
+        let mut requests = Vec::with_capacity(payload.records.len());
+        for (number, runs) in runs.chunk_by(|one, other| one.0 == other.0).enumerate() {
+            let mut entries = runs.iter().flat_map(|(_, run)| repeated(run, STREAM_ENTRY)).peekable();
+            let (labels, first_time) = (runs[0].0, entries.peek().map(|entry| time_of(entry)));
+            let is_new = !self.timelines.contains_key(labels);
+            let resumed_at = first_time.filter(|_| self.is_resumed);
+            let timeline = self.timelines.entry_ref(labels).or_insert_with(|| Timeline::new(resumed_at));
+            let (mut span, mut span_start) = (0, i64::MAX);
             let stream = Nested::<4>::begin(out, REQUEST_STREAM);
-            protobuf::bytes(out, STREAM_LABELS, runs[0].0);
-            for entry in runs.iter().flat_map(|(_, run)| repeated(run, STREAM_ENTRY)) {
+            protobuf::bytes(out, STREAM_LABELS, labels);
+            for entry in entries {
                 protobuf::bytes(out, STREAM_ENTRY, entry);
-                let time = *entry.first_chunk().expect("an entry starts with its time");
-                *repeats = if std::mem::replace(last, time) == time { *repeats + 1 } else { 0 };
-                if *repeats > 0 {
+                let mut time = time_of(entry);
+                if let shift @ 1.. = timeline.shift(time) {
+                    time = time.saturating_add(shift);
                     let start = out.len() - entry.len();
-                    put_time(&mut out[start..], time_of(entry).saturating_add(*repeats));
+                    put_time(&mut out[start..], time);
                 }
+                let batch = if time > now + MAX_AHEAD {
+                    Batch::Ahead
+                } else if time < timeline.newest.saturating_sub(MAX_BEHIND) {
+                    Batch::Behind
+                } else if time < now - MAX_AGE {
+                    timeline.newest = timeline.newest.max(time);
+                    Batch::Old
+                } else {
+                    timeline.newest = timeline.newest.max(time);
+                    if time.saturating_sub(span_start) > MAX_BEHIND {
+                        (span, span_start) = (span + 1, time);
+                    }
+                    span_start = span_start.min(time);
+                    Batch::Span(span)
+                };
+                // Of entries that are too far behind, Loki tells only if they are in a request's last stream. How far a
+                // stream has come is not known before its first request.
+                requests.push((batch, (is_new || batch == Batch::Behind).then_some(number)));
             }
             stream.end(out);
         }
         std::mem::swap(&mut *payload.body, out);
+        if requests.iter().any(|request| *request != requests[0]) {
+            let mut parts = BTreeMap::<_, Vec<usize>>::new();
+            requests.into_iter().zip(0..).for_each(|(request, entry)| parts.entry(request).or_default().push(entry));
+            payload.parts = parts.into_values().collect();
+        }
         Ok(())
     }
 }
@@ -93,12 +153,56 @@ pub(crate) fn request<'a>(entries: impl Iterator<Item = (&'a [u8], &'a [u8])>) -
     out
 }
 
-pub(crate) fn records_as_json(request: &[u8]) -> impl Iterator<Item = Value> {
+/// An entry as it is kept among the rejected records.
+#[derive(Serialize, Deserialize)]
+struct KeptEntry {
+    timestamp: String,
+    line: String,
+    labels: String,
+    metadata: Map<String, Value>,
+}
+
+/// Takes an item of [`entries`].
+pub(crate) fn entry_as_json((labels, entry): (&[u8], &[u8])) -> String {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    entries(request).map(move |(labels, entry)| {
-        let pair = |pair| (text(single(pair, PAIR_NAME)), text(single(pair, PAIR_VALUE)).into());
-        let metadata: Map<_, _> = repeated(entry, ENTRY_METADATA).map(pair).collect();
-        let (time, line) = (timestamp(time_of(entry)).to_string(), text(single(entry, ENTRY_LINE)));
-        json!({ "timestamp": time, "line": line, "labels": text(labels), "metadata": metadata })
-    })
+    let pair = |pair| (text(single(pair, PAIR_NAME)), text(single(pair, PAIR_VALUE)).into());
+    let kept = KeptEntry {
+        timestamp: timestamp(time_of(entry)).to_string(),
+        line: text(single(entry, ENTRY_LINE)),
+        labels: text(labels),
+        metadata: repeated(entry, ENTRY_METADATA).map(pair).collect(),
+    };
+    serde_json::to_string(&kept).expect("every key is a string")
+}
+
+/// A request with the one entry that [`entry_as_json`] gave this for.
+pub(crate) fn request_from_json(json: &str) -> Option<Buffer> {
+    let kept: KeptEntry = serde_json::from_str(json).ok()?;
+    let time = kept.timestamp.parse::<jiff::Timestamp>().ok()?.as_nanosecond().try_into().ok()?;
+    let mut entry = Buffer::default();
+    put_time(entry.spare(TIME_BYTES), time);
+    entry.advance(TIME_BYTES);
+    protobuf::bytes(&mut entry, ENTRY_LINE, kept.line.as_bytes());
+    for (name, value) in &kept.metadata {
+        put_metadata(&mut entry, name, value.as_str()?.as_bytes());
+    }
+    Some(request(std::iter::once((kept.labels.as_bytes(), &entry[..]))))
+}
+
+#[inline]
+pub(super) fn put_metadata(entry: &mut Buffer, name: &str, value: &[u8]) {
+    let pair = Nested::<1>::begin(entry, ENTRY_METADATA);
+    protobuf::bytes(entry, PAIR_NAME, name.as_bytes());
+    protobuf::bytes(entry, PAIR_VALUE, value);
+    pair.end(entry);
+}
+
+/// Divides entries that may each be too far behind into requests whose replies hide no refusal: each has one stream's
+/// entries, of one span of time. The earliest go first.
+pub(crate) fn parts_by_stream(request: &[u8]) -> Vec<Vec<usize>> {
+    let mut parts = BTreeMap::<_, Vec<usize>>::new();
+    for (index, (labels, entry)) in entries(request).enumerate() {
+        parts.entry((labels, time_of(entry) / MAX_BEHIND)).or_default().push(index);
+    }
+    parts.into_values().collect()
 }

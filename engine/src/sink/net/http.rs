@@ -4,8 +4,8 @@ use super::http1::Connection;
 use super::remote::{Remote, USER_AGENT};
 use super::socket::Dialer;
 use crate::sink::compress::Codec;
-use crate::sink::delivery::Verdict;
-use crate::sink::destination::{Endpoint, Sender};
+use crate::sink::destination::{self, Endpoint, Sender};
+use crate::sink::verdict::{Verdict, names_a_size};
 use std::io;
 use std::time::Duration;
 use ureq_proto::http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, header};
@@ -15,14 +15,13 @@ pub(crate) struct Dialect {
     pub(crate) content_type: &'static str,
     pub(crate) connections: usize,
     pub(crate) max_request_bytes: usize,
-    pub(crate) judge: fn(&Reply<'_>) -> Verdict,
+    pub(crate) judge: Box<dyn Fn(&Reply<'_>) -> Verdict + Send + Sync>,
 }
 
 pub(crate) struct Reply<'a> {
     pub(crate) status: StatusCode,
     pub(crate) body: Vec<u8>,
-    /// How many the request had.
-    pub(crate) records: usize,
+    pub(crate) request: destination::Request<'a>,
     pub(crate) remote: &'a Remote,
     headers: HeaderMap,
 }
@@ -32,26 +31,37 @@ impl Reply<'_> {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// The verdict on a request that was not taken. `will_pass` if this server's status says to try again.
-    pub(crate) fn failure(&self, message: &[u8], will_pass: bool) -> Verdict {
+    /// The verdict on a request that was not taken.
+    pub(crate) fn failure(&self, message: &[u8]) -> Verdict {
         let (status, message) = (self.status, self.remote.quote(message));
         let reason = format!("HTTP {status}{}{message}", if message.is_empty() { "" } else { ": " });
+        let after = self.header(header::RETRY_AFTER).and_then(retry_after);
         match status.as_u16() {
             // Credentials get mended, and then the records are wanted. The reply may well quote them.
-            401 | 403 => Verdict::retry(format!("HTTP {status}")),
-            _ if will_pass => Verdict::Retry { reason, after: self.header(header::RETRY_AFTER).and_then(retry_after) },
+            401 | 403 | 407 => Verdict::retry(format!("HTTP {status}")),
+            429 => Verdict::Throttled { reason, after },
             413 => Verdict::TooLarge { reason },
-            // The OpenTelemetry Collector answers an oversized request with 400.
-            _ if message.contains("body too large") => Verdict::TooLarge { reason },
-            _ => Verdict::rejected(reason),
+            // The OpenTelemetry Collector answers an oversized request with 400, and Loki with 500.
+            400.. if names_a_size(&message) => Verdict::TooLarge { reason },
+            400 | 422 => Verdict::Refused { reason },
+            _ => Verdict::Retry { reason, after },
         }
     }
 
-    /// The reading that most servers intend.
+    /// The verdict on a success whose body is not what the protocol's server would send, such as a login page.
+    pub(crate) fn foreign(&self, expected: &str) -> Verdict {
+        let start: String = self.remote.quote(&self.body).chars().take(80).collect();
+        Verdict::retry(format!("HTTP {}, but the body is not {expected}: {start}", self.status))
+    }
+
+    /// For a server whose replies have no set form. Only a web page shows that it is the wrong one.
     pub(crate) fn usual_verdict(&self) -> Verdict {
-        match self.status.as_u16() {
-            200..300 => Verdict::Delivered,
-            status => self.failure(&self.body, matches!(status, 408 | 429 | 500..)),
+        let body = self.body.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&self.body).trim_ascii_start();
+        let starts_with = |tag: &&[u8]| body.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag));
+        match self.status.is_success() {
+            true if [&b"<!doctype html"[..], b"<html"].iter().any(starts_with) => self.foreign("an acknowledgement"),
+            true => Verdict::Delivered,
+            false => self.failure(&self.body),
         }
     }
 }
@@ -79,14 +89,14 @@ impl Http {
         Self { dialer: Dialer::new(&remote, remote.web_port(), None), url, headers, remote, dialect }
     }
 
-    fn send(&self, kept: &mut Option<Connection>, body: &[u8], records: usize) -> io::Result<Verdict> {
+    fn send(&self, kept: &mut Option<Connection>, sent: destination::Request<'_>) -> io::Result<Verdict> {
         let mut request = Request::post(&self.url).body(()).map_err(io::Error::other)?;
         request.headers_mut().clone_from(&self.headers);
         let reused = kept.take().and_then(Connection::if_usable);
         let mut connection = reused.map_or_else(|| self.dialer.connect().map(Connection::new), Ok)?;
-        let (head, body) = connection.post(request, body, self.remote.timeout)?.into_parts();
+        let (head, body) = connection.post(request, sent.wire, self.remote.timeout)?.into_parts();
         *kept = Some(connection).filter(Connection::is_idle);
-        let reply = Reply { status: head.status, body, records, remote: &self.remote, headers: head.headers };
+        let reply = Reply { status: head.status, body, request: sent, remote: &self.remote, headers: head.headers };
         Ok((self.dialect.judge)(&reply))
     }
 }
@@ -94,8 +104,8 @@ impl Http {
 impl Endpoint for Http {
     fn sender(&self) -> Sender<'_> {
         let mut kept = None;
-        Box::new(move |body, records| {
-            let verdict = self.send(&mut kept, body, records);
+        Box::new(move |request| {
+            let verdict = self.send(&mut kept, request);
             verdict.unwrap_or_else(|error| Verdict::retry(self.remote.quote(error.to_string())))
         })
     }

@@ -1,13 +1,13 @@
 //! OTLP over gRPC: the call, and what its status means.
 
-use super::{CONNECTIONS, MAX_REQUEST_BYTES, verdict_on_response};
+use super::{CONNECTIONS, MAX_REQUEST_BYTES, PartialSuccess};
 use crate::Error;
 use crate::sink::compress::Codec;
-use crate::sink::delivery::Verdict;
-use crate::sink::destination::{Endpoint, Sender};
+use crate::sink::destination::{Endpoint, Request, Sender};
 use crate::sink::net::http2::{Exchange, Session};
 use crate::sink::net::remote::{Remote, USER_AGENT};
 use crate::sink::net::socket::{Dialer, Socket};
+use crate::sink::verdict::{Verdict, names_a_size};
 use crate::source::decode::Coding;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use lograil_kernel::buffer::Buffer;
@@ -58,7 +58,8 @@ impl Grpc {
         })
     }
 
-    fn call(&self, kept: &mut Option<Connection>, message: &[u8]) -> io::Result<Verdict> {
+    fn call(&self, kept: &mut Option<Connection>, request: Request<'_>) -> io::Result<Verdict> {
+        let message = request.wire;
         let mut prefix = [u8::from(self.compresses); 5];
         prefix[1..].copy_from_slice(&(message.len() as u32).to_be_bytes());
         let reused = kept.take().and_then(Connection::if_usable);
@@ -68,7 +69,7 @@ impl Grpc {
         let result = connection.complete(&mut exchange, Instant::now() + self.remote.timeout);
         // Servers retire connections as a matter of course.
         if is_reused && exchange.was_refused() {
-            return self.call(kept, message);
+            return self.call(kept, request);
         }
         if !exchange.is_answered {
             result?;
@@ -77,32 +78,35 @@ impl Grpc {
         }
         // An early answer leaves the stream open, with part of the request unsent.
         *kept = (result.is_ok() && exchange.closed_with.is_some()).then_some(connection);
-        Ok(self.judge(exchange))
+        Ok(self.judge(exchange, request.records))
     }
 
-    fn judge(&self, exchange: Exchange<'_>) -> Verdict {
+    fn judge(&self, exchange: Exchange<'_>, records: usize) -> Verdict {
         let code = |name| str::from_utf8(exchange.header(name)?).ok()?.parse::<u16>().ok();
         let Some(status) = code("grpc-status") else {
             let status = code(":status").unwrap_or_default();
             let reason = format!("HTTP {status} with no gRPC status");
             return match status {
-                200 | 401 | 403 | 429 | 502..=504 => Verdict::retry(reason),
                 413 => Verdict::TooLarge { reason },
-                _ => Verdict::rejected(reason),
+                429 => Verdict::Throttled { reason, after: None },
+                _ => Verdict::retry(reason),
             };
         };
         let message =
             self.remote.quote(percent_decode(exchange.header("grpc-message").unwrap_or_default()).collect::<Vec<_>>());
         let (reason, after) = (format!("gRPC status {status}: {message}"), retry_delay(&exchange));
         match status {
-            0 => verdict_on_response(&response(exchange.body).unwrap_or_default(), &self.remote),
+            0 => match response(exchange.body).and_then(|response| PartialSuccess::from_protobuf(&response, true)) {
+                Some(response) => response.verdict(records, &self.remote),
+                None => Verdict::retry("gRPC status 0, but the message is not an OTLP response".to_owned()),
+            },
             // Credentials get mended, and then the records are wanted. The reply may well quote them.
             7 | 16 => Verdict::retry(format!("gRPC status {status}: the credentials were refused")),
-            // Only the words tell a size limit from other causes of these.
-            8 | 11 if message.contains("larger than") || message.contains("too large") => Verdict::TooLarge { reason },
-            1 | 4 | 10 | 11 | 14 | 15 => Verdict::Retry { reason, after },
-            8 if after.is_some() => Verdict::Retry { reason, after },
-            _ => Verdict::rejected(reason),
+            // Only the words tell a size limit from the other causes of a status.
+            _ if names_a_size(&message) => Verdict::TooLarge { reason },
+            3 => Verdict::Refused { reason },
+            8 => Verdict::Throttled { reason, after },
+            _ => Verdict::Retry { reason, after },
         }
     }
 }
@@ -110,7 +114,7 @@ impl Grpc {
 impl Endpoint for Grpc {
     fn sender(&self) -> Sender<'_> {
         let mut kept = None;
-        Box::new(move |body, _| self.call(&mut kept, body).unwrap_or_else(|error| Verdict::retry(error.to_string())))
+        Box::new(move |request| self.call(&mut kept, request).unwrap_or_else(|error| Verdict::retry(error.to_string())))
     }
 
     fn connections(&self) -> usize {

@@ -44,7 +44,7 @@ pub(super) struct Connection {
     link: Link,
     talk: Talk,
     phase: Phase,
-    pub(super) last_heard: Tick,
+    last_heard: Tick,
     /// It waits for its turn, so its silence is lograil's doing.
     pub(super) is_queued: bool,
 }
@@ -66,10 +66,24 @@ impl Connection {
         }
     }
 
-    /// When to close it, if it may be silent for `patience`.
-    pub(super) fn expiry(&self, patience: i64) -> Option<Tick> {
-        let patience = if self.phase == Phase::Parting { LINGER.min(patience) } else { patience };
-        (!self.is_queued && self.phase != Phase::Answering).then(|| self.last_heard.saturating_add(patience))
+    /// Since when the client has been silent. `None` if it is waiting for lograil.
+    pub(super) fn silent_since(&self) -> Option<Tick> {
+        (!self.is_queued && self.phase != Phase::Answering).then_some(self.last_heard)
+    }
+
+    /// When to close it, if it may be silent for `patience`. With none, only a connection that was dismissed ever is.
+    pub(super) fn expiry(&self, patience: Option<i64>) -> Option<Tick> {
+        let linger = (self.phase == Phase::Parting).then_some(LINGER);
+        Some(self.silent_since()?.saturating_add(patience.into_iter().chain(linger).min()?))
+    }
+
+    /// Closes it, unless it only seems silent because lograil has not looked, as after a pause of the process.
+    pub(super) fn end_if_silent(&mut self, outbox: &mut Outbox, now: Now) -> Step {
+        if self.phase != Phase::Parting && self.link.has_unread() {
+            Step::More
+        } else {
+            self.end(false, None, outbox, now)
+        }
     }
 
     /// Reads once.

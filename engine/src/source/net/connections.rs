@@ -10,6 +10,8 @@ use crate::clock::{MILLISECOND, Now, SECOND, Tick, earliest};
 use crate::description::Protocol;
 use crate::notice::{Notice, Notifier};
 use mio::{Interest, Token};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::net::TcpListener;
@@ -86,14 +88,22 @@ impl Connections {
     pub(super) fn deadline(&self, outbox: &Outbox, now: Tick) -> Option<Tick> {
         let deadlines = [
             (!self.queue.is_empty() && self.may_read(outbox)).then_some(now),
-            self.accept_at.filter(|_| self.open.len() < self.terms.max_connections),
+            self.accept_at,
             self.favoured.filter(|_| !self.starved.is_empty()).map(|favoured| favoured.since + FAVOUR),
         ];
         deadlines.into_iter().fold(self.sweep_at, earliest)
     }
 
-    pub(super) fn accept(&mut self, listener: &TcpListener, sockets: &mut Sockets, now: Tick) {
-        while self.accept_at.is_some_and(|due| due <= now) && self.open.len() < self.terms.max_connections {
+    pub(super) fn accept(&mut self, listener: &TcpListener, outbox: &mut Outbox, sockets: &mut Sockets, now: Now) {
+        while self.accept_at.is_some_and(|due| due <= now.tick) {
+            if self.open.len() >= self.terms.max_connections {
+                if !has_waiting_client(listener) {
+                    self.accept_at = None;
+                } else if !self.make_room(outbox, now) {
+                    self.accept_at = Some(now.tick + ACCEPT_RETRY);
+                }
+                continue;
+            }
             match listener.accept() {
                 Ok((socket, peer)) => {
                     let replies = self.terms.protocol == Protocol::Otlp || self.terms.tls.is_some();
@@ -101,7 +111,7 @@ impl Connections {
                     let watched = sockets.watch(&socket, interest);
                     match watched.and_then(|client| Ok((client, Link::new(socket, self.terms.tls.as_ref())?))) {
                         Ok((client, link)) => {
-                            self.open.insert(client, Connection::new(client, peer, link, &self.terms, now));
+                            self.open.insert(client, Connection::new(client, peer, link, &self.terms, now.tick));
                             self.wake(client);
                         }
                         Err(error) => self.count_refusal(peer, error.to_string()),
@@ -112,12 +122,26 @@ impl Connections {
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.accept_at = None,
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error)
+                    if Errno::from_io_error(&error) == Some(Errno::MFILE)
+                        && has_waiting_client(listener)
+                        && self.make_room(outbox, now) => {}
                 Err(error) => {
-                    (self.accept_at, self.last_error) = (Some(now + ACCEPT_RETRY), Some(error.to_string()));
+                    (self.accept_at, self.last_error) = (Some(now.tick + ACCEPT_RETRY), Some(error.to_string()));
                     self.notifier.tell(Notice::CannotListen { listener: self.terms.name.clone(), error });
                 }
             }
         }
+    }
+
+    /// Closes the connection that has been silent for longest, if that is long enough. Tells whether it found one.
+    ///
+    /// No connection is closed for its silence alone. Many senders never look at their socket, and would lose the first
+    /// lines that they write after that.
+    fn make_room(&mut self, outbox: &mut Outbox, now: Now) -> bool {
+        let silent = self.open.iter().filter_map(|(client, open)| Some((open.silent_since()?, *client)));
+        let quietest = silent.min().filter(|(since, _)| since.saturating_add(self.terms.idle_timeout) <= now.tick);
+        quietest.inspect(|&(_, client)| self.act(client, now, |open| open.end_if_silent(outbox, now))).is_some()
     }
 
     /// A sender of lines that is not read comes to wait. An OTLP client is read, and told to come back later.
@@ -148,15 +172,15 @@ impl Connections {
             let (patience, clients) = (self.patience(), self.open.keys().copied().collect::<Vec<_>>());
             for client in clients {
                 self.act(client, now, |open| match open.expiry(patience) {
-                    Some(expiry) if expiry <= now.tick => open.end(false, None, outbox, now),
+                    Some(expiry) if expiry <= now.tick => open.end_if_silent(outbox, now),
                     _ => Step::Blocked,
                 });
             }
         }
     }
 
-    fn patience(&self) -> i64 {
-        if self.is_closing { QUIET } else { self.terms.idle_timeout }
+    fn patience(&self) -> Option<i64> {
+        self.is_closing.then_some(QUIET)
     }
 
     fn act(&mut self, client: Token, now: Now, action: impl FnOnce(&mut Connection) -> Step) {
@@ -173,6 +197,8 @@ impl Connections {
                 self.buffered -= open.buffered();
                 let peer = open.peer;
                 self.open.remove(&client);
+                // A client may be waiting for this place.
+                self.accept_at = self.accept_at.map(|due| due.min(now.tick));
                 reason.into_iter().for_each(|reason| self.count_refusal(peer, reason));
             }
         }
@@ -232,4 +258,8 @@ impl Connections {
         }
         self.queue.clear();
     }
+}
+
+fn has_waiting_client(listener: &TcpListener) -> bool {
+    rustix::event::poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
 }

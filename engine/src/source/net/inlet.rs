@@ -58,6 +58,8 @@ pub(crate) struct Inlet {
     awaited: VecDeque<Awaited>,
     no_room_since: Option<Tick>,
     is_full: bool,
+    /// What it deleted although an output that is gone had not taken it.
+    pub(crate) bytes_lost: u64,
     pub(crate) busy: Arc<Meter>,
     notifier: Notifier,
 }
@@ -96,6 +98,7 @@ impl Inlet {
             awaited: VecDeque::new(),
             no_room_since: None,
             is_full: false,
+            bytes_lost: 0,
             busy,
             notifier,
         };
@@ -260,6 +263,7 @@ impl Inlet {
             dropped: reception.map_or(0, Reception::dropped),
             refused: reception.map_or(0, |reception| reception.connections.refused),
             bytes_spooled: self.spool.size(),
+            bytes_lost: self.bytes_lost,
             full: self.is_full,
             last_error: reception.and_then(|reception| reception.connections.last_error.clone()),
         }

@@ -1,8 +1,14 @@
 //! An accepted socket, with or without TLS. Nothing here waits.
 
 use crate::tls;
+use rustix::net::sockopt;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
+use std::time::Duration;
+
+/// A peer that has vanished is found out after this long, and a few probes more.
+const KEEPALIVE_AFTER: Duration = Duration::from_secs(60);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct Link {
     socket: TcpStream,
@@ -16,6 +22,9 @@ impl Link {
     pub(super) fn new(socket: TcpStream, tls: Option<&tls::Server>) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         socket.set_nodelay(true)?;
+        sockopt::set_socket_keepalive(&socket, true)?;
+        sockopt::set_tcp_keepidle(&socket, KEEPALIVE_AFTER)?;
+        sockopt::set_tcp_keepintvl(&socket, KEEPALIVE_INTERVAL)?;
         let tls = tls.map(tls::Server::accept).transpose()?;
         Ok(Self { socket, tls, unsent: Vec::new(), is_hanging_up: false })
     }
@@ -26,6 +35,10 @@ impl Link {
             Some(tls) => tls.read(&self.socket, into),
             None => self.socket.read(into).map(Some),
         }
+    }
+
+    pub(super) fn has_unread(&self) -> bool {
+        self.socket.peek(&mut [0]).is_ok_and(|count| count > 0)
     }
 
     pub(super) fn send(&mut self, bytes: &[u8]) {

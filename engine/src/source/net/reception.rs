@@ -105,7 +105,7 @@ impl Reception {
                 self.listen(Port::bind(&self.connections.terms).map(Arc::new), sockets, now.tick);
             }
             (State::Bound(port, _), datagrams) => match (&**port, datagrams) {
-                (Port::Stream(listener), _) => self.connections.accept(listener, sockets, now.tick),
+                (Port::Stream(listener), _) => self.connections.accept(listener, outbox, sockets, now),
                 (Port::Datagram(socket), Some(datagrams)) => datagrams.serve(socket, outbox, now),
                 (Port::Datagram(_), None) => {}
             },

@@ -1,5 +1,6 @@
 //! OTLP's JSON, turned into its protobuf, so that one reader serves for both.
 
+use super::records::INVALID_PREFIX;
 use crate::source::net::requests::Refusal;
 use Type::*;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD, Engine};
@@ -7,7 +8,7 @@ use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::Backend;
 use lograil_kernel::json::Scanner;
 use lograil_kernel::level::Level;
-use lograil_kernel::otlp::id_bytes;
+use lograil_kernel::otlp::{id_bytes, text_attribute};
 use lograil_kernel::protobuf::{self, Nested};
 use lograil_kernel::tape::{Field, Kind, Member, members};
 
@@ -26,6 +27,8 @@ enum Type {
     List(&'static [Known]),
 }
 
+const RECORD_ATTRIBUTE: u8 = 6;
+
 /// A key, its field number and its type.
 type Known = (&'static str, u8, Type);
 
@@ -40,7 +43,7 @@ static RECORD: [Known; 11] = [
     ("severityNumber", 2, Severity),
     ("severityText", 3, Text),
     ("body", 5, Message(&VALUE)),
-    ("attributes", 6, List(&PAIR)),
+    ("attributes", RECORD_ATTRIBUTE, List(&PAIR)),
     ("droppedAttributesCount", 7, Integer),
     ("flags", 8, Integer),
     ("traceId", 9, TraceId),
@@ -120,9 +123,13 @@ fn scalar(out: &mut Buffer, number: u8, wanted: Type, found: Kind, value: &[u8])
             let bytes = BASE64_STANDARD_NO_PAD.decode(digits).or_else(|_| BASE64_URL_SAFE_NO_PAD.decode(digits));
             protobuf::bytes(out, number, &bytes.ok()?);
         }
-        (TraceId | SpanId, Kind::Text) if value.is_empty() => {}
-        (TraceId, Kind::Text) => protobuf::bytes(out, number, &id_bytes::<16>(value)?),
-        (SpanId, Kind::Text) => protobuf::bytes(out, number, &id_bytes::<8>(value)?),
+        (TraceId | SpanId, _) if value.is_empty() || matches!(found, Kind::Object | Kind::Array) => {}
+        (TraceId, _) if let Some(id) = id_bytes::<16>(value) => protobuf::bytes(out, number, &id),
+        (SpanId, _) if let Some(id) = id_bytes::<8>(value) => protobuf::bytes(out, number, &id),
+        (TraceId | SpanId, _) => {
+            let key = format!("{INVALID_PREFIX}{}_id", if matches!(wanted, TraceId) { "trace" } else { "span" });
+            text_attribute(out, RECORD_ATTRIBUTE, &key, &String::from_utf8_lossy(value));
+        }
         _ => return None,
     }
     Some(())

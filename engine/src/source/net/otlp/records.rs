@@ -18,6 +18,9 @@ pub(crate) const EXTRAS_KEY: &str = "_otlp";
 pub(crate) const SLOT_KEYS: [&str; 7] =
     ["timestamp", "level", "message", "trace_id", "span_id", RESOURCE_KEY, EXTRAS_KEY];
 
+/// Before `trace_id` or `span_id`, it names the attribute that keeps an id of the wrong form.
+pub(super) const INVALID_PREFIX: &str = "invalid_";
+
 // A value that JSON has no type for is an object with one of these keys, as in OTLP's own JSON.
 pub(crate) const BYTES_TAG: &str = "bytesValue";
 pub(crate) const DOUBLE_TAG: &str = "doubleValue";
@@ -123,7 +126,11 @@ impl Json {
                 let number = id.iter().fold(0u128, |number, &byte| number << 8 | u128::from(byte));
                 let _ = write!(self.text, "\"{number:00$x}\"", 2 * len);
             } else if !id.is_empty() {
-                return Err(Refusal::malformed(format!("a {key} must have {len} bytes")));
+                // The protocol says that such a record has no trace. The id may still mean something to a reader.
+                self.string(
+                    &format!("{INVALID_PREFIX}{key}"),
+                    id.iter().map(|byte| format!("{byte:02x}")).collect::<String>().as_bytes(),
+                );
             }
         }
         let has_slot_key = |pair: &&[u8]| SLOT_KEYS.map(str::as_bytes).contains(&single(pair, 1));
