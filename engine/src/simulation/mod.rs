@@ -96,7 +96,10 @@ impl Simulation {
             (58, Some(_)) if crashes => {
                 trace(format_args!("crash"));
                 self.agent = None;
-                self.disk.damage(&mut self.random);
+                // With no state at all, nothing could show that files with unknown names belong to the log.
+                if self.world.lock().naming == Naming::Logrotate {
+                    self.disk.damage(&mut self.random);
+                }
             }
             (59, Some(agent)) if crashes => {
                 trace(format_args!("crash while saving"));

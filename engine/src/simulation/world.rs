@@ -36,7 +36,7 @@ pub(super) enum Naming {
 }
 
 pub(super) struct World {
-    naming: Naming,
+    pub(super) naming: Naming,
     random: Rng,
     pub(super) files: Files,
     copy_truncate: bool,
@@ -92,7 +92,7 @@ impl SharedWorld {
             // Generations in between are found through the one that is known, so that must not be deleted. A copy
             // that a glob matches is read as a log of its own while its original is still there.
             (world.keeps, world.glob) = (100, None);
-            while world.files.inodes[world.writing_to].bytes.is_empty() || !world.unwritten.is_empty() {
+            while world.files.inodes[world.writing_to].bytes.len() < 100 || !world.unwritten.is_empty() {
                 world.write();
             }
         }

@@ -178,8 +178,12 @@ impl<'a> Survey<'a> {
                 _ => {}
             }
         }
-        let files = paths.into_iter().filter_map(|path| self.fs.stat(&path).ok().map(|meta| (meta.id, (path, meta))));
-        self.files_around.entry(home.to_owned()).or_insert(Rc::new(files.collect())).clone()
+        let files = paths.into_iter().filter_map(|path| {
+            let meta = self.fs.stat(&path).inspect_err(|error| self.missed_a_file |= is_absent(error)).ok()?;
+            Some((meta.id, (path, meta)))
+        });
+        let files = Rc::new(files.collect());
+        self.files_around.entry(home.to_owned()).or_insert(files).clone()
     }
 
     fn is_excluded(&self, directory: &Path) -> bool {

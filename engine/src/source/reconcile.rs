@@ -55,7 +55,7 @@ impl Tracker {
             newcomers.retain_mut(|newcomer| newcomer.sighting.age.is_none() || self.examine(newcomer, now).is_some());
             let unlinked = self.visit(known, &mut survey, now);
             let strangers: Vec<&Sighting> = newcomers.iter().map(|newcomer| newcomer.sighting).collect();
-            let with_new_schemes = self.find_schemes(&unlinked, &strangers, &sightings, &mut survey);
+            let with_new_schemes = self.find_schemes(&unlinked, &strangers, &sightings, &mut survey, now.tick);
             self.unsteady.extend(with_new_schemes);
 
             // A rotation in mid-look can hide a file, which would then be given up, or read after newer ones.

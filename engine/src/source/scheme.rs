@@ -13,7 +13,7 @@ use super::identity::Content;
 use super::reconcile::{COPY_SLACK, DISTINCTIVE_BYTES};
 use super::rotation;
 use super::tracker::Tracker;
-use crate::clock::SECOND;
+use crate::clock::{SECOND, Tick};
 use lograil_kernel::ledger::GenerationId;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
@@ -24,6 +24,10 @@ use std::sync::Arc;
 const LONGEST_COPY: i64 = 60 * SECOND;
 /// Stands for the log's stem in a shape. No file name has it.
 const STEM: char = '/';
+/// How long a file that has lost its name, and is still open, is looked for. A rotation can hide it for a moment.
+const SEARCH_WHILE_OPEN: i64 = 2 * SECOND;
+/// Less than this may well be the start of any log.
+const SHORTEST_CUT_COPY: u64 = 64;
 const CALENDAR_WORDS: [&str; 19] = [
     "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec", "mon", "tue", "wed", "thu",
     "fri", "sat", "sun",
@@ -158,10 +162,15 @@ impl Tracker {
         newcomers: &[&Sighting],
         sightings: &[Sighting],
         survey: &mut Survey<'_>,
+        now: Tick,
     ) -> Vec<SourceId> {
         let mut pairs: Vec<(GenerationId, PathBuf, Meta)> = Vec::new();
         let is_sought = |known: &&Generation| {
-            let is_lost = matches!(known.presence, Presence::Missing { .. }) || unlinked.contains(&known.id);
+            let is_lost = match known.presence {
+                Presence::Missing { .. } => true,
+                Presence::Unlinked { .. } => unlinked.contains(&known.id) || now < known.changed + SEARCH_WHILE_OPEN,
+                Presence::Named | Presence::Gone { .. } => false,
+            };
             is_lost && !known.ignored && !known.sealed && !known.content.fingerprint.is_empty()
         };
         let sought: Vec<&Generation> = self.generations.values().filter(is_sought).collect();
@@ -170,8 +179,8 @@ impl Tracker {
         if !self.options.rotation || (sought.is_empty() && (archives.is_empty() || self.scans == 0)) {
             return Vec::new();
         }
-        let reachable = self.generations.values().filter(|known| known.is_reachable());
-        let taken: HashSet<FileId> = reachable.map(|known| known.file).collect();
+        let named = self.generations.values().filter(|known| known.presence == Presence::Named);
+        let taken: HashSet<FileId> = named.map(|known| known.file).collect();
         let sighted: HashMap<&Path, &Sighting> = sightings.iter().map(|seen| (seen.path.as_path(), seen)).collect();
         let mut examined: HashMap<FileId, Option<Examined>> = HashMap::new();
         let mut holds = |known: &Generation, path: &Path, meta: Meta| {
@@ -230,16 +239,17 @@ impl Tracker {
         let is_later = meta.id.born == 0 || meta.id.born >= known.modified - LONGEST_COPY;
         let was_truncated = known.file == FileId::default();
         let is_plausible = match (content.coding.is_compressed(), is_matched) {
+            // Device numbers may change at a reboot.
+            _ if (known.file.inode, known.file.born) == (meta.id.inode, meta.id.born) => true,
             (true, false) => true,
             (true, true) => is_distinctive || has_stem,
-            (false, false) => is_later && (is_distinctive || has_stem),
+            (false, false) => is_later && (is_distinctive || has_stem || was_truncated),
             // A file that an input matches is read in any case. At worst, that repeats its lines.
             (false, true) => is_later && was_truncated && (is_distinctive || has_stem),
         };
         // A copy lacks what was written between its making and the truncation.
         let is_cut_short = was_truncated
-            && is_distinctive
-            && content.marks.size >= DISTINCTIVE_BYTES
+            && content.marks.size >= SHORTEST_CUT_COPY
             && content.is_shorter_than(&known.content)
             && meta.modified <= known.modified + COPY_SLACK;
         is_plausible && (is_cut_short || known.content.is_prefix_of(file, content.coding))

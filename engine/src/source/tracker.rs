@@ -356,8 +356,8 @@ impl Tracker {
                     unsettled = true;
                 }
                 Presence::Missing { since }
-                    if is_last
-                        || (now.tick >= since + MISSING_GRACE && !self.unsteady.contains(&generation.family)) =>
+                    if (is_last || now.tick >= since + MISSING_GRACE)
+                        && !self.unsteady.contains(&generation.family) =>
                 {
                     generation.presence = Presence::Gone { wall: now.wall };
                     self.touched.insert(generation.source);

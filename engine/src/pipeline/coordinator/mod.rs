@@ -245,14 +245,17 @@ impl Coordinator {
 
     fn sources_are_settled(&self) -> bool {
         let scan_is_owed = self.tracker.scan_due.is_some_and(|due| due <= self.last_scan);
-        // A generation that can't be found is reported before the run ends, unless an heir goes on looking.
-        let is_searching = self.tracker.is_searching && !self.has_heir;
-        self.is_ending() && !scan_is_owed && !is_searching && self.tracker.touched.is_empty()
+        self.is_ending() && !scan_is_owed && !self.awaits_search() && self.tracker.touched.is_empty()
+    }
+
+    /// A generation that can't be found is reported before the run ends, unless an heir goes on looking.
+    fn awaits_search(&self) -> bool {
+        self.tracker.is_searching && !self.has_heir && self.outputs.iter().any(|lanes| !lanes.closed)
     }
 
     /// When a stop gives up on missing generations. The rest of the drain time is for what waits behind them.
     fn search_deadline(&self) -> Option<Tick> {
-        let stopped_at = self.stopped_at.filter(|_| self.tracker.is_searching && !self.has_heir)?;
+        let stopped_at = self.stopped_at.filter(|_| self.awaits_search())?;
         Some(stopped_at.saturating_add(self.plan.drain_timeout() / 2))
     }
 
