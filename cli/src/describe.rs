@@ -32,11 +32,11 @@ pub(crate) struct PipelineDraft {
 }
 
 impl PipelineDraft {
-    pub(crate) fn time(&self, text: &str) -> Result<SystemTime, String> {
+    pub(crate) fn time(&self, text: &str, start: Option<SystemTime>) -> Result<SystemTime, String> {
         // The engine reports a zone that doesn't exist.
         let named = |name: &str| jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok();
         let zone = self.pipeline.time_zone.as_deref().and_then(named).unwrap_or_else(TimeZone::system);
-        values::time(text, &zone, self.now)
+        values::time(text, &zone, self.now, start)
     }
 }
 
@@ -85,9 +85,10 @@ fn usual_state_root() -> Option<PathBuf> {
 
 fn pipeline(section: &PipelineSection, is_in_config: bool) -> Result<Pipeline, Fault> {
     let mut draft = PipelineDraft { now: Timestamp::now(), ..PipelineDraft::default() };
-    // The zone goes first, because times are read in it.
-    let (zones, others): (Vec<_>, Vec<_>) = section.entries.iter().partition(|entry| entry.flag.long == "tz");
-    for entry in zones.into_iter().chain(others) {
+    // Times are read in the zone, and a window's end may depend on its start.
+    let mut entries: Vec<_> = section.entries.iter().collect();
+    entries.sort_by_key(|entry| (entry.flag.long != "tz", entry.flag.long == "until"));
+    for entry in entries {
         if let Scope::Pipeline(apply) = entry.flag.scope {
             entry.read(|value| apply(&mut draft, value))?;
         }

@@ -45,11 +45,11 @@ pub(crate) const FLAGS: &[Flag] = &[
         "Also keep N records before and after each match.")
         .short('C'),
 
-    flag("since", Text("TIME"), Pipeline(|p, v| p.time(v.text).map(|time| p.pipeline.since = Some(time))),
-        "Keep records from this time on. TIME is an age (10m, 1h30m, 2d), a date (2026-01-31), a time today (14:30), \
-         or a date and time (2026-01-31T14:30:00Z).")
+    flag("since", Text("TIME"), Pipeline(|p, v| p.time(v.text, None).map(|time| p.pipeline.since = Some(time))),
+        "Keep records from this time on. TIME is an age (10m, 1h30m, 2d), a date (2026-01-31), a date and time \
+         (2026-01-31T14:30:00Z), or a time of day (14:30), which is yesterday's if it has not come yet.")
         .opens("Time"),
-    flag("until", Text("TIME"), Pipeline(|p, v| p.time(v.text).map(|time| p.pipeline.until = Some(time))),
+    flag("until", Text("TIME"), Pipeline(|p, v| p.time(v.text, p.pipeline.since).map(|time| p.pipeline.until = Some(time))),
         "Keep records from before this time. Following ends once it has passed.")
         .sets("until"),
     flag("tz", Text("ZONE"), Pipeline(|p, v| set(&mut p.pipeline.time_zone, Ok(v.text.to_owned()))),
@@ -58,8 +58,11 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("time-format", Text("FORMAT"), Pipeline(|p, v| set(&mut p.pipeline.time_format, Ok(v.text.to_owned()))),
         "How the log spells its times, if lograil can't tell. Takes strptime's codes, as in '%d.%m.%Y %H:%M:%S'.")
         .sets("time_format"),
+    flag("bisect", Nothing, Pipeline(|p, v| set(&mut p.pipeline.bisect, Ok(v.is_on))),
+        "Find --since and --until in a large file by sampling. Much faster, but it can miss records that are out of \
+         time order."),
     flag("no-bisect", Nothing, Pipeline(|p, v| set(&mut p.pipeline.bisect, Ok(v.is_on))),
-        "Read all of a large file for --since or --until, even if it looks to be in time order."),
+        "Read the time of every line. This is the default."),
     flag("sort", Nothing, Pipeline(|p, v| set(&mut p.pipeline.sort, Ok(v.is_on))),
         "Merge the sources by time. When following, records wait 250 ms for earlier ones.")
         .sets("sort"),

@@ -62,6 +62,7 @@ pub(crate) fn notice(notice: &Notice) -> String {
     let hint = match notice {
         Notice::NoCheckpoints => "; add --state-dir DIR to resume instead",
         Notice::NoTimes { .. } => " (--time-format can describe their times)",
+        Notice::AmbiguousZone { .. } => " (--tz names the log's zone)",
         Notice::Rejected { kept_in: Some(_), .. } => " (--replay-rejected sends them again)",
         Notice::Binary { .. } => " (to read it all the same, give it as standard input)",
         Notice::RejectedOverflow { .. } => " (--max-rejected raises the cap)",
@@ -72,7 +73,7 @@ pub(crate) fn notice(notice: &Notice) -> String {
         Notice::Dropped { .. } => " (--socket-buffer makes room for longer bursts)",
         Notice::SmallSocketBuffer { .. } => " (the sysctl net.core.rmem_max raises that)",
         Notice::Crowded { .. } => " (--max-connections raises the limit)",
-        Notice::Late { .. } => " (--lateness waits longer, and --no-follow takes them all)",
+        Notice::Late { .. } => " (--lateness waits longer, and --no-follow gives one row)",
         Notice::UnknownName { name, keys, .. } => &match values::nearest(name, keys.iter().map(String::as_str)) {
             Some(near) => format!("; did you mean {near}?"),
             None => "; if it is meant as text, put it in single quotes".to_owned(),

@@ -2,7 +2,9 @@
 
 use pprof::{ProfilerGuard, ProfilerGuardBuilder};
 use std::error::Error;
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -25,7 +27,8 @@ impl Profile {
     }
 
     fn write(&self) -> Result<(), Box<dyn Error>> {
-        Ok(self.sampler.report().build()?.flamegraph(std::fs::File::create(PATH)?)?)
+        let file = File::options().write(true).create(true).truncate(true).mode(0o640).open(PATH)?;
+        Ok(self.sampler.report().build()?.flamegraph(file)?)
     }
 }
 

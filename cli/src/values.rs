@@ -25,8 +25,14 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     duration.ok_or_else(|| format!("{text:?} is not a duration like 500ms, 30s or 1h30m"))
 }
 
-/// An age, an instant, or a date or time in `zone`.
-pub(crate) fn time(text: &str, zone: &TimeZone, now: Timestamp) -> Result<SystemTime, String> {
+/// An age, an instant, or a date or time in `zone`. A time of day that has not come yet is yesterday's, unless the
+/// window would then end before its `start`.
+pub(crate) fn time(
+    text: &str,
+    zone: &TimeZone,
+    now: Timestamp,
+    start: Option<SystemTime>,
+) -> Result<SystemTime, String> {
     let spelling = text.trim().replace('/', "-").replace(" UTC", "Z").replace(" +", "+").replace(" -", "-");
     let in_zone = |local: DateTime| zone.to_timestamp(local).ok();
     let time = if spelling == "now" {
@@ -34,15 +40,21 @@ pub(crate) fn time(text: &str, zone: &TimeZone, now: Timestamp) -> Result<System
     } else if spelling.bytes().all(|byte| byte.is_ascii_digit()) {
         // Fewer digits could be a date, a time of day or a duration that lacks its unit.
         spelling.parse().ok().filter(|_| spelling.len() == 10).and_then(|seconds| Timestamp::from_second(seconds).ok())
-    } else if let Ok(age) = spelling.parse::<Span>() {
+    } else if let Some(age) = spelling.parse::<Span>().ok().filter(|_| !spelling.contains(':')) {
         now.to_zoned_datetime(zone.clone()).checked_sub(age.abs()).ok().map(|then| then.timestamp())
     } else if let Ok(instant) = spelling.parse::<Timestamp>() {
         Some(instant)
     } else if let Ok(local) = spelling.parse::<DateTime>() {
         in_zone(local)
     } else {
-        let time_of_day = ["%H:%M:%S%.f", "%H:%M"].iter().find_map(|format| Time::strptime(format, &spelling).ok());
-        time_of_day.and_then(|time| in_zone(zone.to_datetime(now).date().to_datetime(time)))
+        let formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
+        formats.iter().find_map(|format| Time::strptime(format, &spelling).ok()).and_then(|time| {
+            let date = zone.to_datetime(now).date();
+            let (today, yesterday) =
+                (in_zone(date.to_datetime(time))?, in_zone(date.yesterday().ok()?.to_datetime(time))?);
+            let is_after_start = start.is_none_or(|start| SystemTime::try_from(yesterday).is_ok_and(|end| start < end));
+            Some(if today > now && is_after_start { yesterday } else { today })
+        })
     };
     time.and_then(|time| SystemTime::try_from(time).ok()).ok_or_else(|| {
         format!("{text:?} is not a time; write an age (10m, 1h30m, 2d), a date (2026-01-31), a time (14:30), or both (2026-01-31T14:30:00Z)")

@@ -34,6 +34,12 @@ pub enum Notice {
     #[error("{} has lines with no time before them; they count as written just now", path.display())]
     #[non_exhaustive]
     NoTimes { path: PathBuf },
+    #[error(
+        "the zone {abbreviation} may be {}; such times are read as local ones, and may be hours off",
+        offsets.join(" or ")
+    )]
+    #[non_exhaustive]
+    AmbiguousZone { abbreviation: String, offsets: Vec<String> },
     #[error("{} has lines that end in a carriage return alone; only a newline ends a record", path.display())]
     #[non_exhaustive]
     CarriageReturns { path: PathBuf },
@@ -123,7 +129,7 @@ pub enum Notice {
     #[error("{reason}; keeping the table as it was")]
     #[non_exhaustive]
     TableKept { reason: String },
-    #[error("{} has records that came after their window had closed, or a day before it opens; they are counted and left out", path.display())]
+    #[error("{} has records that came after their window had closed; they make further rows for it", path.display())]
     #[non_exhaustive]
     Late { path: PathBuf },
 }

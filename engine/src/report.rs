@@ -65,7 +65,7 @@ pub struct OutputReport {
     pub total_latency: Duration,
     /// It holds records back, and will try them again.
     pub failing: bool,
-    /// It may quote a server's reply.
+    /// It leaves out the server's own words, which may quote a record. Notices have those.
     pub last_error: Option<String>,
     /// The output could not be written, or records were left with no checkpoint to resume from.
     pub failed: bool,

@@ -38,12 +38,11 @@ impl Level {
             Self::Pipeline => &["inputs", "outputs"],
             Self::Input | Self::Output => &[],
         };
-        FLAGS
-            .iter()
-            .filter(|flag| self.has(flag))
-            .map(Flag::key)
-            .chain(nested.iter().map(|key| (*key).to_owned()))
-            .collect()
+        let mut keys: Vec<_> = FLAGS.iter().filter(|flag| self.has(flag)).map(Flag::key).collect();
+        // A flag and its opposite share a key.
+        keys.dedup();
+        keys.extend(nested.iter().map(|key| (*key).to_owned()));
+        keys
     }
 
     fn place(self) -> &'static str {

@@ -189,7 +189,7 @@ fn items_that_are_refused_for_the_clusters_state_are_held() {
         let server = judging(move |_, _| if shared.load(Relaxed) { STORED } else { fault });
         scratch.write("a.log", numbered(0..5000));
         let running = scratch.start(&format!("lograil a.log --stats --to elasticsearch={}/logs", server.url()));
-        running.says(&format!("will be retried: status {}: {}", fault.0, fault.1));
+        running.says(&format!(": status {}: {}", fault.0, fault.1));
         is_mended.store(true, Relaxed);
         server.wait_for(5000);
         let ended = running.stop();

@@ -43,3 +43,12 @@ fn the_combined_access_log_pattern_works_when_shipping_too() {
         (expected, json!(line), 1_767_225_601_000_000_000)
     );
 }
+
+#[test]
+fn data_patterns_take_all_the_lines_of_a_joined_record() {
+    let trace = "failed\njava.lang.IllegalStateException: boom\n\tat shop.Pay.run(Pay.java:42)";
+    for pattern in ["%{GREEDYDATA:rest}", "%{DATA:rest}$"] {
+        let command = format!("lograil --multiline auto -o json -e '%{{LOGLEVEL:level}} {pattern}'");
+        assert_eq!(piped(format!("2026-01-02 03:04:05 ERROR {trace}\n"), &command).json()[0]["rest"], trace);
+    }
+}

@@ -152,7 +152,7 @@ fn partial_success_is_counted_and_never_retried() {
         Reply { status: 200, headers: Vec::new(), body: ExportLogsServiceResponse { partial_success }.encode_to_vec() }
     });
     let ended = piped(numbered(0..5), &format!("lograil --stats {}", receiver.flag()));
-    ended.ends_with(74, r"rejected 2 records: too old\u{1b}[2J");
+    ended.ends_with(74, r"rejected 2 records: a partial success: too old\u{1b}[2J");
     assert_eq!((ended.stat("delivered"), receiver.records().len()), (3, 5));
 }
 

@@ -22,7 +22,10 @@ fn meta_is_on_when_shipping_and_never_repeats_a_key() {
     let path = "shop_web-1_uid/nginx/0.log";
     scratch.write(path, "2026-01-01T00:00:00.25Z stderr F {}\n2026-01-01T00:00:01Z stdout F {\"_log\": 1}\n");
     let meta = json!({"time": "2026-01-01T00:00:00.250Z", "source": scratch.path(path), "namespace": "shop", "pod": "web-1", "container": "nginx", "stream": "stderr"});
-    let (with, without) = (format!("{}\n{{\"_log\":1}}\n", json!({"_log": meta})), "{}\n{\"_log\":1}\n".to_owned());
+    let mut second = meta.clone();
+    (second["time"], second["stream"]) = (json!("2026-01-01T00:00:01Z"), json!("stdout"));
+    let with = format!("{}\n{}\n", json!({"_log": meta}), json!({"_log_original": 1, "_log": second}));
+    let without = "{}\n{\"_log\":1}\n".to_owned();
     for (flags, expected) in [
         ("--to file=/dev/stdout", &with),
         ("-o json --meta on", &with),

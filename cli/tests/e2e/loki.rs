@@ -260,3 +260,14 @@ fn a_replayed_entry_is_the_one_that_was_refused() {
     let [first, again] = &server.kept()[..] else { panic!("{} requests came", server.kept().len()) };
     assert_eq!((&first.0, first.1.encode_to_vec()), (&again.0, again.1.encode_to_vec()));
 }
+
+#[test]
+fn a_pod_cannot_choose_its_namespace_and_its_line_is_the_redacted_one() {
+    let (scratch, server) = (Scratch::new(), server(&[]));
+    scratch.write("pods/team-a_web_1/app/0.log", "{\"msg\":\"secret\",\"namespace\":\"kube-system\"}\n");
+    let query = "--sql \"SELECT * REPLACE ('x' AS _message) FROM logs\"";
+    scratch.shell(&format!("lograil --no-follow pods/*/*/0.log {query} --to loki={} --label namespace", server.url()));
+    let (labels, entry) = &server.kept()[0];
+    assert!(labels.contains(r#"namespace="team-a""#), "{labels}");
+    assert_eq!(entry.line, r#"{"msg":"x","namespace":"kube-system"}"#);
+}

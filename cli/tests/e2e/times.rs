@@ -106,7 +106,7 @@ fn following_starts_at_the_windows_start_and_ends_once_it_has_passed() {
 }
 
 #[test]
-fn a_large_file_is_bisected_if_it_is_in_order_and_gives_the_same_answer_if_not() {
+fn a_large_file_is_bisected_only_on_request_and_if_it_is_in_order() {
     let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(1));
     let record = |second: u64| format!("{} {}\n\tcontinued\n", time_of(second * 1000), "x".repeat(400));
     let jittered: Vec<u64> = (0..60_000).map(|second| second + random.u64(..20)).collect();
@@ -116,12 +116,12 @@ fn a_large_file_is_bisected_if_it_is_in_order_and_gives_the_same_answer_if_not()
         for window in [0..100, 20_000..20_100, 59_950..70_000] {
             let expected: String =
                 seconds.iter().copied().filter(|second| window.contains(second)).map(record).collect();
-            for flag in ["", "--no-bisect"] {
+            for flag in ["", "--no-bisect", "--bisect"] {
                 let (since, until) = (time_of(window.start * 1000), time_of(window.end * 1000));
                 let ended = scratch
                     .run(&format!("lograil --no-follow a.log -o raw --stats --since {since} --until {until} {flag}"));
                 assert!(ended.success() == expected, "{window:?} {flag}");
-                assert_eq!(ended.stat("bytes_read") < 4 << 20, is_ordered && flag.is_empty());
+                assert_eq!(ended.stat("bytes_read") < 4 << 20, is_ordered && flag == "--bisect");
             }
         }
     }
@@ -152,4 +152,65 @@ fn sorting_is_exact_even_past_the_memory_budget() {
         scratch.append("1.log", record(30_000));
     });
     running.shows(&(0..30_002).map(record).collect::<String>());
+}
+
+#[test]
+fn a_time_of_day_is_never_an_age_and_is_yesterdays_until_it_has_come() {
+    let now = Timestamp::now().as_second();
+    let clock = |ago: i64| Timestamp::from_second(now - ago).unwrap().strftime("%T").to_string();
+    let log = [80_000, 50_000, 3000, 2000, 1000].map(|ago| format!("{{\"ts\":{}}}\n", now - ago)).concat();
+    for (window, records) in [
+        (format!("--since {}", clock(2500)), 2),
+        (format!("--since {} --until {}", clock(2500), clock(1500)), 1),
+        (format!("--since {}", &clock(82_000)[..5]), 5),
+        (format!("--until {}", clock(60_000)), 1),
+        // Yesterday's would be before the start.
+        (format!("--until {} --since {}", clock(-600), clock(2500)), 2),
+    ] {
+        assert_eq!(piped(&log, &format!("lograil {window}")).success().lines().count(), records, "{window}");
+    }
+    piped(&log, "lograil --since 25:00:00").ends_with(64, "is not a time");
+}
+
+#[test]
+fn a_window_keeps_exactly_the_records_whose_times_are_in_it() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let shapes = [
+        r#"{"timestamp":"OWN","n":1}"#,
+        r#"{"level":"info", "ts": "OWN"}"#,
+        r#"{"ts":"OTHER","time":"OWN"}"#,
+        r#"{"inner":{"a":1,"timestamp":"OTHER"},"time":"OWN"}"#,
+        r#"{"note":"time","list":[1,"ts"],"ts":"OWN"}"#,
+        r#"{"timestamp":"soon","ts":"OWN"}"#,
+        r#"{"timestamp":"OTHER","cut":"sho"#,
+        "OWN INFO plain [OTHER]",
+        r#"msg="[OTHER]" time=OWN"#,
+        r#"  msg="[OTHER]" time=OWN"#,
+        "<13>1 OWN host app - - - [OTHER]",
+        "2026-01-01 00:00:55 no zone",
+        "\tat no.time(OTHER)",
+    ];
+    for wrapper in ["", "WRAP stdout F "] {
+        let line = |_| {
+            let shape = wrapper.to_owned() + random.choice(shapes).unwrap() + "\n";
+            ["OWN", "OTHER", "WRAP"]
+                .iter()
+                .fold(shape, |line, hole| line.replace(hole, &time_of(random.u64(..100_000)).to_string()))
+        };
+        let log: String = (0..20_000).map(line).collect();
+        let (since, until) = (time_of(50_000), time_of(60_000));
+        let by_query = piped(&log, &format!("lograil --where \"_time >= '{since}' AND _time < '{until}'\""));
+        let by_window = piped(&log, &format!("lograil --since {since} --until {until}"));
+        assert!(by_window.success().lines().count() > 1000);
+        assert!(by_window.success() == by_query.success(), "{wrapper}");
+    }
+}
+
+#[test]
+fn an_answer_that_needs_times_says_so_if_there_are_none() {
+    for flags in ["--sort", "--where \"_time > '2020-01-01'\"", "--sql 'SELECT max(_time) FROM logs'"] {
+        piped("no time\n", &format!("lograil {flags}")).ends_with(0, "has lines with no time");
+        assert_eq!(piped("2026-01-01 00:00:00 a\n", &format!("lograil {flags}")).stderr, "");
+    }
+    assert_eq!(piped("no time\n", "lograil -o json --meta on --where 'message IS NOT NULL'").stderr, "");
 }

@@ -25,7 +25,7 @@ pub struct Progress {
     pub position: u64,
     /// Ranges past the position whose records were delivered.
     pub delivered: Ranges,
-    /// Ranges of which an output that sorts has delivered the records before a time. They may overlap.
+    /// Ranges of which an output that sorts or has windows has delivered what is before a time. They may overlap.
     pub sorted: Vec<(Range<u64>, i64)>,
 }
 
@@ -119,6 +119,11 @@ impl Ledger {
         }
     }
 
+    /// The ticket of the first chunk that is not acknowledged.
+    pub fn oldest_outstanding(&self) -> Option<u64> {
+        self.outstanding.front().map(|(chunk, _)| chunk.ticket)
+    }
+
     pub fn is_settled(&self) -> bool {
         self.outstanding.is_empty()
     }
@@ -143,20 +148,24 @@ impl Ledger {
         Some(progress)
     }
 
-    /// Like [`Self::progress`], for an output that has also delivered the records before `time` of the chunks up to
-    /// `last_ticket`.
-    pub fn sorted_progress(&self, generation: GenerationId, last_ticket: u64, time: i64) -> Option<Progress> {
-        let mut progress = self.progress(generation)?;
-        // A restart won't flush at the same place, so the records after a flush may not be the same ones.
+    /// Adds to [`Self::progress`] that the output has delivered what is before `time` in the chunks up to `last_ticket`.
+    pub fn add_sorted(
+        &self,
+        progress: &mut Progress,
+        generation: GenerationId,
+        last_ticket: u64,
+        time: i64,
+        ends_at_flush: bool,
+    ) {
         let chunks = self.outstanding.iter().map(|(chunk, _)| chunk);
-        let sorted = chunks.take_while(|chunk| chunk.ticket <= last_ticket && !chunk.range.is_empty());
+        let sorted =
+            chunks.take_while(|chunk| chunk.ticket <= last_ticket && !(ends_at_flush && chunk.range.is_empty()));
         let ranges: Ranges =
             sorted.filter(|chunk| chunk.generation == generation).map(|chunk| chunk.range.clone()).collect();
         for range in ranges.iter() {
             progress.sorted.retain(|(old, until)| *until > time || old.start < range.start || old.end > range.end);
             progress.sorted.push((range, time));
         }
-        Some(progress)
     }
 }
 

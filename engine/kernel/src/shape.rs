@@ -10,14 +10,12 @@ use alloc::vec::Vec;
 use core::hash::BuildHasher;
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
 
+pub const TIME_KEYS: [&str; 4] = ["timestamp", "@timestamp", "time", "ts"];
+pub const LEVEL_KEYS: [&str; 4] = ["level", "severity", "lvl", "log.level"];
+pub const MESSAGE_KEYS: [&str; 3] = ["message", "msg", "body"];
+
 /// Each role's keys. Earlier ones win over later ones.
-const WELL_KNOWN: [&[&str]; 5] = [
-    &["timestamp", "@timestamp", "time", "ts"],
-    &["level", "severity", "lvl", "log.level"],
-    &["message", "msg", "body"],
-    &["trace_id"],
-    &["span_id"],
-];
+const WELL_KNOWN: [&[&str]; 5] = [&TIME_KEYS, &LEVEL_KEYS, &MESSAGE_KEYS, &["trace_id"], &["span_id"]];
 
 const REMEMBERED_SHAPES: usize = 4;
 

@@ -41,7 +41,8 @@ pub struct Pipeline {
     pub since: Option<SystemTime>,
     /// Exclusive. Following ends once it has passed.
     pub until: Option<SystemTime>,
-    /// Skip the parts of a large, time-ordered file that lie outside the window. On by default.
+    /// Skip the parts of a large, time-ordered file that lie outside the window. It goes by samples, so it can
+    /// miss records that are out of order.
     pub bisect: bool,
     /// The zone of times that name none: an IANA name or an offset. By default the system's.
     pub time_zone: Option<String>,
@@ -86,7 +87,7 @@ impl Default for Pipeline {
             ignore_case: false,
             since: None,
             until: None,
-            bisect: true,
+            bisect: false,
             time_zone: None,
             time_format: None,
             context_before: 0,

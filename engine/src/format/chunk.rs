@@ -22,27 +22,34 @@ pub(crate) struct Place {
     pub(crate) ordinal: u32,
 }
 
-/// The time to use if a record's text has none: the container runtime's, a listener's, or an earlier record's.
+/// The time to use if a record's text has none.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) enum Fallback {
     #[default]
     None,
+    /// A listener's, or an earlier record's.
     Time(i64),
-    /// A wrapper's stamp in the chunk, which is read only if it is needed. No record takes this to another chunk.
+    /// The container runtime's. It also wins over a time with no zone, and over one that is found in plain text.
+    Stamp(i64),
+    /// The runtime's stamp in the chunk, which is read only if it is needed. No record takes this to another chunk.
     Unread(Span),
 }
 
 impl Fallback {
     /// `None` for a stamp that is unread.
     pub(crate) fn known(self) -> Option<i64> {
-        if let Self::Time(time) = self { Some(time) } else { None }
+        if let Self::Time(time) | Self::Stamp(time) = self { Some(time) } else { None }
     }
-}
 
-impl From<Option<i64>> for Fallback {
     #[inline]
-    fn from(time: Option<i64>) -> Self {
-        time.map_or(Self::None, Self::Time)
+    pub(crate) fn is_from_runtime(self) -> bool {
+        matches!(self, Self::Stamp(_) | Self::Unread(_))
+    }
+
+    /// The fallback with which a record gets `time` again, whenever it is parsed.
+    #[inline]
+    pub(crate) fn settled_as(self, time: Option<i64>) -> Self {
+        time.map_or(Self::None, if self.is_from_runtime() { Self::Stamp } else { Self::Time })
     }
 }
 

@@ -1,13 +1,12 @@
 //! The time that a source's lines take when they have none of their own.
 
+use super::times::LARGEST_ZONE_OFFSET;
 use crate::clock::{MILLISECOND, SECOND};
 
 /// Lines that are written this soon after another may be the rest of its record, as a stack trace is.
 const SAME_BURST: i64 = 500 * MILLISECOND;
 /// A time that is older than this says nothing of a line that is written now.
 const STALE_AFTER: i64 = 60 * SECOND;
-/// A log's clock may be this far from the machine's, if it is read in the wrong zone.
-const LARGEST_ZONE_OFFSET: i64 = 15 * 3600 * SECOND;
 
 /// When a chunk's bytes came to their file.
 #[derive(Clone, Copy)]

@@ -108,7 +108,7 @@ impl Joiner {
                 if framing.needs_time {
                     let stamp = Fallback::Unread(part.stamp);
                     line.time = line.time.known().map_or(stamp, |received| {
-                        Fallback::Time(parser.read_fallback(&chunk.text, stamp).unwrap_or(received))
+                        parser.read_fallback(&chunk.text, stamp).map_or(Fallback::Time(received), Fallback::Stamp)
                     });
                 }
                 line.text.end -= u32::from(!part.partial && chunk.text.at(part.content).ends_with(b"\r"));
@@ -126,7 +126,7 @@ impl Joiner {
             return emit(framing, chunk, line);
         }
         // A record that is joined may outlast the chunk.
-        line.time = parser.read_fallback(&chunk.text, line.time).into();
+        line.time = line.time.settled_as(parser.read_fallback(&chunk.text, line.time));
         match part_of {
             Some(stream) => self.push_part(framing, chunk, stream, line, is_partial, now),
             None => self.push_line(framing, chunk, line, &[line.place.start], now),

@@ -3,6 +3,7 @@
 pub(crate) mod chunk;
 pub(crate) mod extract;
 pub(crate) mod framer;
+mod glance;
 mod grok;
 pub(crate) mod inheritance;
 mod joiner;

@@ -2,6 +2,7 @@
 
 use super::chunk::{Fallback, Record};
 use super::extract::Extractor;
+use super::glance::Glance;
 use super::times::Times;
 use crate::description::Format;
 use lograil_kernel::buffer::{Buffer, Span};
@@ -14,6 +15,7 @@ use lograil_kernel::parse::{logfmt, plain, syslog};
 use lograil_kernel::shape::{Places, Shapes};
 use lograil_kernel::tape::{self, Field, Kind, Role};
 use lograil_kernel::time::{self, Stamp, UtcReader};
+use std::ops::Range;
 
 /// How much of a record has to be understood. Each takes in the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +49,7 @@ pub(crate) struct Parser {
     shapes: Shapes,
     utc: UtcReader,
     levels: LevelReader,
+    glance: Glance,
     extractor: Option<Extractor>,
     pub(crate) times: Times,
     /// The fields of the last record that was parsed.
@@ -70,6 +73,7 @@ impl Recipe {
             shapes: Shapes::default(),
             utc: UtcReader::default(),
             levels: LevelReader::default(),
+            glance: Glance::default(),
             extractor: self.extractor.clone(),
             times: self.times.clone(),
             tape: Vec::new(),
@@ -131,6 +135,37 @@ impl Parser {
         time
     }
 
+    /// True only if a record's time is outside the window, given that the time of the record before it is. It looks at
+    /// nothing but the time, and is false where that is not enough.
+    #[inline(never)]
+    pub(super) fn is_plainly_outside(&mut self, text: &Buffer, record: &Record, window: &Range<i64>) -> bool {
+        let (line, is_outside) = (text.at(record.text), |time: i64| !window.contains(&time));
+        // A line that turns out to be no valid JSON takes its wrapper's time, or else that of the record before it.
+        let fallback = self.read_fallback(text, record.time);
+        if self.extractor.is_some() || !fallback.is_none_or(is_outside) {
+            return false;
+        }
+        let may_be_logfmt = || match self.format {
+            Format::Logfmt => true,
+            _ => line.trim_ascii_start().iter().find(|byte| b"= \t".contains(byte)) == Some(&b'='),
+        };
+        let time = match line.first() {
+            Some(b'{') if self.may_be(Format::Json) && !self.times.has_custom_format() => {
+                let value = self.glance.time_value(line).map(|range| record.text.part(range));
+                value.and_then(|value| time_of_field(&mut self.utc, &mut self.times, text, value, record))
+            }
+            None | Some(b'{' | b'<' | b' ' | b'\t' | b'\r') => None,
+            _ if self.format == Format::Syslog || may_be_logfmt() => None,
+            _ => match self.times.stamp_of_line(line) {
+                // The runtime's stamp wins over plain text, but not over a syslog message that names its zone.
+                Some((Stamp::Local(_), _)) | None if record.time.is_from_runtime() => fallback,
+                Some((Stamp::Abbreviated(..), _)) if record.time.is_from_runtime() => None,
+                stamp => stamp.and_then(|(stamp, _)| self.times.resolve(stamp)),
+            },
+        };
+        time.is_some_and(is_outside)
+    }
+
     /// Fills the tape, and may append to `text`.
     #[inline(never)]
     pub(crate) fn parse(&mut self, text: &mut Buffer, record: &Record, depth: Depth) -> Parsed {
@@ -171,7 +206,7 @@ impl Parser {
             Role::Time,
             #[inline(always)]
             |field| {
-                time = self.utc.read(text.padded(), field.value).or_else(|| self.times.of_value(text.at(field.value)));
+                time = time_of_field(&mut self.utc, &mut self.times, text, field.value, record);
                 time.is_some()
             },
         );
@@ -240,13 +275,15 @@ impl Parser {
         level: Option<Level>,
     ) -> (Option<i64>, Option<Level>) {
         let line = text.at(record.text);
-        let stamp = (syntax == Format::Raw).then(|| self.times.of_line(line)).flatten();
+        let stamp = (syntax == Format::Raw).then(|| self.times.stamp_of_line(line)).flatten();
         let level = level.or(record.level).or_else(|| match syntax {
             Format::Raw => plain::level(line, stamp.map_or(0, |(_, end)| end)),
             Format::Syslog => plain::level(text.at(tape::member(text, &self.tape, b"message")?.field.value), 0),
             _ => self.nested_level(text),
         });
-        (time.or(stamp.map(|(time, _)| time)).or_else(|| self.read_fallback(text, record.time)), level)
+        let stamp = stamp.filter(|_| !record.time.is_from_runtime());
+        let time = time.or_else(|| self.times.resolve(stamp?.0)).or_else(|| self.read_fallback(text, record.time));
+        (time, level)
     }
 
     /// `{"log": {"level": "warn"}}`
@@ -274,6 +311,14 @@ impl Parser {
     fn is_logfmt(&mut self, text: &mut Buffer, record: Span) -> bool {
         self.may_be(Format::Logfmt) && logfmt::parse(text, record, self.format == Format::Logfmt, &mut self.tape)
     }
+}
+
+#[inline(always)]
+fn time_of_field(utc: &mut UtcReader, times: &mut Times, text: &Buffer, value: Span, record: &Record) -> Option<i64> {
+    utc.read(text.padded(), value).or_else(|| match record.time.is_from_runtime() {
+        true => times.of_certain_value(text.at(value)),
+        false => times.of_value(text.at(value)),
+    })
 }
 
 /// Gives `role` to the first of the fields at `places` whose value fits it. The others stay attributes.

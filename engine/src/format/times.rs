@@ -1,18 +1,20 @@
 //! Turning a log's stamps into instants.
 
 use crate::Error;
-use crate::clock::SECOND;
+use crate::counters::Flag;
+use crate::notice::Notice;
 use jiff::Timestamp;
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
 use lograil_kernel::parse::plain;
-use lograil_kernel::time::{self, DAY, Stamp};
+use lograil_kernel::time::{self, Abbreviation, DAY, MINUTE, Stamp};
 use std::ops::Deref;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 /// A stamp with no year may be this far ahead of its file's clock before it is taken for last year's.
 const CLOCK_SKEW: i64 = 2 * DAY;
-const MINUTE: i64 = 60 * SECOND;
+/// A log's clock may be this far from the machine's, if it is read in the wrong zone.
+pub(crate) const LARGEST_ZONE_OFFSET: i64 = 15 * 60 * MINUTE;
 
 /// Finding the system's zone takes milliseconds, so that waits until a stamp needs it.
 #[derive(Clone, Default)]
@@ -32,6 +34,10 @@ pub(crate) struct Times {
     custom_format: Option<String>,
     /// The last local minute that was looked up, and the zone's lead over UTC then.
     last_minute: (i64, i64),
+    /// The same for the last abbreviation, with no lead if it is ambiguous.
+    last_abbreviation: Option<((i64, Abbreviation), Option<i64>)>,
+    /// The first ambiguous abbreviation that any thread has met, and whether that was told.
+    ambiguity: Arc<(OnceLock<Abbreviation>, Flag)>,
     /// When the source was last written, and the year then in UTC.
     written: (i64, i16),
 }
@@ -44,7 +50,14 @@ impl Times {
             })
         };
         let zone = zone.map(named).transpose()?.map_or_else(Zone::default, |zone| Zone(zone.into()));
-        let times = Self { zone, custom_format: None, last_minute: (i64::MIN, 0), written: (0, 1970) };
+        let times = Self {
+            zone,
+            custom_format: None,
+            last_minute: (i64::MIN, 0),
+            last_abbreviation: None,
+            ambiguity: Arc::default(),
+            written: (0, 1970),
+        };
         let Some(format) = custom_format else { return Ok(times) };
         times.with_format(format).map_err(|reason| Error::invalid("time_format", reason))
     }
@@ -56,6 +69,10 @@ impl Times {
         Ok(Self { custom_format: Some(format.to_owned()), ..self })
     }
 
+    pub(super) fn has_custom_format(&self) -> bool {
+        self.custom_format.is_some()
+    }
+
     /// Sets the time against which a missing year or date is chosen.
     pub(crate) fn set_written(&mut self, written: i64) {
         self.written = (written, Offset::UTC.to_datetime(timestamp(written)).year());
@@ -64,21 +81,42 @@ impl Times {
     /// The time that a field's whole value spells.
     #[inline(never)]
     pub(crate) fn of_value(&mut self, value: &[u8]) -> Option<i64> {
-        let custom = self.custom_format.as_ref().and_then(|format| self.custom(format, value));
-        self.resolve(
-            custom.filter(|(_, len)| *len == value.len()).map(|(stamp, _)| stamp).or_else(|| time::whole(value))?,
-        )
+        self.resolve(self.stamp_of_value(value)?)
     }
 
-    /// The time of a plain line, and where in the line it ends.
-    pub(crate) fn of_line(&mut self, line: &[u8]) -> Option<(i64, usize)> {
+    /// Like [`Self::of_value`], for a time that needs no guess at its zone or its year.
+    #[inline(never)]
+    pub(crate) fn of_certain_value(&mut self, value: &[u8]) -> Option<i64> {
+        match self.stamp_of_value(value)? {
+            Stamp::Instant(instant) => Some(instant),
+            Stamp::Abbreviated(local, abbreviation) => local.checked_sub(self.lead_of(abbreviation, local)?),
+            Stamp::Local(_) | Stamp::Yearless { .. } => None,
+        }
+    }
+
+    /// Gives a notice once in a run, if a stamp has named a zone that may be any of several.
+    pub(crate) fn ambiguity(&self) -> Option<Notice> {
+        let (abbreviation, is_told) = &*self.ambiguity;
+        let abbreviation = abbreviation.get().filter(|_| is_told.raise())?;
+        let spell = |minutes: &i16| format!("{:+03}:{:02}", minutes / 60, minutes.abs() % 60);
+        let offsets = abbreviation.other_leads().iter().map(spell).collect();
+        Some(Notice::AmbiguousZone { abbreviation: abbreviation.name().to_owned(), offsets })
+    }
+
+    #[inline(always)]
+    fn stamp_of_value(&self, value: &[u8]) -> Option<Stamp> {
+        let custom = self.custom_format.as_ref().and_then(|format| self.custom(format, value));
+        custom.filter(|(_, len)| *len == value.len()).map(|(stamp, _)| stamp).or_else(|| time::whole(value))
+    }
+
+    /// The stamp of a plain line, and where in the line it ends.
+    pub(super) fn stamp_of_line(&self, line: &[u8]) -> Option<(Stamp, usize)> {
         let custom = self.custom_format.as_ref().and_then(|format| {
             let word_starts = (1..line.len().min(160)).filter(|&at| b" \t[(|,=".contains(&line[at - 1]));
             let mut starts = std::iter::once(0).chain(word_starts).take(8);
             starts.find_map(|start| self.custom(format, &line[start..]).map(|(stamp, len)| (stamp, start + len)))
         });
-        let (stamp, end) = custom.or_else(|| plain::stamp(line))?;
-        Some((self.resolve(stamp)?, end))
+        custom.or_else(|| plain::stamp(line))
     }
 
     fn custom(&self, format: &str, text: &[u8]) -> Option<(Stamp, usize)> {
@@ -90,27 +128,55 @@ impl Times {
         let on = |date: jiff::civil::Date| time::midnight(date.year() as u32, date.month() as u32, date.day() as u32);
         let stamp = match (parts.to_date(), parts.month(), parts.day()) {
             (Ok(date), ..) if date.year() > 0 => Stamp::Local(on(date)?.checked_add(time_of_day)?),
-            (_, Some(month), Some(day)) => Stamp::Yearless { month: month as u8, day: day as u8, time_of_day },
+            (_, Some(month), Some(day)) => {
+                Stamp::Yearless { month: month as u8, day: day as u8, time_of_day, zone: None }
+            }
             _ => Stamp::Local(on(self.zone.to_datetime(timestamp(self.written.0)).date())?.checked_add(time_of_day)?),
         };
         Some((stamp, len))
     }
 
     #[inline]
-    fn resolve(&mut self, stamp: Stamp) -> Option<i64> {
+    pub(super) fn resolve(&mut self, stamp: Stamp) -> Option<i64> {
         match stamp {
             Stamp::Instant(instant) => Some(instant),
             Stamp::Local(local) => self.local_to_utc(local),
-            Stamp::Yearless { month, day, time_of_day } => {
+            Stamp::Abbreviated(local, abbreviation) => match self.lead_of(abbreviation, local) {
+                Some(lead) => local.checked_sub(lead),
+                None => {
+                    self.ambiguity.0.get_or_init(|| abbreviation);
+                    self.local_to_utc(local)
+                }
+            },
+            Stamp::Yearless { month, day, time_of_day, zone } => {
                 let (written, year) = self.written;
                 let latest = written.saturating_add(CLOCK_SKEW);
                 // Far enough back to reach a 29 February.
                 let years = (year - 8..=year + 1).rev();
                 let mut locals = years
                     .filter_map(|year| time::midnight(year as u32, month.into(), day.into())?.checked_add(time_of_day));
-                self.local_to_utc(locals.find(|&local| local <= latest)?)
+                self.resolve(Stamp::in_zone(locals.find(|&local| local <= latest)?, zone)?)
             }
         }
+    }
+
+    /// How far ahead of UTC a local time with this abbreviation is, unless that is ambiguous.
+    fn lead_of(&mut self, abbreviation: Abbreviation, local: i64) -> Option<i64> {
+        let key = (local.div_euclid(MINUTE), abbreviation);
+        if let Some((_, lead)) = self.last_abbreviation.filter(|(last, _)| *last == key) {
+            return lead;
+        }
+        // Half a year away, a zone has its other name, if it has two.
+        let nearby =
+            [0, -183 * DAY, 183 * DAY].map(|away| self.zone.to_offset_info(timestamp(local.saturating_add(away))));
+        let minutes = |offset: Offset| (offset.seconds() / 60) as i16;
+        let by_name = nearby.iter().find(|info| info.abbreviation() == abbreviation.name());
+        let by_offset = Some(minutes(nearby[0].offset())).filter(|lead| {
+            // A zone with summer time fits only by chance: Paris is at +01:00 in winter, and that makes no IST Irish.
+            abbreviation.other_leads().contains(lead) && nearby.iter().all(|info| info.offset() == nearby[0].offset())
+        });
+        let lead = by_name.map(|info| minutes(info.offset())).or(by_offset).or(abbreviation.usual_lead());
+        self.last_abbreviation.insert((key, lead.map(|minutes| i64::from(minutes) * MINUTE))).1
     }
 
     fn local_to_utc(&mut self, local: i64) -> Option<i64> {

@@ -13,6 +13,10 @@ pub(crate) struct Walk<'w> {
     /// If records with no time take an earlier one's: an index, and the time of the record before it.
     pub(crate) inherited: Option<(usize, Option<i64>)>,
     pub(crate) window: Option<&'w Range<i64>>,
+    /// The index that follows the last record which was outside the window.
+    pub(crate) after_outsider: Option<usize>,
+    /// Times decide which records come out, in what order or with what values, so a lack of them is reported.
+    pub(crate) answer_needs_time: bool,
     /// Records whose own time is before this are left out. An inherited time may differ from one reading to the next.
     pub(crate) delivered_before: Option<i64>,
     /// When the chunk was read.
@@ -32,6 +36,14 @@ impl Walk<'_> {
         index: usize,
     ) -> Option<Parsed> {
         let record = &records[index];
+        if let Some(window) = self.window
+            && self.after_outsider == Some(index)
+            && record.unlisted_before.is_empty()
+            && parser.is_plainly_outside(text, record, window)
+        {
+            self.after_outsider = Some(index + 1);
+            return None;
+        }
         let mut parsed = parser.parse_inline(text, record, self.depth);
         if let Some(inherited) = &mut self.inherited {
             let own_time = parsed.time;
@@ -43,11 +55,18 @@ impl Walk<'_> {
                 return None;
             }
         }
-        let Some(window) = self.window else { return Some(parsed) };
-        if parsed.time.is_none() && !record.is_blank(text) && self.origin.reported_no_times.raise() {
+        if parsed.time.is_none()
+            && self.answer_needs_time
+            && !record.is_blank(text)
+            && self.origin.reported_no_times.raise()
+        {
             self.notifier.tell(Notice::NoTimes { path: self.origin.name() });
         }
-        window.contains(&parsed.time.unwrap_or(self.wall)).then_some(parsed)
+        if self.window.is_some_and(|window| !window.contains(&parsed.time.unwrap_or(self.wall))) {
+            self.after_outsider = Some(index + 1);
+            return None;
+        }
+        Some(parsed)
     }
 }
 

@@ -44,7 +44,13 @@ impl Checkpoints {
                 output.is_resumed.raise();
             }
         }
-        let (same_framing, same_timing) = (snapshot.framing == framing, Some(snapshot.timing) == timing);
+        if snapshot.timing.is_none() {
+            for output in plan.outputs.iter().filter(|output| output.windows_key.is_some()) {
+                snapshot.assume_windows_sent(&output.name, output.windows_delivered.load(Relaxed));
+            }
+            snapshot.timing = timing;
+        }
+        let (same_framing, same_timing) = (snapshot.framing == framing, timing.is_some() && snapshot.timing == timing);
         let generations = snapshot.sources.iter_mut().flat_map(|source| &mut source.generations);
         let of_files = generations.map(|generation| (generation.id, &mut generation.progress));
         let of_spools = snapshot.segments.iter_mut().map(|segment| (segment.id, &mut segment.progress));
@@ -116,7 +122,7 @@ impl Checkpoints {
             stored.progress = self.unclaimed.get(&generation.id).cloned().unwrap_or_default();
             for lanes in outputs {
                 let lane = lanes.lanes.get(&generation.source);
-                let progress = lane.and_then(|lane| lane.progress(generation.id, lanes.sorted));
+                let progress = lane.and_then(|lane| lane.progress(generation.id, &lanes.sorted, lanes.output.sorts));
                 // A later run whose inputs match an ignored file is to read it.
                 let progress = progress.filter(|progress| !(generation.ignored && progress.position == SKIPPED));
                 stored.progress.extend(progress.map(|progress| (lanes.output.name.clone(), progress.into())));
@@ -125,7 +131,7 @@ impl Checkpoints {
         sources.extend(self.dormant.iter().cloned());
         let mut segments = BTreeMap::new();
         for Lanes { output, lanes, sorted, .. } in outputs {
-            for (id, progress) in lanes.values().flat_map(|lane| lane.segment_progress(*sorted)) {
+            for (id, progress) in lanes.values().flat_map(|lane| lane.segment_progress(sorted, output.sorts)) {
                 let stored = segments.entry(id).or_insert_with(|| self.unclaimed.get(&id).cloned().unwrap_or_default());
                 stored.insert(output.name.clone(), progress.into());
             }
@@ -137,7 +143,7 @@ impl Checkpoints {
         Snapshot {
             history_before: tracker.horizon,
             framing: self.framing,
-            timing: self.timing.unwrap_or_default(),
+            timing: Some(self.timing.unwrap_or_default()),
             outputs: names.cloned().collect(),
             sources,
             windows: self.windows.clone(),

@@ -39,8 +39,29 @@ pub(crate) enum Mark {
     EndOfBacklog,
     /// Time has passed. The sources in `behind` may have more to read.
     Tick { behind: Vec<SourceId>, now: Now },
-    /// Nothing follows. If `resumable`, the next run will read again whatever is not acknowledged.
-    End { resumable: bool },
+    /// Nothing follows.
+    End(Ended),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Ended {
+    /// The next run will read again whatever is not acknowledged.
+    pub(crate) is_resumable: bool,
+    /// It ends for a reload.
+    pub(crate) has_heir: bool,
+    /// The input has an end, and a stop came before it.
+    pub(crate) is_interrupted: bool,
+}
+
+/// Where and when a chunk was read.
+pub(crate) struct Provenance {
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) now: Now,
+    /// When the source was last written to.
+    pub(crate) written: i64,
+    pub(crate) is_piped: bool,
+    /// An earlier run has delivered what the chunk gives for the time before this.
+    pub(crate) delivered_before: Option<i64>,
 }
 
 pub(crate) struct ScanJob {
@@ -82,7 +103,8 @@ pub(crate) enum Delivered {
     All,
 }
 
-/// How far an output that sorts has come: of the jobs up to `sequence`, it has delivered the records before `time`.
+/// How far an output that sorts or has windows has come: of the jobs up to `sequence`, it has delivered what is before
+/// `time`.
 #[derive(Clone, Copy)]
 pub(crate) struct Sorted {
     pub(crate) sequence: u64,
@@ -163,8 +185,7 @@ pub(crate) enum Content {
         partial: Box<Partial>,
         rows: InFlight,
         ticket: Ticket,
-        origin: Arc<Origin>,
-        now: Now,
+        provenance: Provenance,
         _lease: Lease,
     },
     Mark(Mark, Lease),

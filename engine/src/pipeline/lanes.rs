@@ -1,6 +1,6 @@
 //! All the lanes of one output, and whose turn it is.
 
-use super::job::{Job, Mark, ScanJob, Sorted, Ticket};
+use super::job::{Ended, Job, Mark, ScanJob, Sorted, Ticket};
 use super::lane::{Ending, Lane, Situation, Step};
 use super::plan::OutputPlan;
 use crate::clock::{MILLISECOND, Now, Tick, earliest};
@@ -29,13 +29,15 @@ pub(super) struct Lanes {
     sequence: u64,
     /// Jobs that have not been acknowledged.
     pub(super) unanswered: usize,
-    /// How far it has come in the records of those jobs, if it sorts.
-    pub(super) sorted: Option<Sorted>,
+    /// How far it has come in the records of those jobs, if it sorts or has windows. Later entries have earlier times.
+    pub(super) sorted: Vec<Sorted>,
     owes_end_of_backlog: bool,
     /// `None` while a tick is owed, and if the output takes none.
     next_tick: Option<Tick>,
     has_marked_end: bool,
     pub(super) ending: Option<Ending>,
+    /// Its input has an end, and the run was told to stop.
+    pub(super) is_interrupted: bool,
     /// The output has finished or was abandoned.
     pub(super) closed: bool,
 }
@@ -56,7 +58,8 @@ impl Lanes {
             last_served: None,
             sequence: 0,
             unanswered: 0,
-            sorted: None,
+            sorted: Vec::new(),
+            is_interrupted: false,
             ending: None,
             closed: false,
         }
@@ -82,6 +85,20 @@ impl Lanes {
         self.lanes.remove(&source);
         for set in [&mut self.ready, &mut self.waiting, &mut self.unfinished] {
             set.remove(&source);
+        }
+    }
+
+    /// Takes an acknowledgement.
+    pub(super) fn acknowledge(&mut self, tickets: &[Ticket], sorted: Option<Sorted>) {
+        self.unanswered -= tickets.len();
+        for ticket in tickets {
+            self.lanes.entry(ticket.source).and_modify(|lane| lane.acknowledge(ticket.sequence));
+        }
+        if let Some(sorted) = sorted {
+            // An entry stays while it says more than the new one, about a job that may still be read again.
+            let oldest = self.lanes.values().filter_map(Lane::oldest_outstanding).min().unwrap_or(u64::MAX);
+            self.sorted.retain(|earlier| earlier.time > sorted.time && earlier.sequence >= oldest);
+            self.sorted.push(sorted);
         }
     }
 
@@ -168,8 +185,9 @@ impl Lanes {
         {
             self.has_marked_end = true;
             let is_lost = |lane: &Lane| lane.is_stream() || (!ending.has_heir && lane.holds_spooled_memory());
-            let resumable = ending.resumable && self.output.resumes_windows && !self.lanes.values().any(is_lost);
-            return Some(self.mark(Mark::End { resumable }));
+            let is_resumable = ending.resumable && self.output.resumes_windows && !self.lanes.values().any(is_lost);
+            let ended = Ended { is_resumable, has_heir: ending.has_heir, is_interrupted: self.is_interrupted };
+            return Some(self.mark(Mark::End(ended)));
         }
         (self.waiting.is_empty() && std::mem::take(&mut self.owes_end_of_backlog))
             .then(|| self.mark(Mark::EndOfBacklog))

@@ -8,7 +8,7 @@ use crate::counters::{Counters, Flag};
 use crate::description::{Input, Layout, Output, Start, Target};
 use crate::format::framer::Framing;
 use crate::format::parser::Depth;
-use crate::query::Pace;
+use crate::query::{Pace, Windows};
 use crate::sink::collate::FULL_PAYLOAD;
 use crate::sink::columns::{Basis, Columns};
 use crate::sink::compress::Codec;
@@ -16,8 +16,8 @@ use crate::sink::csv;
 use crate::sink::destination::{Destination, Endpoint, Route};
 use crate::sink::render::{Spelling, TextStyle};
 use crate::source::pattern::has_wildcard;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 const LARGEST_CHUNK: usize = 512 << 10;
@@ -62,6 +62,9 @@ pub(crate) struct OutputPlan {
     /// The key of `windows_delivered` in checkpoints, if the query has windows.
     pub(crate) windows_key: Option<String>,
     pub(crate) windows_delivered: AtomicI64,
+    /// With no state directory, a reload hands the open windows from one plan's output to the next one's.
+    pub(crate) bequeathed_windows: Arc<Mutex<Option<Windows>>>,
+    pub(crate) inherited_windows: Option<Arc<Mutex<Option<Windows>>>>,
     pub(crate) pool: Arc<Pool>,
     /// How much memory a job should take, and how many bytes to read for that.
     pub(crate) job_memory: usize,
@@ -132,6 +135,8 @@ impl OutputPlan {
                 || matches!(&spelling, Spelling::Text(style) if style.redraw_rows.is_some()),
             windows_key: (pace == Pace::ByWindow).then(|| format!("{name} {query_hash:08x}")),
             windows_delivered: AtomicI64::new(i64::MIN),
+            bequeathed_windows: Arc::default(),
+            inherited_windows: None,
             pool: Pool::new(memory.saturating_sub(2 * job_memory * plan.threads).max(job_memory), read_ahead),
             job_memory,
             chunk_len: AtomicUsize::new((job_memory / 8).max(SMALLEST_CHUNK)),
@@ -148,6 +153,11 @@ impl OutputPlan {
 
     pub(crate) fn is_stdout(&self) -> bool {
         matches!(self.destination, Destination::Stdout)
+    }
+
+    /// Whether a newer plan has this output with the same query.
+    pub(crate) fn has_heir_for_windows(&self) -> bool {
+        Arc::strong_count(&self.bequeathed_windows) > 1
     }
 
     /// Whether its destination can answer that a record is invalid.

@@ -1,7 +1,7 @@
 //! A scanner's work on a framed chunk: choosing records, running the query on them, and spelling the result.
 
 use super::in_flight::InFlight;
-use super::job::{Content, OrderedState, Rows, Ticket};
+use super::job::{Content, OrderedState, Provenance, Rows, Task, Ticket, Work};
 use super::plan::{OutputPlan, Plan};
 use super::pool::Lease;
 use crate::Error;
@@ -15,7 +15,6 @@ use crate::query::{Head, Pace, Partial, Scan};
 use crate::sink::columns::RECORDS_FOR_COLUMNS;
 use crate::sink::feed::{Fed, Feed};
 use crate::sink::render::Renderer;
-use crate::source::origin::Origin;
 use std::sync::Arc;
 
 /// What a scanner keeps for this work from chunk to chunk.
@@ -48,7 +47,7 @@ pub(super) struct Rendering<'a> {
     pub(super) tools: &'a mut Tools,
     pub(super) chunk: &'a mut Chunk,
     pub(super) parser: &'a mut Parser,
-    pub(super) origin: &'a Arc<Origin>,
+    pub(super) work: &'a Work,
     pub(super) now: Now,
     /// The time of the last record before the chunk.
     pub(super) time_before: Option<i64>,
@@ -63,9 +62,14 @@ impl<'a> Rendering<'a> {
             // With context, the ordered step has given every record its time.
             inherited: (needs_time && self.plan.reach.is_none()).then_some((0, self.time_before)),
             window: self.plan.window.as_ref().filter(|_| needs_time),
+            after_outsider: None,
+            answer_needs_time: needs_time
+                && (self.plan.window.is_some()
+                    || self.output.sorts
+                    || self.plan.outline().is_some_and(|outline| outline.needs_time)),
             delivered_before: None,
             wall: self.now.wall,
-            origin: self.origin,
+            origin: &self.work.origin,
             notifier: self.notifier,
         }
     }
@@ -73,12 +77,13 @@ impl<'a> Rendering<'a> {
     pub(super) fn choose(&mut self) -> Chosen {
         let mut walk =
             self.walk(self.plan.outline().map_or(Depth::Text, |outline| outline.depth), self.output.query_needs_time);
-        let Self { tools: Tools { filter, selection, head, .. }, chunk, parser, origin, .. } = self;
+        let Self { tools: Tools { filter, selection, head, .. }, chunk, parser, work, .. } = self;
         let is_unfiltered = filter.include.is_none() && filter.exclude.is_none();
         head.as_mut().filter(|_| is_unfiltered).and_then(Head::prefilter).unwrap_or(filter).select(chunk, selection);
         parser.forget_text();
-        head.as_mut()
-            .map_or(Ok(None), |head| head.run(Scan { chunk, selection, parser, walk: &mut walk, origin }, self.output))
+        head.as_mut().map_or(Ok(None), |head| {
+            head.run(Scan { chunk, selection, parser, walk: &mut walk, origin: &work.origin }, self.output)
+        })
     }
 
     /// Chooses now, if that depends on the chunks before this one or later ones depend on it.
@@ -121,7 +126,7 @@ impl<'a> Rendering<'a> {
         lease: Lease,
         bytes_read: usize,
     ) -> Content {
-        let (output, origin) = (self.output, self.origin);
+        let (output, origin) = (self.output, &self.work.origin);
         let records_memory = size_of_val(&self.chunk.records[..]);
         let partial = match partial {
             Some(partial) if self.plan.pace() >= Pace::InOrder => {
@@ -132,8 +137,13 @@ impl<'a> Rendering<'a> {
                     rows: InFlight::new(output, partial.rows()),
                     partial: Box::new(partial),
                     ticket,
-                    origin: origin.clone(),
-                    now: self.now,
+                    provenance: Provenance {
+                        origin: origin.clone(),
+                        now: self.now,
+                        written: self.work.written,
+                        is_piped: matches!(self.work.task, Task::Stream(_)),
+                        delivered_before: self.delivered_before,
+                    },
                     _lease,
                 };
             }

@@ -102,9 +102,9 @@ impl Replay<'_> {
         left.extend(pending.delivery.take_held());
         pending.payload.records.settle(left.len(), &counters.rejected);
         if let Some((_, reason)) = left.first().cloned() {
-            *lock(&counters.last_error) = Some(reason.clone());
+            *lock(&counters.last_error) = Some(reason.summary.clone());
             let (output, records, kept_in) = (output.name.clone(), left.len() as u64, Some(path.to_owned()));
-            self.notifier.tell(Notice::Rejected { output, records, reason, kept_in });
+            self.notifier.tell(Notice::Rejected { output, records, reason: reason.to_string(), kept_in });
         }
         let mut has_arrived = vec![true; numbers.len()];
         let unconfirmed = pending.delivery.unconfirmed();

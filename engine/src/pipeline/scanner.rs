@@ -81,6 +81,9 @@ impl Scanner {
             self.mailbox.interrupt(Event::Fatal(error));
             Content::Nothing { _lease: output.pool.reserve(0) }
         });
+        if let Some(notice) = self.parser.times.ambiguity() {
+            self.notifier.tell(notice);
+        }
         // An unusually large chunk gives its memory back.
         if self.chunk.memory() > 6 * output.job_memory {
             self.chunk = Chunk::new(self.plan.parser.backend);
@@ -96,18 +99,7 @@ impl Scanner {
         time_before: Option<i64>,
     ) -> Rendering<'a> {
         let Self { plan, notifier, chunk, parser, tools, .. } = self;
-        Rendering {
-            plan,
-            output,
-            notifier,
-            tools,
-            chunk,
-            parser,
-            origin: &work.origin,
-            now,
-            time_before,
-            delivered_before: None,
-        }
+        Rendering { plan, output, notifier, tools, chunk, parser, work, now, time_before, delivered_before: None }
     }
 
     /// Does the reading that needs no order.
@@ -261,7 +253,7 @@ impl Scanner {
             let (Chunk { text, records, .. }, mut time) = (&mut self.chunk, time_before);
             for record in records {
                 time = self.parser.time_of(text, record).or(time);
-                record.time = time.into();
+                record.time = record.time.settled_as(time);
             }
         }
         time_before

@@ -22,6 +22,7 @@ pub(crate) struct Query {
 pub(crate) enum Partial {}
 pub(crate) enum Head {}
 pub(crate) enum Tail {}
+pub(crate) enum Windows {}
 
 impl Query {
     pub(crate) fn new(_: &Pipeline, _: Surroundings) -> Result<Option<Arc<Self>>, Error> {

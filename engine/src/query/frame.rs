@@ -15,8 +15,6 @@ pub(super) struct Envelope {
     pub(super) record: Record,
     /// Its place in the chunk.
     pub(super) index: u32,
-    /// The latest time in the chunk up to this record.
-    pub(super) latest: i64,
     /// Set when the row leaves its chunk behind.
     pub(super) origin: Option<Arc<Origin>>,
 }

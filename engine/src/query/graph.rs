@@ -26,7 +26,7 @@ impl BuiltIn {
         ("_raw", Self::Raw, Type::Text),
         ("_source", Self::Source, Type::Text),
         ("_time", Self::Time, Type::Time),
-        ("_level", Self::Level, Type::Text),
+        ("_level", Self::Level, Type::Level),
         ("_message", Self::Message, Type::Any),
         ("_stream", Self::Stream, Type::Text),
     ];

@@ -91,6 +91,11 @@ impl Groups {
         self.rows += later.rows;
     }
 
+    /// `grouping` is that of another plan of the same query, whose expressions may have other ids.
+    pub(super) fn replan(&mut self, grouping: &Arc<Grouping>) {
+        self.grouping = grouping.clone();
+    }
+
     pub(super) fn memory(&self) -> usize {
         size_of::<Self>()
             + self.keys.memory()

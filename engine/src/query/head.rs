@@ -20,9 +20,7 @@ use crate::sink::feed::Feed;
 use crate::source::origin::Origin;
 use arrow_buffer::Buffer as ArrowBuffer;
 use lograil_kernel::buffer::Buffer;
-use lograil_kernel::time::DAY;
 use std::collections::BTreeMap;
-use std::ops::RangeTo;
 use std::sync::Arc;
 
 /// What is left of a batch after a scanner's steps. It keeps no chunk alive.
@@ -31,16 +29,15 @@ pub(crate) struct Partial {
     pub(super) frame: Frame,
     /// By window, or at 0 if there are none.
     pub(super) groups: BTreeMap<i64, Groups>,
-    /// Rows that came after their source had left their window behind.
-    pub(super) late: u64,
-    /// The latest time among the records, if there were any.
-    pub(super) latest: Option<i64>,
+    /// How many records were scanned, and the earliest and the last of their times if the query has windows.
+    pub(super) records: usize,
+    pub(super) times: Option<(i64, i64)>,
 }
 
 impl Partial {
     /// How many rows went into it.
     pub(crate) fn rows(&self) -> usize {
-        self.frame.len() + (self.late + self.groups.values().map(|groups| groups.rows).sum::<u64>()) as usize
+        self.frame.len() + self.groups.values().map(|groups| groups.rows).sum::<u64>() as usize
     }
 
     pub(crate) fn memory(&self) -> usize {
@@ -106,8 +103,7 @@ impl Head {
 
     fn scan(&mut self, scan: &mut Scan<'_, '_>) -> Frame {
         let (Chunk { text, records, .. }, hints) = (&mut *scan.chunk, &self.query.hints);
-        let (mut envelopes, mut latest) = (Vec::with_capacity(scan.selection.indices.len()), i64::MIN);
-        let plausible = plausible(scan.walk.wall);
+        let mut envelopes = Vec::with_capacity(scan.selection.indices.len());
         self.builder.clear();
         for &index in &scan.selection.indices {
             let is_blank = records[index as usize].is_blank(text);
@@ -116,10 +112,10 @@ impl Head {
                 scan.selection.dropped += 1;
                 continue;
             };
-            let record = Record { time: parsed.time.into(), level: parsed.level, ..records[index as usize] };
-            latest = parsed.time.filter(|time| plausible.contains(time)).map_or(latest, |time| time.max(latest));
+            let record = records[index as usize];
+            let record = Record { time: record.time.settled_as(parsed.time), level: parsed.level, ..record };
             self.builder.push(text, record.text, &scan.parser.tape, scan.parser.layout(parsed));
-            envelopes.push(Envelope { record, index, latest, origin: None });
+            envelopes.push(Envelope { record, index, origin: None });
             if envelopes.len() == 1 {
                 hints.example_keys.get_or_init(|| scan.parser.keys(text));
             }
@@ -131,8 +127,11 @@ impl Head {
     }
 
     fn evaluate(&mut self, mut frame: Frame, text: &ArrowBuffer, origin: &Origin, wall: i64) -> Result<Partial, Error> {
-        let mut partial = Partial { latest: frame.envelopes.last().map(|last| last.latest), ..Partial::default() };
-        let query = self.query.clone();
+        let (mut partial, query) = (Partial { records: frame.len(), ..Partial::default() }, self.query.clone());
+        if query.windowing.is_some() {
+            let mut times = frame.envelopes.iter().map(|envelope| envelope.record.time.known().unwrap_or(wall));
+            partial.times = times.clone().min().zip(times.next_back());
+        }
         for &id in &query.scanned {
             let vector = match self.picked.iter().position(|picked| *picked == id) {
                 Some(column) => self.builder.vector(column, text),
@@ -143,7 +142,7 @@ impl Head {
         let Some(mut frame) = self.stages.pass(frame, 0..query.first_stateful)? else { return Ok(partial) };
         number_repeats(&mut frame.envelopes);
         match query.steps.get(query.first_stateful).map(|step| &step.action) {
-            Some(Action::Aggregate(grouping)) => self.aggregate(grouping, frame, wall, &mut partial),
+            Some(Action::Aggregate(grouping)) => self.aggregate(grouping, frame, &mut partial),
             _ => {
                 frame.detach(query.needs_before(query.first_stateful));
                 partial.frame = frame;
@@ -152,19 +151,16 @@ impl Head {
         Ok(partial)
     }
 
-    fn aggregate(&mut self, grouping: &Arc<Grouping>, mut frame: Frame, wall: i64, partial: &mut Partial) {
+    fn aggregate(&mut self, grouping: &Arc<Grouping>, mut frame: Frame, partial: &mut Partial) {
         let inputs = self.stages.evaluator.evaluate_all(grouping.inputs(), &mut frame);
         let Some(windowing) = self.query.windowing else {
             return partial.groups.entry(0).or_insert(Groups::new(grouping)).add(&inputs, 0..frame.len());
         };
         let (starts, mut rows) =
             (self.stages.evaluator.evaluate(windowing.key, &mut frame), BTreeMap::<i64, Vec<usize>>::new());
-        for (row, envelope) in frame.envelopes.iter().enumerate() {
-            let is_open = |start: &i64| plausible(wall).contains(start) && !windowing.is_past(*start, envelope.latest);
-            match starts.get(row).nanoseconds().filter(is_open) {
-                Some(start) => rows.entry(start).or_default().push(row),
-                None => partial.late += 1,
-            }
+        for row in 0..frame.len() {
+            // A time at the very start of the range may have no window.
+            rows.entry(starts.get(row).nanoseconds().unwrap_or(i64::MIN)).or_default().push(row);
         }
         for (start, rows) in rows {
             partial.groups.entry(start).or_insert(Groups::new(grouping)).add(&inputs, rows.into_iter());
@@ -179,11 +175,6 @@ impl Head {
     pub(crate) fn render(&mut self, mut partial: Partial, origin: &Arc<Origin>, feed: &mut Feed<'_>) {
         self.results.render(&mut partial.frame, &mut self.stages.evaluator, origin, feed);
     }
-}
-
-/// One absurd time must neither make all later records late, nor open a window that holds the checkpoint for ever.
-fn plausible(wall: i64) -> RangeTo<i64> {
-    ..wall.saturating_add(DAY)
 }
 
 /// A join can make several rows of one record. Each gets its ordinal.

@@ -19,8 +19,11 @@ std::cfg_select! {
         mod path;
         mod plan;
         mod pushdown;
+        mod redaction;
         mod repeats;
+        mod reshape;
         mod results;
+        mod source_clock;
         mod stages;
         mod table;
         mod tail;
@@ -32,11 +35,12 @@ std::cfg_select! {
         pub(crate) use head::{Head, Partial};
         pub(crate) use plan::Query;
         pub(crate) use tail::Tail;
+        pub(crate) use windows::Windows;
     }
     _ => {
         mod absent;
 
-        pub(crate) use absent::{Head, Partial, Query, Tail};
+        pub(crate) use absent::{Head, Partial, Query, Tail, Windows};
     }
 }
 

@@ -6,6 +6,7 @@ use super::functions::{Resources, geo};
 use super::graph::{BuiltIn, Graph, Id, Op};
 use super::hints::Hints;
 use super::join::Join;
+use super::redaction::RemovedKeys;
 use super::value::Type;
 use super::windows::Windowing;
 use super::{Outline, Pace, Surroundings, pushdown};
@@ -21,7 +22,34 @@ pub(super) enum Item {
     /// A column that `yields` is left out of a record that has a field of its name. Others take that field's place.
     Column { name: String, id: Id, yields: bool },
     /// The record's own fields.
-    Fields { except: Vec<String>, replace: Vec<(String, Id)> },
+    Fields(Edits),
+}
+
+/// What `EXCEPT` and `REPLACE` do to a record's fields. A nested path is a replacement of its outermost key.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Edits {
+    pub(super) except: Vec<String>,
+    pub(super) replace: Vec<Replacement>,
+    /// The innermost key of each path. Their old values must not go out in any other field either.
+    pub(super) removed_keys: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Replacement {
+    pub(super) key: String,
+    pub(super) id: Id,
+    /// A record that lacks the key gets it.
+    pub(super) adds: bool,
+}
+
+impl Edits {
+    pub(super) fn replacement(&self, key: &[u8]) -> Option<Id> {
+        self.replace.iter().find(|replacement| replacement.key.as_bytes() == key).map(|replacement| replacement.id)
+    }
+
+    pub(super) fn leaves_out(&self, key: &[u8]) -> bool {
+        self.except.iter().any(|name| name.as_bytes() == key)
+    }
 }
 
 impl Item {
@@ -33,11 +61,15 @@ impl Item {
         if let Self::Column { id, .. } = self { Some(*id) } else { None }
     }
 
+    pub(super) fn edits(&self) -> Option<&Edits> {
+        if let Self::Fields(edits) = self { Some(edits) } else { None }
+    }
+
     /// The expressions that it is made from. A record's fields travel as its text, `raw`.
     pub(super) fn ids(&self, raw: Id) -> Vec<Id> {
         match self {
             Self::Column { id, .. } => vec![*id],
-            Self::Fields { replace, .. } => replace.iter().map(|(_, id)| *id).chain([raw]).collect(),
+            Self::Fields(edits) => edits.replace.iter().map(|replacement| replacement.id).chain([raw]).collect(),
         }
     }
 }
@@ -112,6 +144,7 @@ pub(crate) struct Query {
     pub(super) first_stateful: usize,
     pub(super) items: Vec<Item>,
     pub(super) raw: Id,
+    pub(super) removed_keys: Option<RemovedKeys>,
     pub(super) windowing: Option<Windowing>,
     pub(super) candidates: Option<Patterns>,
     pub(super) hints: Hints,
@@ -127,10 +160,14 @@ impl Query {
         times.set_written(surroundings.started);
         let resources = Resources { times, backend: surroundings.parser.backend, geo };
         let Binding { graph, actions, items, raw, optional_fields } = bind(pipeline, &resources)?;
-        let is_unchanged = items == [Item::Fields { except: Vec::new(), replace: Vec::new() }];
+        let is_unchanged = items == [Item::Fields(Edits::default())];
         if is_unchanged && actions.is_empty() {
             return Ok(None);
         }
+        let removed: Vec<&str> =
+            items.iter().filter_map(Item::edits).flat_map(|edits| &edits.removed_keys).map(String::as_str).collect();
+        let removed_keys = (!removed.is_empty()).then(|| RemovedKeys::new(&removed)).transpose();
+        let removed_keys = removed_keys.map_err(|reason| Error::invalid("sql", reason))?;
         let only_selects = is_unchanged && actions.iter().all(|action| matches!(action, Action::Filter(_)));
         let results = items.iter().flat_map(|item| item.ids(raw)).filter(|_| !only_selects).collect();
         let (steps, scanned) = with_needs(&graph, actions, results);
@@ -176,6 +213,7 @@ impl Query {
             first_stateful,
             items,
             raw,
+            removed_keys,
             windowing,
             surroundings,
         })))

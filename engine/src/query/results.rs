@@ -2,21 +2,24 @@
 
 use super::evaluate::Evaluator;
 use super::frame::Frame;
+use super::functions::level_of;
 use super::plan::{Item, Query};
+use super::reshape::{BUILT_INS, Fate, Reshaping};
 use super::value::Value;
-use crate::format::chunk::Record;
+use crate::format::chunk::{Fallback, Record};
 use crate::format::parser::{Depth, Parsed, Parser};
 use crate::sink::columns::{Columns, RECORDS_FOR_COLUMNS};
 use crate::sink::feed::Feed;
 use crate::source::origin::Origin;
 use lograil_kernel::buffer::{Buffer, Span};
-use lograil_kernel::json;
-use lograil_kernel::tape::{self, Role, members};
+use lograil_kernel::tape::{self, Role};
 use std::fmt::Write;
 use std::sync::Arc;
 
 pub(super) struct Results {
     query: Arc<Query>,
+    /// For each of [`BUILT_INS`].
+    fates: [Fate; 3],
     /// For the text of the record that a row came from.
     original: (Parser, Buffer),
     /// For the JSON object that a row becomes.
@@ -28,6 +31,7 @@ impl Results {
         let recipe = &query.surroundings.parser;
         Self {
             query: query.clone(),
+            fates: BUILT_INS.map(|(name, _)| Fate::of(query, name)),
             original: (recipe.parser(), Buffer::default()),
             reshaped: (recipe.for_json(), Buffer::default()),
         }
@@ -69,7 +73,8 @@ impl Results {
             text.clear();
             record.text = text.append(frame.vectors[&query.raw].get(row).text().unwrap_or_default().as_bytes());
             parser.forget_text();
-            parsed = parser.parse(text, &record, if query.outline.reshapes { Depth::Fields } else { depth });
+            let needed = if self.fates == [Fate::Kept; 3] { Depth::Fields } else { Depth::Meaning };
+            parsed = parser.parse(text, &record, if query.outline.reshapes { needed } else { depth });
         }
         if !query.outline.reshapes {
             return (&self.original.0, &self.original.1, record, parsed);
@@ -81,8 +86,18 @@ impl Results {
             values.for_each(|value| _ = write!(text, "{value}\t"));
             text.truncate(text.len() - 1);
         } else {
-            write_object(text, &query.items, frame, row, &self.original);
+            let original = query.outline.columns.is_none().then_some((record.text, parsed));
+            let (parser, original_text) = &self.original;
+            Reshaping { query, fates: self.fates, frame, row, parser, text: original_text, original }.write(text);
         }
+        // The record's old time and level must not come back as fallbacks.
+        let [time, level, _] = self.fates.map(|fate| match fate {
+            Fate::Kept => None,
+            Fate::Removed => Some(Value::Null),
+            Fate::Replaced(id) => Some(frame.vectors[&id].get(row)),
+        });
+        record.time = time.map_or(record.time, |_| Fallback::None);
+        record.level = level.map_or(record.level, level_of);
         let record = Record { text: Span::new(0, text.len()), truncated: false, malformed: false, ..record };
         parser.forget_text();
         let mut parsed = parser.parse(text, &record, depth);
@@ -93,54 +108,9 @@ impl Results {
     }
 }
 
-fn write_object(out: &mut Buffer, items: &[Item], frame: &Frame, row: usize, (parser, text): &(Parser, Buffer)) {
-    let begin = |out: &mut Buffer, key: &[u8]| {
-        out.push(if out.is_empty() { b'{' } else { b',' });
-        json::write::string(out, key);
-        out.push(b':');
-    };
-    let write = |out: &mut Buffer, key: &str, value: Value<'_>| {
-        begin(out, key.as_bytes());
-        value.write_json(out);
-    };
-    let is_column = |key: &[u8]| {
-        items.iter().any(|item| matches!(item, Item::Column { name, yields: false, .. } if name.as_bytes() == key))
-    };
-    let is_own = |key: &str| {
-        let is_kept =
-            |item: &Item| matches!(item, Item::Fields { except, .. } if !except.iter().any(|name| name == key));
-        items.iter().any(is_kept) && tape::member(text, &parser.tape, key.as_bytes()).is_some()
-    };
-    for item in items {
-        let (except, replace) = match item {
-            Item::Column { name, yields: true, .. } if is_own(name) => continue,
-            Item::Column { name, id, .. } => {
-                write(out, name, frame.vectors[id].get(row));
-                continue;
-            }
-            Item::Fields { except, replace } => (except, replace),
-        };
-        for member in members(&parser.tape) {
-            let key = text.at(member.field.key);
-            match replace.iter().find(|(name, _)| name.as_bytes() == key) {
-                _ if is_column(key) || except.iter().any(|name| name.as_bytes() == key) => {}
-                Some((name, id)) => write(out, name, frame.vectors[id].get(row)),
-                None => {
-                    begin(out, key);
-                    json::write::value(out, text, member);
-                }
-            }
-        }
-        for (name, id) in replace.iter().filter(|(name, _)| !is_own(name) && !is_column(name.as_bytes())) {
-            frame.vectors[id].get(row).present().into_iter().for_each(|value| write(out, name, value));
-        }
-    }
-    out.extend(if out.is_empty() { b"{}" } else { b"}" });
-}
-
 /// A selected `_time`, `_level` or `_message` is the record's own, unless a well-known key has that role.
 fn give_roles_to_built_ins(parser: &mut Parser, text: &Buffer, parsed: &mut Parsed) {
-    for (key, role) in [("_time", Role::Time), ("_level", Role::Level), ("_message", Role::Message)] {
+    for (key, role) in BUILT_INS {
         let field = tape::member(text, &parser.tape, key.as_bytes()).map(|member| member.field);
         let Some(place) =
             field.filter(|field| field.kind == tape::Kind::Text).and_then(|field| parser.tape.element_offset(field))

@@ -2,21 +2,26 @@
 
 use super::Pace;
 use super::frame::Frame;
+use super::groups::Groups;
 use super::head::Partial;
-use super::plan::Query;
+use super::plan::{Action, Query};
 use super::results::Results;
+use super::source_clock::Sighting;
 use super::stages::{Frames, Stages, Tally, over_budget};
-use super::windows::Windows;
+use super::windows::{Closure, Windows};
 use crate::Error;
 use crate::clock::{Now, Tick, nanoseconds};
+use crate::counters::lock;
+use crate::format::chunk::Fallback;
 use crate::notice::{Notice, Notifier};
 use crate::pipeline::in_flight::InFlight;
-use crate::pipeline::job::{Content, Mark, Ticket};
+use crate::pipeline::job::{Content, Ended, Mark, Provenance, Sorted, Ticket};
 use crate::pipeline::mailbox::{Event, Mailbox};
 use crate::pipeline::plan::OutputPlan;
 use crate::sink::collate::{FULL_PAYLOAD, Holder, Payload, Purpose};
 use crate::sink::feed::{Fed, Feed};
 use crate::sink::render::Renderer;
+use crate::source::SourceId;
 use crate::source::origin::Origin;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -52,22 +57,31 @@ pub(crate) struct Tail {
     /// When the result so far may next be drawn, and whether that is wanted.
     next_draft: Tick,
     draft_at: Option<Tick>,
-    /// Windows up to here were sent by an earlier run.
-    sent_earlier: i64,
+    /// That of the last batch.
+    sequence: u64,
+    /// How far the windows have come once the leaving rows are delivered.
+    closed: Option<Sorted>,
     has_told_of_lateness: bool,
-    wall: i64,
+    /// As of the last tick.
+    now: Now,
 }
 
 impl Tail {
     pub(crate) fn new(query: &Arc<Query>, output: &Arc<OutputPlan>, mailbox: &Mailbox, notifier: &Notifier) -> Self {
-        let sent_earlier = output.windows_delivered.load(Relaxed);
+        let windows = query.windowing.map(|windowing| {
+            let inherited = output.inherited_windows.as_ref().and_then(|handover| lock(handover).take());
+            match (inherited, &query.steps[query.first_stateful].action) {
+                (Some(windows), Action::Aggregate(grouping)) => windows.reloaded(windowing, grouping),
+                _ => Windows::new(windowing, output.windows_delivered.load(Relaxed)),
+            }
+        });
         Self {
             query: query.clone(),
             output: output.clone(),
             mailbox: mailbox.clone(),
             notifier: notifier.clone(),
             stages: Stages::new(query, notifier),
-            windows: query.windowing.map(|windowing| Windows::new(windowing, sent_earlier)),
+            windows,
             results: Results::new(query),
             renderer: output.spelling.renderer(output, notifier),
             nowhere: Arc::new(Origin::nowhere()),
@@ -79,46 +93,54 @@ impl Tail {
             is_over: false,
             next_draft: Tick::MIN,
             draft_at: None,
-            sent_earlier,
+            sequence: 0,
+            closed: None,
             has_told_of_lateness: false,
-            wall: query.surroundings.started,
+            now: Now { tick: 0, wall: query.surroundings.started },
         }
     }
 
-    fn absorb(&mut self, mut partial: Partial, ticket: Ticket, origin: &Arc<Origin>, now: Now) -> Result<(), Error> {
-        let (first, counters) = (self.query.first_stateful, &self.output.counters);
+    /// Takes a batch's rows of one window. Gives the time up to which windows must close for them to be sent.
+    fn add_to_window(&mut self, start: i64, groups: Groups, provenance: &Provenance) -> Option<i64> {
+        let (rows, counters, now) = (groups.rows as usize, &self.output.counters, provenance.now);
+        let (windows, windowing) = self.windows.as_mut().zip(self.query.windowing)?;
+        if provenance.delivered_before.is_some_and(|time| windowing.was_sent_by(start, time, now)) {
+            self.rows.settle(rows, &counters.filtered);
+            return None;
+        }
+        let added = windows.add(start, groups, now);
+        self.rows.settle(rows, if added.is_late { &counters.late } else { &counters.aggregated });
+        if added.is_late && !std::mem::replace(&mut self.has_told_of_lateness, true) {
+            self.notifier.tell(Notice::Late { path: provenance.origin.name() });
+        }
+        Some(added.sent_by)
+    }
+
+    fn absorb(&mut self, mut partial: Partial, ticket: Ticket, provenance: &Provenance) -> Result<(), Error> {
+        let (first, &Provenance { ref origin, now, written, is_piped, .. }) = (self.query.first_stateful, provenance);
         let mut needed_until = (self.query.outline.pace == Pace::AtTheEnd).then_some(i64::MAX);
-        let mut is_newly_late = partial.late > 0;
-        self.rows.settle(partial.late as usize, &counters.late);
+        self.sequence = ticket.sequence;
         for (start, groups) in partial.groups {
-            let rows = groups.rows as usize;
-            match self.windows.as_mut() {
-                None => self.stages.merge(groups),
-                Some(windows) => match windows.add(ticket.source, start, groups) {
-                    Some(end) => needed_until = Some(end),
-                    None => {
-                        is_newly_late |= start >= self.sent_earlier;
-                        self.rows.settle(rows, &counters.late);
-                        continue;
-                    }
-                },
+            if self.windows.is_some() {
+                needed_until = needed_until.max(self.add_to_window(start, groups, provenance));
+            } else {
+                self.rows.settle(groups.rows as usize, &self.output.counters.aggregated);
+                self.stages.merge(groups);
             }
-            self.rows.settle(rows, &counters.aggregated);
         }
-        if is_newly_late && !std::mem::replace(&mut self.has_told_of_lateness, true) {
-            self.notifier.tell(Notice::Late { path: origin.name() });
-        }
-        if let (Some(windows), Some(latest)) = (&mut self.windows, partial.latest) {
-            windows.advance(ticket.source, latest, now.tick);
+        if let (Some(windows), Some((earliest, last))) = (&mut self.windows, partial.times) {
+            let (records, written) = (partial.records, written.min(now.wall));
+            windows.advance(ticket.source, Sighting { records, earliest, last, written, is_piped }, now);
         }
         partial.frame.envelopes.iter_mut().for_each(|envelope| envelope.origin = Some(origin.clone()));
         let passed = self.stages.pass(partial.frame, first..self.query.steps.len())?;
         self.leave(passed);
-        self.has_news |= partial.latest.is_some();
+        self.has_news |= partial.records > 0;
         match needed_until {
             // The rest of the batch was never looked at, so a later run has to read it.
             _ if self.stages.exhausted_limit().is_some() => {}
-            Some(end) if self.query.surroundings.has_checkpoints => {
+            // A run with an end is read again from its start after a reload, so its batches are held too.
+            Some(end) if self.query.surroundings.has_checkpoints || !self.query.surroundings.follows => {
                 self.held.insert((end, ticket.sequence), ticket);
             }
             None if !self.leaving.is_empty() => self.answered.push(ticket),
@@ -149,19 +171,61 @@ impl Tail {
         }
     }
 
-    fn close_windows(&mut self, frontier: i64) -> Result<(), Error> {
+    fn send_windows(&mut self, Closure { windows, until }: Closure) -> Result<(), Error> {
         let after_aggregation = self.query.first_stateful + 1..self.query.steps.len();
-        while self.stages.exhausted_limit().is_none()
-            && let Some((start, groups)) = self.windows.as_mut().and_then(|windows| windows.close_next(frontier))
-        {
+        let mut sent_until = until;
+        for (start, groups) in windows {
+            if self.stages.exhausted_limit().is_some() {
+                sent_until = until.min(start);
+                break;
+            }
             for mut frame in groups.into_frames() {
-                frame.envelopes.iter_mut().for_each(|envelope| envelope.record.time = Some(start).into());
+                frame.envelopes.iter_mut().for_each(|envelope| envelope.record.time = Fallback::Time(start));
                 let passed = self.stages.pass(frame, after_aggregation.clone())?;
                 self.leave(passed);
             }
             self.leaving.push_back(self.stages.release(after_aggregation.start)?);
         }
-        self.answer_until(self.windows.as_ref().map_or(i64::MIN, |windows| windows.closed_until));
+        self.closed = Some(Sorted { sequence: self.sequence, time: sent_until });
+        self.answer_until(sent_until);
+        Ok(())
+    }
+
+    fn on_tick(&mut self, behind: &[SourceId], now: Now) -> Result<(), Error> {
+        (self.now, self.stages.evaluator.now) = (now, now.wall);
+        if let Some(windows) = &mut self.windows {
+            let is_short = windows.memory > self.query.surroundings.memory / 4;
+            return windows.close(behind, now, is_short).map_or(Ok(()), |closure| self.send_windows(closure));
+        }
+        if now.tick >= self.next_draft && std::mem::take(&mut self.has_news) {
+            self.draft_at = Some(now.tick);
+        }
+        Ok(())
+    }
+
+    fn on_end(&mut self, ended: Ended) -> Result<(), Error> {
+        self.is_over = true;
+        if ended.is_interrupted && self.query.outline.pace == Pace::AtTheEnd {
+            if !ended.has_heir {
+                self.output.counters.failed.raise();
+                let reason = "the run was stopped before the end of its input, so the query has no result".to_owned();
+                self.notifier.tell(Notice::OutputAbandoned { output: self.output.name.clone(), reason });
+            }
+            return Ok(());
+        }
+        match self.windows.take() {
+            None => self.finish(self.query.first_stateful)?,
+            // The next run will read the records of the open windows again, and the rest of them.
+            Some(_) if ended.is_resumable => return Ok(()),
+            Some(windows) if ended.has_heir && self.output.has_heir_for_windows() => {
+                *lock(&self.output.bequeathed_windows) = Some(windows);
+            }
+            Some(mut windows) => {
+                self.send_windows(windows.close_all(self.now))?;
+                self.finish(self.query.first_stateful + 1)?;
+            }
+        }
+        self.answer_until(i64::MAX);
         Ok(())
     }
 
@@ -180,7 +244,7 @@ impl Tail {
 
     /// Spells rows until the payload is full.
     fn fill(&mut self, payload: &mut Payload, mut fork: Option<&mut Stages>) -> Result<Fed, Error> {
-        let mut feed = Feed::new(&mut *self.renderer, &mut payload.body, &self.output, self.wall);
+        let mut feed = Feed::new(&mut *self.renderer, &mut payload.body, &self.output, self.now.wall);
         let stages = fork.take().unwrap_or(&mut self.stages);
         while feed.out.len() < FULL_PAYLOAD
             && let Some((frames, step)) = self.leaving.front_mut()
@@ -213,28 +277,12 @@ impl Tail {
 impl Holder for Tail {
     fn add(&mut self, content: Content) -> Result<(), Error> {
         match content {
-            Content::Partial { partial, rows, ticket, origin, now, .. } => {
+            Content::Partial { partial, rows, ticket, provenance, .. } => {
                 self.rows.append(rows);
-                self.absorb(*partial, ticket, &origin, now)?
+                self.absorb(*partial, ticket, &provenance)?
             }
-            Content::Mark(Mark::Tick { behind, now }, _) => {
-                self.wall = now.wall;
-                self.stages.evaluator.now = now.wall;
-                match self.windows.as_ref().map(|windows| windows.frontier(&behind, now)) {
-                    Some(frontier) => self.close_windows(frontier)?,
-                    None if now.tick >= self.next_draft && std::mem::take(&mut self.has_news) => {
-                        self.draft_at = Some(now.tick)
-                    }
-                    None => {}
-                }
-            }
-            // The next run will read the records of the open windows again, and the rest of them.
-            Content::Mark(Mark::End { resumable: true }, _) if self.windows.is_some() => self.is_over = true,
-            Content::Mark(Mark::End { .. }, _) => {
-                self.close_windows(i64::MAX)?;
-                self.finish(self.query.first_stateful + usize::from(self.windows.is_some()))?;
-                self.answer_until(i64::MAX);
-            }
+            Content::Mark(Mark::Tick { behind, now }, _) => self.on_tick(&behind, now)?,
+            Content::Mark(Mark::End(ended), _) => self.on_end(ended)?,
             _ => {}
         }
         self.count_steps();
@@ -263,7 +311,7 @@ impl Holder for Tail {
         };
         if self.leaving.is_empty() {
             payload.tickets = std::mem::take(&mut self.answered);
-            payload.windows_until = self.windows.as_ref().map(|windows| windows.closed_until);
+            payload.sorted = self.closed.take();
             payload.purpose = if self.is_over { Purpose::Last } else { Purpose::Part };
         }
         Ok(Some(payload))

@@ -13,6 +13,8 @@ pub(super) enum Type {
     /// Judged value by value.
     Any,
     Text,
+    /// Text that compares and sorts by severity.
+    Level,
     Bool,
     Number,
     Interval,
@@ -23,20 +25,24 @@ impl Type {
     /// Whether a value of this type can make sense where one of `wanted` is asked for.
     pub(super) fn serves_as(self, wanted: Self) -> bool {
         self == wanted
-            || matches!((self, wanted), (Self::Null | Self::Any | Self::Text, _) | (_, Self::Any | Self::Text))
+            || matches!(
+                (self, wanted),
+                (Self::Null | Self::Any | Self::Text | Self::Level, _) | (_, Self::Any | Self::Text)
+            )
     }
 
     /// The type of an expression whose value is any one of several.
     pub(super) fn either(self, other: Self) -> Self {
         match (self, other) {
             (Self::Null, only) | (only, Self::Null) => only,
+            (Self::Level, Self::Text) | (Self::Text, Self::Level) => Self::Level,
             _ if self == other => self,
             _ => Self::Any,
         }
     }
 
     pub(super) fn described(self) -> &'static str {
-        ["NULL", "a field", "text", "a boolean", "a number", "an interval", "a time"][self as usize]
+        ["NULL", "a field", "text", "a level", "a boolean", "a number", "an interval", "a time"][self as usize]
     }
 }
 

@@ -1,7 +1,7 @@
 //! A receiver that fails in every way, and the judge of what it gets.
 
 use super::trace;
-use crate::sink::verdict::{Item, Suspicion, Verdict};
+use crate::sink::verdict::{Item, Reason, Suspicion, Verdict};
 use crate::state::snapshot::Snapshot;
 use fastrand::Rng;
 use std::collections::BTreeSet;
@@ -26,7 +26,7 @@ impl Receiver {
     }
 
     pub(super) fn answer(&mut self, records: &[Option<usize>], may_fail: bool) -> Verdict {
-        let reason = String::new();
+        let reason = Reason::default();
         let (verdict, keeps) = match self.random.u8(..if may_fail && self.is_flaky { 12 } else { 1 }) {
             1 | 2 => (Verdict::Retry { reason, after: None }, false),
             // It keeps the records, and the reply is lost.
@@ -46,11 +46,11 @@ impl Receiver {
 
     fn answer_item(&mut self, record: Option<usize>) -> Item {
         match self.random.u8(..8) {
-            0 => Item::Retry(String::new()),
-            1 => Item::Rejected(String::new()),
-            2 => Item::Clashes(String::new()),
-            3 => Item::Suspect(Suspicion::Invalid, String::new()),
-            4 => Item::Suspect(Suspicion::OldIndexClosed, String::new()),
+            0 => Item::Retry(Reason::default()),
+            1 => Item::Rejected(Reason::default()),
+            2 => Item::Clashes(Reason::default()),
+            3 => Item::Suspect(Suspicion::Invalid, Reason::default()),
+            4 => Item::Suspect(Suspicion::OldIndexClosed, Reason::default()),
             _ => {
                 self.keep(&[record]);
                 Item::Delivered

@@ -38,9 +38,7 @@ pub(crate) struct Payload {
     pub(crate) parts: Vec<Vec<usize>>,
     pub(crate) tickets: Vec<Ticket>,
     pub(crate) purpose: Purpose,
-    /// With this payload, a query's windows up to here have all been sent.
-    pub(crate) windows_until: Option<i64>,
-    /// With this payload, sorting has come this far.
+    /// With this payload, sorting or a query's windows have come this far.
     pub(crate) sorted: Option<Sorted>,
 }
 
@@ -53,7 +51,6 @@ impl Payload {
             parts: Vec::new(),
             tickets: Vec::new(),
             purpose: Purpose::Part,
-            windows_until: None,
             sorted: None,
         }
     }
@@ -123,9 +120,7 @@ impl Inbox {
                     payload.records.append(rows.records);
                     payload.tickets.push(rows.ticket);
                 }
-                Content::Mark(Mark::End { .. }, lease) => {
-                    packed.get_or_insert(Payload::new(lease)).purpose = Purpose::Last
-                }
+                Content::Mark(Mark::End(_), lease) => packed.get_or_insert(Payload::new(lease)).purpose = Purpose::Last,
                 _ => {}
             }
             deadline = deadline.or_else(|| packed.as_ref().map(|_| Instant::now() + linger));

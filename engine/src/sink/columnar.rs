@@ -234,7 +234,7 @@ impl Finisher for Columnar {
         let (is_last, is_stream) = (payload.purpose == Purpose::Last, self.style.layout == Layout::Arrow);
         self.held.0.append(std::mem::take(&mut payload.records));
         self.held.1.append(&mut payload.tickets);
-        let (windows_until, sorted) = (payload.windows_until.take(), payload.sorted.take());
+        let sorted = payload.sorted.take();
         if self.file.is_none() {
             self.first_cells.extend(&payload.body);
             payload.body.clear();
@@ -254,7 +254,7 @@ impl Finisher for Columnar {
         // A Parquet file can't be read without its end.
         if is_stream || is_last {
             (payload.records, payload.tickets) = std::mem::take(&mut self.held);
-            (payload.windows_until, payload.sorted) = (windows_until, sorted);
+            payload.sorted = sorted;
         }
         Ok(())
     }

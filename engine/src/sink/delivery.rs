@@ -9,7 +9,7 @@
 //! [a b c d] 400    [a b] 400    [a] 400      [b] 400    ...  400     no witness, so all four are held
 //! ```
 
-use super::verdict::{Item, Suspicion, Verdict};
+use super::verdict::{Item, Reason, Suspicion, Verdict};
 use crate::clock::{SECOND, Tick};
 use fastrand::Rng;
 use std::collections::BTreeMap;
@@ -96,11 +96,11 @@ pub(crate) struct Attempt {
 pub(crate) struct Settled {
     pub(crate) delivered: usize,
     /// How many of the delivered records went as plain text, and why the first of them had to.
-    pub(crate) reshaped: Option<(usize, String)>,
+    pub(crate) reshaped: Option<(usize, Reason)>,
     /// How many records the destination dropped without saying which, and why. With none, that is a warning.
-    pub(crate) dropped: Option<(usize, String)>,
+    pub(crate) dropped: Option<(usize, Reason)>,
     /// How long to wait before the next request, and why.
-    pub(crate) wait: Option<(Duration, String)>,
+    pub(crate) wait: Option<(Duration, Reason)>,
 }
 
 /// The way of one payload's records, which are known by their indices.
@@ -109,14 +109,14 @@ pub(crate) struct Delivery {
     /// The requests that are still to be sent. The last goes first.
     parts: Vec<Vec<usize>>,
     /// The records that go as plain text, each with the reason.
-    clashes: BTreeMap<usize, String>,
+    clashes: BTreeMap<usize, Reason>,
     /// Records that were refused and may not be at fault. They wait for [`Self::resume`].
     held: Vec<usize>,
-    hold_reason: String,
+    hold_reason: Reason,
     /// A whole request was refused, and not just some of its items.
     was_refused_whole: bool,
     /// Records that are at fault, each with the reason.
-    rejected: Vec<(usize, String)>,
+    rejected: Vec<(usize, Reason)>,
     /// The records of requests of which the destination dropped some, without saying which.
     in_doubt: Vec<usize>,
     /// The number of the first request that can be a witness, once something was refused.
@@ -143,7 +143,7 @@ impl Delivery {
     }
 
     /// The records that go as plain text, each with the reason.
-    pub(crate) fn clashes(&self) -> &BTreeMap<usize, String> {
+    pub(crate) fn clashes(&self) -> &BTreeMap<usize, Reason> {
         &self.clashes
     }
 
@@ -206,13 +206,13 @@ impl Delivery {
     }
 
     /// The records that are at fault, each with the reason. They count as dealt with only once they are stored.
-    pub(crate) fn take_rejected(&mut self) -> Vec<(usize, String)> {
+    pub(crate) fn take_rejected(&mut self) -> Vec<(usize, Reason)> {
         self.rejected.sort_by_key(|(record, _)| *record);
         std::mem::take(&mut self.rejected)
     }
 
     /// Stops holding records, and gives each with the reason.
-    pub(crate) fn take_held(&mut self) -> Vec<(usize, String)> {
+    pub(crate) fn take_held(&mut self) -> Vec<(usize, Reason)> {
         self.held.drain(..).map(|record| (record, self.hold_reason.clone())).collect()
     }
 
@@ -222,7 +222,7 @@ impl Delivery {
     }
 
     /// Why records are held, if any are.
-    pub(crate) fn hold_reason(&self) -> Option<&str> {
+    pub(crate) fn hold_reason(&self) -> Option<&Reason> {
         (!self.held.is_empty()).then_some(&self.hold_reason)
     }
 
@@ -282,7 +282,7 @@ impl Delivery {
         backoff(self.failures - 1, random).max(after.unwrap_or_default().min(LONGEST_RETRY_AFTER))
     }
 
-    fn on_refusal(&mut self, reason: String, attempt: &Attempt, history: &History, random: &mut Rng) {
+    fn on_refusal(&mut self, reason: Reason, attempt: &Attempt, history: &History, random: &mut Rng) {
         self.witness_from.get_or_insert(history.last_request + 1);
         self.was_refused_whole = true;
         if !self.split()
@@ -362,7 +362,7 @@ impl Delivery {
         settled
     }
 
-    fn reject_or_hold(&mut self, record: usize, reason: String, is_at_fault: bool) {
+    fn reject_or_hold(&mut self, record: usize, reason: Reason, is_at_fault: bool) {
         if is_at_fault {
             self.rejected.push((record, reason));
         } else {
@@ -387,7 +387,7 @@ mod tests {
         while let Some(part) = delivery.part().map(<[usize]>::to_vec) {
             let attempt = delivery.begin(part.len(), history);
             let verdict = if part.iter().any(|&record| is_bad(record)) {
-                Verdict::Refused { reason: "bad".to_owned() }
+                Verdict::Refused { reason: "bad".to_owned().into() }
             } else {
                 delivered.extend(part);
                 Verdict::Delivered

@@ -5,7 +5,7 @@ use super::compress::Compressor;
 use super::delivery::{Delivery, History, Settled, backoff};
 use super::destination::{Endpoint, Request, Sender};
 use super::request::Records;
-use super::verdict::{Item, Verdict};
+use super::verdict::{Item, Reason, Verdict};
 use crate::clock::nanoseconds;
 use crate::counters::lock;
 use crate::notice::{Notice, Notifier};
@@ -179,12 +179,17 @@ impl<'a> Dispatcher<'a> {
         while let Some(store) = self.context.rejected.as_ref().filter(|_| kept_in.is_none()) {
             let records = Records::of(&self.output.spelling, pending.payload.plain(), pending.records);
             let kept: io::Result<Vec<_>> =
-                rejected.iter().map(|(index, reason)| records.to_keep(*index, reason.clone())).collect();
+                rejected.iter().map(|(index, reason)| records.to_keep(*index, reason.to_string())).collect();
             let path = lock(store).path.clone();
             match kept.and_then(|kept| lock(store).keep(&self.output.name, &kept)) {
                 Ok(()) => kept_in = Some(path),
                 Err(error) => {
-                    let reason = format!("{reason}, and the records could not be kept in {}: {error}", path.display());
+                    let summary = format!(
+                        "rejected records could not be kept in {} ({error}) after {}",
+                        path.display(),
+                        reason.summary
+                    );
+                    let reason = Reason { summary, ..reason.clone() };
                     self.fail(&reason);
                     let delay = backoff(failures, &mut self.random);
                     self.output.control.sleep(self.allow_retry(delay, pending.trying_since, &reason)?);
@@ -238,9 +243,12 @@ impl<'a> Dispatcher<'a> {
     /// Shows the output as failing while a payload is held, and tells when to try that again.
     pub(crate) fn hold(&mut self, pending: &mut Pending) -> Result<Instant, Halt> {
         let delay = pending.delivery.hold_delay(&mut self.random);
-        let reason = pending.delivery.hold_reason().unwrap_or_default();
-        self.fail(reason);
-        Ok(Instant::now() + self.allow_retry(delay, pending.trying_since, reason)?)
+        let mut reason = pending.delivery.hold_reason().cloned().unwrap_or_default();
+        if self.needs_witness(pending) {
+            reason.summary.insert_str(0, "every record is rejected, so the fault may be the server's: ");
+        }
+        self.fail(&reason);
+        Ok(Instant::now() + self.allow_retry(delay, pending.trying_since, &reason)?)
     }
 
     /// This writer holds nothing back any more.
@@ -281,40 +289,40 @@ impl<'a> Dispatcher<'a> {
         }
     }
 
-    fn fail(&mut self, reason: &str) {
+    fn fail(&mut self, reason: &Reason) {
         let (counters, mut health) = (&self.output.counters, lock(&self.context.health));
-        *lock(&counters.last_error) = Some(reason.to_owned());
+        *lock(&counters.last_error) = Some(reason.summary.clone());
         health.failing_writers += usize::from(!std::mem::replace(&mut self.is_failing, true));
         if !counters.failing.swap(true, Relaxed) {
             // Requests to a listener may be waiting for this output.
             self.context.mailbox.interrupt(Event::RoomFreed);
-            let (output, reason) = (self.output.name.clone(), reason.to_owned());
+            let (output, reason) = (self.output.name.clone(), reason.to_string());
             self.context.notifier.tell(Notice::OutputFailing { output, reason });
         }
     }
 
     /// How much of `delay` to wait before the next try, unless the run has no patience left for one.
-    fn allow_retry(&self, delay: Duration, trying_since: Instant, reason: &str) -> Result<Duration, Halt> {
+    fn allow_retry(&self, delay: Duration, trying_since: Instant, reason: &Reason) -> Result<Duration, Halt> {
         let left = self.output.control.patience().map(|patience| patience.saturating_sub(trying_since.elapsed()));
         if left == Some(Duration::ZERO) {
-            return Err(Halt::Failed(reason.to_owned()));
+            return Err(Halt::Failed(reason.to_string()));
         }
         self.output.counters.retries.add(1);
         Ok(delay.min(left.unwrap_or(delay)))
     }
 
-    fn report_reshaped(&self, records: usize, reason: String) {
+    fn report_reshaped(&self, records: usize, reason: Reason) {
         self.output.counters.reshaped.add(records as u64);
         if is_due(&mut lock(&self.context.health).last_reshaping_notice) {
             let (output, records) = (self.output.name.clone(), records as u64);
-            self.context.notifier.tell(Notice::Reshaped { output, records, reason });
+            self.context.notifier.tell(Notice::Reshaped { output, records, reason: reason.to_string() });
         }
     }
 
-    fn report_rejected(&self, records: usize, reason: String, kept_in: Option<PathBuf>) {
-        *lock(&self.output.counters.last_error) = Some(reason.clone());
+    fn report_rejected(&self, records: usize, reason: Reason, kept_in: Option<PathBuf>) {
+        *lock(&self.output.counters.last_error) = Some(reason.summary.clone());
         if is_due(&mut lock(&self.context.health).last_rejection_notice) {
-            let output = self.output.name.clone();
+            let (output, reason) = (self.output.name.clone(), reason.to_string());
             self.context.notifier.tell(match records as u64 {
                 0 => Notice::OutputWarning { output, reason },
                 records => Notice::Rejected { output, records, reason, kept_in },

@@ -17,6 +17,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+/// Logs are often private, so a new file is not for everyone. One that exists keeps its mode.
+const MODE: u32 = 0o640;
 /// Left in the page cache for whoever follows the file.
 #[cfg(target_os = "linux")]
 const CACHED_TAIL: u64 = 8 << 20;
@@ -53,8 +55,12 @@ impl OutputFile {
 
     fn open_file(&self) -> io::Result<Open> {
         // Opening a FIFO must not wait for a reader. Writing to one may.
-        let file =
-            File::options().append(true).create(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(&self.path)?;
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .mode(MODE)
+            .custom_flags(OFlags::NONBLOCK.bits() as i32)
+            .open(&self.path)?;
         rustix::fs::fcntl_setfl(&file, OFlags::APPEND)?;
         let meta = file.meta()?;
         if meta.kind == FileKind::Regular {

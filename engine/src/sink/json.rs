@@ -6,8 +6,12 @@ use crate::format::times::timestamp;
 use crate::source::origin::Origin;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::json::write;
+use lograil_kernel::tape::members;
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::sync::Arc;
+
+pub(super) const META_KEY: &[u8] = b"_log";
 
 pub(super) struct JsonLines(Option<Meta>, Stamper);
 
@@ -27,7 +31,11 @@ impl Renderer for JsonLines {
         if view.is_blank() {
             return false;
         }
-        object(out, view);
+        if self.0.is_some() && view.has_reserved_key(META_KEY) {
+            object_without_meta(out, view);
+        } else {
+            object(out, view);
+        }
         if let Some(meta) = &self.0 {
             meta.add(out, view, self.1.of(view));
         }
@@ -42,6 +50,26 @@ pub(super) fn object(out: &mut Buffer, View { row, record, parsed, .. }: &View<'
         out.extend(row.text.at(record.text));
     } else {
         write::object(out, row.text, row.fields);
+    }
+}
+
+/// A record can't choose its origin, so its own `_log` goes under another key.
+#[cold]
+fn object_without_meta(out: &mut Buffer, View { row, .. }: &View<'_>) {
+    let keys: HashSet<_> = members(row.fields).map(|member| row.text.at(member.field.key)).collect();
+    let mut names =
+        (0..).map(|number| if number == 0 { "_log_original".to_owned() } else { format!("_log_original_{number}") });
+    let free = names.find(|name| !keys.contains(name.as_bytes())).unwrap_or_default();
+    out.extend(b"{}");
+    for member in members(row.fields) {
+        reopen(out);
+        write::string(
+            out,
+            Some(row.text.at(member.field.key)).filter(|key| *key != META_KEY).unwrap_or(free.as_bytes()),
+        );
+        out.push(b':');
+        write::value(out, row.text, member);
+        out.push(b'}');
     }
 }
 
@@ -73,12 +101,9 @@ impl Meta {
         }
     }
 
-    /// Adds it to the object that `out` ends with. A record that was shipped before keeps its own.
+    /// Adds it to the object that `out` ends with, which must have none.
     #[inline(always)]
     pub(super) fn add(&self, out: &mut Buffer, view: &View<'_>, time: &Buffer) {
-        if view.has_reserved_key(b"_log") {
-            return;
-        }
         reopen(out);
         out.extend(br#""_log":{"time":"#);
         out.extend_short(time);

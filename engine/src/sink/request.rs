@@ -2,6 +2,7 @@
 
 use super::elasticsearch::fallback;
 use super::render::Spelling;
+use super::verdict::Reason;
 use super::{json, loki};
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::otlp::{self, Heading};
@@ -32,7 +33,7 @@ impl<'a> Records<'a> {
     }
 
     /// A body with only these records. Those in `clashes` go as plain text, with the reason that it gives.
-    pub(super) fn select(&self, indices: &[usize], clashes: &BTreeMap<usize, String>) -> Buffer {
+    pub(super) fn select(&self, indices: &[usize], clashes: &BTreeMap<usize, Reason>) -> Buffer {
         fn pick<T: Copy>(records: &[T], indices: &[usize]) -> impl Iterator<Item = T> {
             indices.iter().filter_map(|&index| records.get(index).copied())
         }
@@ -44,7 +45,7 @@ impl<'a> Records<'a> {
                 for (index, (action, document)) in indices.iter().zip(pick(items, indices)) {
                     body.extend(action);
                     match clashes.get(index) {
-                        Some(reason) => fallback::write(&mut body, document, reason),
+                        Some(reason) => fallback::write(&mut body, document, &reason.to_string()),
                         None => body.extend(document),
                     }
                 }

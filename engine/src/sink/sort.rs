@@ -169,7 +169,7 @@ impl Holder for Sorter {
         match content {
             Content::Rows(rows) => self.keep(rows, Instant::now()).map_err(Error::system(SORTING))?,
             Content::Mark(Mark::EndOfBacklog, _) => self.in_backlog = false,
-            Content::Mark(Mark::End { .. }, _) => {
+            Content::Mark(Mark::End(_), _) => {
                 self.has_everything = true;
                 self.release(i64::MAX);
             }

@@ -3,8 +3,30 @@
 //! Only a fault of the record gives a record up. So a reply that is about anything else, or that is not understood,
 //! is a [`Verdict::Retry`].
 
+use std::fmt;
 use std::io;
 use std::time::Duration;
+
+/// Why a request failed. A server may quote the values of records, so its words are kept apart from the rest.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Reason {
+    /// Holds nothing from a log, so the diagnostics may show it.
+    pub(crate) summary: String,
+    pub(crate) server_message: String,
+}
+
+impl From<String> for Reason {
+    fn from(summary: String) -> Self {
+        Self { summary, server_message: String::new() }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separator = if self.server_message.is_empty() { "" } else { ": " };
+        write!(formatter, "{}{separator}{}", self.summary, self.server_message)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
@@ -12,23 +34,23 @@ pub(crate) enum Verdict {
     /// The destination took the request and dropped some records, without saying which.
     PartlyRejected {
         records: usize,
-        reason: String,
+        reason: Reason,
     },
     Retry {
-        reason: String,
+        reason: Reason,
         after: Option<Duration>,
     },
     /// A rate limit. A request that is larger than the limit's burst would never pass.
     Throttled {
-        reason: String,
+        reason: Reason,
         after: Option<Duration>,
     },
     TooLarge {
-        reason: String,
+        reason: Reason,
     },
     /// The destination calls the request invalid. Some record may be at fault, or it may say that of every request.
     Refused {
-        reason: String,
+        reason: Reason,
     },
     /// One for each record.
     Itemised(Vec<Item>),
@@ -39,12 +61,12 @@ pub(crate) enum Item {
     Delivered,
     /// The reply is about other records, and proves nothing of this one.
     Unjudged,
-    Retry(String),
+    Retry(Reason),
     /// The record's fields clash with those that the destination knows. As plain text it would pass.
-    Clashes(String),
+    Clashes(Reason),
     /// The record is at fault, beyond doubt.
-    Rejected(String),
-    Suspect(Suspicion, String),
+    Rejected(Reason),
+    Suspect(Suspicion, Reason),
 }
 
 /// A refusal that gives the record up only if more speaks against it.
@@ -59,8 +81,8 @@ pub(crate) enum Suspicion {
 }
 
 impl Verdict {
-    pub(crate) fn retry(reason: String) -> Self {
-        Self::Retry { reason, after: None }
+    pub(crate) fn retry(reason: impl Into<Reason>) -> Self {
+        Self::Retry { reason: reason.into(), after: None }
     }
 }
 

@@ -169,7 +169,7 @@ impl Writer {
     fn acknowledge(&self, mut payload: Payload, records: usize) {
         let WriterContext { output, mailbox, .. } = &self.context;
         output.counters.bytes_sent.add(payload.on_the_wire().len() as u64);
-        output.windows_delivered.fetch_max(payload.windows_until.unwrap_or(i64::MIN), Relaxed);
+        output.windows_delivered.fetch_max(payload.sorted.map_or(i64::MIN, |sorted| sorted.time), Relaxed);
         let (tickets, sorted, purpose) = (std::mem::take(&mut payload.tickets), payload.sorted, payload.purpose);
         // The room must be free by the time that the watcher hears of it.
         drop(payload);

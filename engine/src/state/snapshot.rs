@@ -20,8 +20,9 @@ pub(crate) struct Snapshot {
     /// Stands for the options that decide where records end. Delivered ranges hold only while it is the same.
     pub(crate) framing: u32,
     /// Stands for the options that decide a record's time. Sorted ranges hold only while it is the same.
+    /// `None` in version 1.
     #[serde(default)]
-    pub(crate) timing: u32,
+    pub(crate) timing: Option<u32>,
     /// The outputs that have used this state. For them, a file with no progress is new.
     pub(crate) outputs: BTreeSet<String>,
     pub(crate) sources: Vec<StoredSource>,
@@ -161,6 +162,17 @@ impl Snapshot {
         let generations = self.sources.iter_mut().flat_map(|source| &mut source.generations);
         let of_segments = self.segments.iter_mut().map(|segment| &mut segment.progress);
         generations.map(|stored| &mut stored.progress).chain(of_segments).for_each(|stored| _ = stored.remove(output));
+    }
+
+    /// Version 1 stored only the time up to which an output had sent windows. That holds for all that it had read.
+    pub(crate) fn assume_windows_sent(&mut self, output: &str, time: i64) {
+        let generations = self.sources.iter_mut().flat_map(|source| &mut source.generations);
+        let of_files =
+            generations.map(|stored| (if stored.live { stored.observed } else { u64::MAX }, &mut stored.progress));
+        let of_segments = self.segments.iter_mut().map(|segment| (u64::MAX, &mut segment.progress));
+        for (end, by_output) in of_files.chain(of_segments).filter(|_| time > i64::MIN) {
+            by_output.get_mut(output).into_iter().for_each(|stored| stored.sorted.push((stored.position, end, time)));
+        }
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {

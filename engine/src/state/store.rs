@@ -5,7 +5,7 @@ use crate::Error;
 use crate::notice::{Notice, Notifier};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 const CURRENT: &str = "checkpoint";
@@ -55,7 +55,7 @@ impl Disk for StateDirectory {
     }
 
     fn write_synced(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        let mut file = File::create(self.path(name))?;
+        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(self.path(name))?;
         file.write_all(bytes)?;
         file.sync_data()
     }

@@ -149,13 +149,15 @@ impl Message<'_> {
         let daemon_spelling = match stamp {
             Stamp::Yearless { .. } => self.peek()[0].is_ascii_alphabetic(),
             Stamp::Instant(_) => self.peek()[10] == b'T' && self.peek()[len - 3] == b':',
-            Stamp::Local(_) => false,
+            Stamp::Local(_) | Stamp::Abbreviated(..) => false,
         };
         if !known && !daemon_spelling {
             return None;
         }
         let timestamp = self.take(len);
-        self.skip(b" ")?;
+        // Cisco ends a time that has a zone with a colon.
+        let has_zone = matches!(stamp, Stamp::Yearless { zone: Some(_), .. });
+        self.skip(if has_zone && self.peek().starts_with(b":") { b": " } else { b" " })?;
         self.add("timestamp", timestamp);
         // A sender on the same machine leaves the host out.
         if !known || self.tag().is_none() {

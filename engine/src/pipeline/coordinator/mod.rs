@@ -128,11 +128,7 @@ impl Coordinator {
                 let lanes = &mut self.outputs[output];
                 let issued = tickets.iter().map(|ticket| ticket.issued).min().unwrap_or(now.tick);
                 lock(&lanes.output.counters.latencies).add(Duration::from_nanos((now.tick - issued) as u64), records);
-                lanes.unanswered -= tickets.len();
-                lanes.sorted = sorted.or(lanes.sorted);
-                for ticket in tickets {
-                    lanes.lanes.entry(ticket.source).and_modify(|lane| lane.acknowledge(ticket.sequence));
-                }
+                lanes.acknowledge(&tickets, sorted);
                 self.mark_dirty();
             }
             Event::StreamRead { source, block } => self.for_each_lane(source, |lane| lane.feed(Some(block.clone()))),
@@ -446,6 +442,7 @@ impl Coordinator {
         self.stopped_at = Some(now.tick);
         let (has_heir, drain) = (self.has_heir, self.plan.drain_timeout());
         for lanes in &mut self.outputs {
+            lanes.is_interrupted = !self.plan.is_live();
             let resumable = has_heir || lanes.output.has_checkpoint;
             // With nothing to resume from, an output that ships gets as much as it can take in time.
             let reading =

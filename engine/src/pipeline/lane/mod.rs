@@ -428,11 +428,19 @@ impl Lane {
         self.ledger.acknowledge(sequence);
     }
 
-    pub(super) fn progress(&self, generation: GenerationId, sorted: Option<Sorted>) -> Option<Progress> {
-        match sorted {
-            Some(Sorted { sequence, time }) => self.ledger.sorted_progress(generation, sequence, time),
-            None => self.ledger.progress(generation),
+    pub(super) fn oldest_outstanding(&self) -> Option<u64> {
+        self.ledger.oldest_outstanding()
+    }
+
+    /// `sorted` is how far the output has come, and `sorts` whether that is by records rather than by windows.
+    pub(super) fn progress(&self, generation: GenerationId, sorted: &[Sorted], sorts: bool) -> Option<Progress> {
+        let mut progress = self.ledger.progress(generation)?;
+        for &Sorted { sequence, time } in sorted {
+            // A restart won't flush at the same place, so the records after a flush may not be the same ones. That
+            // changes no window but the last, and counting them all again would be the greater error.
+            self.ledger.add_sorted(&mut progress, generation, sequence, time, sorts);
         }
+        Some(progress)
     }
 
     /// Lets go of what it carries from chunk to chunk, at the end of the run, so that it is counted.

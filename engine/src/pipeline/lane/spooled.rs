@@ -80,9 +80,10 @@ impl Lane {
 
     pub(in crate::pipeline) fn segment_progress(
         &self,
-        sorted: Option<Sorted>,
+        sorted: &[Sorted],
+        sorts: bool,
     ) -> impl Iterator<Item = (GenerationId, Progress)> {
-        self.segments().filter_map(move |segment| Some((segment.id, self.progress(segment.id, sorted)?)))
+        self.segments().filter_map(move |segment| Some((segment.id, self.progress(segment.id, sorted, sorts)?)))
     }
 
     pub(in crate::pipeline) fn spooled_bytes_behind(&self) -> u64 {

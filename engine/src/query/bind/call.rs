@@ -98,6 +98,14 @@ impl Binder<'_> {
             ("int" | "float", &[(id, at)], _) if has_type(id, Type::Time) || has_type(id, Type::Interval) => {
                 return refuse_at(at, "a time is no number; use to_unixtime(time) or date_part('epoch', ...)");
             }
+            ("greatest" | "least", _, Some(function))
+                if self.are_levels(&arguments.iter().map(|(id, _)| *id).collect::<Vec<_>>()) =>
+            {
+                let severities = arguments.iter().map(|&(id, at)| Ok((self.severity(id, at)?, at)));
+                let severities = severities.collect::<Bound<Vec<_>>>()?;
+                let extreme = self.apply(function, &severities)?;
+                return self.call("level with severity", &[extreme], at);
+            }
             ("now" | "current_timestamp", ..) => (0, 0),
             ("nullif", ..) => (2, 2),
             (.., Some(function)) if (function.fewest..=function.most).contains(&arguments.len()) => {
@@ -154,14 +162,24 @@ impl Binder<'_> {
         if let Some(filter) = filter {
             input = self.case(&[filter, input]);
         }
+        if matches!(aggregate, Aggregate::Extreme(_)) && self.are_levels(&[input]) {
+            let severity = self.severity(input, at)?;
+            let extreme = self.aggregate_slot(aggregate, severity, is_distinct);
+            return self.call("level with severity", &[extreme], at);
+        }
+        Ok(self.aggregate_slot(aggregate, input, is_distinct))
+    }
+
+    /// Equal calls share one.
+    fn aggregate_slot(&mut self, aggregate: Aggregate, input: Id, is_distinct: bool) -> Id {
         let (input_type, calls) = (self.graph[input].ty, self.aggregate_calls.get_or_insert_default());
         let is_same =
             |call: &&AggregateCall| (call.aggregate, call.input, call.is_distinct) == (aggregate, input, is_distinct);
         if let Some(same) = calls.iter().find(is_same) {
-            return Ok(same.slot);
+            return same.slot;
         }
         let slot = self.graph.add_slot(aggregate.result_type(input_type));
         calls.push(AggregateCall { aggregate, input, is_distinct, is_text: input_type == Type::Text, slot });
-        Ok(slot)
+        slot
     }
 }

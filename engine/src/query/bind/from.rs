@@ -2,7 +2,7 @@
 
 use super::super::graph::{Id, Op};
 use super::super::join::Join;
-use super::super::plan::{Action, Item};
+use super::super::plan::{Action, Edits, Item};
 use super::super::table::Table;
 use super::super::value::Type;
 use super::Binder;
@@ -51,9 +51,7 @@ impl Binder<'_> {
         let (name, alias) = plain_name(factor)?;
         let relation = match visible.iter().rposition(|cte| cte.alias.name.value == name) {
             Some(at) => renamed(self.query(&visible[at].query, &visible[..at])?, Some(&visible[at].alias))?,
-            None if name.eq_ignore_ascii_case("logs") => {
-                Relation { name, items: vec![Item::Fields { except: Vec::new(), replace: Vec::new() }] }
-            }
+            None if name.eq_ignore_ascii_case("logs") => Relation { name, items: vec![Item::Fields(Edits::default())] },
             None => {
                 return refuse(
                     factor,

@@ -3,23 +3,27 @@
 mod call;
 mod expression;
 mod from;
+mod levels;
+mod nested_names;
 mod operators;
 mod refusal;
 mod scope;
 mod select;
 mod select_list;
+mod star;
 
 use super::functions::Resources;
 use super::graph::{Graph, Id};
-use super::plan::{Action, AggregateCall, Item};
+use super::plan::{Action, AggregateCall, Edits, Item};
 use crate::Error;
 use crate::description::Pipeline;
+use nested_names::NestedNames;
 use refusal::{Bound, refuse};
 use scope::{Relation, Scope};
 use sqlparser::ast::Statement;
 use sqlparser::dialect::GenericDialect;
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, Tokenizer};
 
 const MAX_QUERY_BYTES: usize = 256 << 10;
 
@@ -41,6 +45,7 @@ struct Binder<'a> {
     /// `None` in a clause where no aggregate may stand.
     aggregate_calls: Option<Vec<AggregateCall>>,
     in_aggregate_call: bool,
+    nested_names: NestedNames,
     depth: usize,
 }
 
@@ -60,6 +65,7 @@ pub(super) fn bind(pipeline: &Pipeline, resources: &Resources) -> Result<Binding
             optional_fields: Vec::new(),
             aggregate_calls: None,
             in_aggregate_call: false,
+            nested_names: NestedNames::new(),
             depth: 0,
         };
         let planner = thread.spawn_scoped(scope, || binder.everything()).map_err(Error::system("start a thread"))?;
@@ -70,8 +76,7 @@ pub(super) fn bind(pipeline: &Pipeline, resources: &Resources) -> Result<Binding
 impl Binder<'_> {
     /// The conditions come first, so the query sees only the records that meet them.
     fn everything(mut self) -> Result<Binding, Error> {
-        let logs =
-            Relation { name: "logs".to_owned(), items: vec![Item::Fields { except: Vec::new(), replace: Vec::new() }] };
+        let logs = Relation { name: "logs".to_owned(), items: vec![Item::Fields(Edits::default())] };
         let scope = Scope { relations: vec![logs.clone()], ..Scope::default() };
         for text in &self.pipeline.conditions {
             self.filter(&scope, text).map_err(|refusal| Error::invalid("conditions", refusal.explain(text)))?;
@@ -103,7 +108,10 @@ impl Binder<'_> {
 
     fn statement(&mut self, text: &str) -> Bound<Relation> {
         let first_place = sqlparser::tokenizer::Location::new(1, 1);
-        match &Parser::parse_sql(&GenericDialect, text)?[..] {
+        let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(ParserError::from)?;
+        let (tokens, nested_names) = nested_names::take(tokens);
+        self.nested_names = nested_names;
+        match &Parser::new(&GenericDialect).with_tokens_with_locations(tokens).parse_statements()?[..] {
             [Statement::Query(query)] => self.query(query, &[]),
             [Statement::Query(_), second, ..] => refuse(second, "there can be only one query"),
             _ => refusal::refuse_at(first_place, "expected SELECT or WITH here"),

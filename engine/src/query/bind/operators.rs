@@ -24,7 +24,7 @@ impl Binder<'_> {
             Type::Time => self.call("to_timestamp", &[id], at)?,
             Type::Interval => self.call("as interval", &[id], at)?,
             Type::Number if self.graph.constant(id).is_some() => self.call("as number", &[id], at)?,
-            Type::Null | Type::Any | Type::Number => id,
+            Type::Null | Type::Any | Type::Level | Type::Number => id,
         };
         match (self.graph.constant(id), self.graph.constant(converted)) {
             (Some(Value::Text(text)), Some(Value::Null)) => {
@@ -67,6 +67,9 @@ impl Binder<'_> {
 
     /// Both operands in a form whose keys are equal if they are.
     pub(super) fn comparable(&mut self, operands: [Id; 2], at: Location) -> Bound<[Id; 2]> {
+        if self.are_levels(&operands) {
+            return self.level_names(operands, at);
+        }
         let ty = self.common_type(operands[0], operands[1]);
         let [left, right] = operands.map(|id| {
             let converted = self.convert(id, ty, at)?;
@@ -80,6 +83,11 @@ impl Binder<'_> {
     }
 
     pub(super) fn compare(&mut self, how: Comparison, left: Id, right: Id, at: Location) -> Bound<Id> {
+        let [left, right] = match how {
+            _ if !self.are_levels(&[left, right]) => [left, right],
+            Comparison::Equal | Comparison::Unequal => self.level_names([left, right], at)?,
+            Comparison::Less | Comparison::AtMost => [self.severity(left, at)?, self.severity(right, at)?],
+        };
         let ty = self.common_type(left, right);
         let (one, other) = (self.graph[left].ty, self.graph[right].ty);
         if !one.serves_as(ty) || !other.serves_as(ty) {

@@ -19,14 +19,13 @@ impl Relation {
     pub(super) fn column(&self, wanted: &str) -> Option<Id> {
         self.items.iter().find_map(|item| match item {
             Item::Column { name, id, .. } => (name == wanted).then_some(*id),
-            Item::Fields { replace, .. } => replace.iter().find(|(name, _)| name == wanted).map(|(_, id)| *id),
+            Item::Fields(edits) => edits.replacement(wanted.as_bytes()),
         })
     }
 
     /// Whether the name may be one of a record's own keys.
     pub(super) fn is_open_to(&self, name: &str) -> bool {
-        let has_key =
-            |item: &Item| matches!(item, Item::Fields { except, .. } if !except.iter().any(|key| key == name));
+        let has_key = |item: &Item| item.edits().is_some_and(|edits| !edits.leaves_out(name.as_bytes()));
         self.column(name).is_none() && self.items.iter().any(has_key)
     }
 }
@@ -54,7 +53,7 @@ impl Binder<'_> {
     }
 
     /// A name that several relations may have takes the first value that is not NULL.
-    fn column(&mut self, relations: &[Relation], ident: &Ident) -> Bound<Id> {
+    pub(super) fn column(&mut self, relations: &[Relation], ident: &Ident) -> Bound<Id> {
         let name = ident.value.as_str();
         let mut found: Vec<Id> = relations.iter().filter_map(|relation| relation.column(name)).collect();
         if relations.iter().any(|relation| relation.is_open_to(name)) {
@@ -63,7 +62,7 @@ impl Binder<'_> {
                 None => self.graph.add(Op::Field(Path::of(name)), &[], Type::Any),
             };
             self.optional_fields.extend(Some(own).filter(|_| !found.is_empty()));
-            found.insert(0, own);
+            found.insert(0, self.as_edited(relations, ident, own)?);
         }
         match found[..] {
             [] => {

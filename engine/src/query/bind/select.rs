@@ -151,9 +151,13 @@ impl Binder<'_> {
             let id = by_position(&scope.aliases, &key.expr)?.map_or_else(|| self.expression(scope, &key.expr), Ok)?;
             let descending = key.options.sort == Some(OrderBySort::Desc);
             let nulls_first = key.options.nulls_first.unwrap_or(descending);
-            Ok((SortKey { id, descending, nulls_first, is_text: self.graph[id].ty == Type::Text }, at))
+            // What is no level has no severity, and is ordered by its text.
+            let severity = self.are_levels(&[id]).then(|| self.severity(id, at)).transpose()?;
+            let is_text = |id: Id| matches!(self.graph[id].ty, Type::Text | Type::Level);
+            let keys = severity.into_iter().chain([id]);
+            Ok(keys.map(|id| (SortKey { id, descending, nulls_first, is_text: is_text(id) }, at)).collect())
         };
-        written.iter().map(key).collect()
+        Ok(written.iter().map(key).collect::<Bound<Vec<Vec<_>>>>()?.concat())
     }
 
     fn sort(&mut self, keys: Vec<SortKey>) {

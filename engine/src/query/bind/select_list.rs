@@ -5,11 +5,9 @@ use super::super::plan::Item;
 use super::Binder;
 use super::call::bare_name;
 use super::expression::start;
-use super::refusal::{Bound, refuse, refuse_any, refuse_at};
+use super::refusal::{Bound, refuse, refuse_at};
 use super::scope::{Relation, Scope};
-use sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
-};
+use sqlparser::ast::{Expr, SelectItem, SelectItemQualifiedWildcardKind};
 use sqlparser::tokenizer::Location;
 
 impl Binder<'_> {
@@ -48,65 +46,6 @@ impl Binder<'_> {
         }
         Ok((Relation { name: String::new(), items }, used))
     }
-
-    fn star(
-        &mut self,
-        scope: &Scope,
-        relations: &[Relation],
-        options: &WildcardAdditionalOptions,
-    ) -> Bound<(Location, Vec<Item>)> {
-        let at = options.wildcard_token.0.span.start;
-        let is_odd = options.opt_ilike.is_some() || options.opt_rename.is_some() || options.opt_alias.is_some();
-        refuse_any(at, &[(is_odd, "this form of *")])?;
-        let mut items = Vec::new();
-        for (place, relation) in relations.iter().enumerate() {
-            items.extend(relation.items.iter().cloned().map(|item| match item {
-                Item::Column { name, id, yields } => Item::Column { name, id, yields: yields || place > 0 },
-                fields => fields,
-            }));
-        }
-        let excluded = match &options.opt_exclude {
-            Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
-            Some(ExcludeSelectItem::Multiple(names)) => names,
-            None => &[],
-        };
-        let excepted = options
-            .opt_except
-            .iter()
-            .flat_map(|list| [&list.first_element].into_iter().chain(&list.additional_elements));
-        for name in excepted.chain(excluded.iter().filter_map(|name| name.0.last()?.as_ident())) {
-            require_column(relations, name)?;
-            items.retain(|item| item.name() != Some(&name.value));
-            for item in &mut items {
-                if let Item::Fields { except, replace } = item {
-                    replace.retain(|(key, _)| *key != name.value);
-                    except.push(name.value.clone());
-                }
-            }
-        }
-        for element in options.opt_replace.iter().flat_map(|list| &list.items) {
-            require_column(relations, &element.column_name)?;
-            let (name, new) = (&element.column_name.value, self.expression(scope, &element.expr)?);
-            let named = items.iter().position(|item| item.name() == Some(name));
-            match named.or_else(|| items.iter().position(|item| item.name().is_none())).map(|at| &mut items[at]) {
-                Some(Item::Column { id, yields, .. }) => (*id, *yields) = (new, false),
-                Some(Item::Fields { replace, .. }) => {
-                    replace.retain(|(key, _)| key != name);
-                    replace.push((name.clone(), new));
-                }
-                None => {
-                    return refuse_at(element.column_name.span.start, format!("{name} is both left out and replaced"));
-                }
-            }
-        }
-        if items.is_empty() { refuse_at(at, "no column is left") } else { Ok((at, items)) }
-    }
-}
-
-fn require_column(relations: &[Relation], name: &Ident) -> Bound<()> {
-    let is_known =
-        relations.iter().any(|relation| relation.column(&name.value).is_some() || relation.is_open_to(&name.value));
-    if is_known { Ok(()) } else { refuse_at(name.span.start, format!("there is no column {} here", name.value)) }
 }
 
 /// A field is named by its path, without the table. Anything else is named as it was written.

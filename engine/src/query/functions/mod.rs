@@ -5,12 +5,14 @@
 mod general;
 #[cfg_attr(not(feature = "geo"), path = "geo_absent.rs")]
 pub(super) mod geo;
+mod levels;
 mod logs;
 mod maths;
 mod patterns;
 mod text;
 mod time;
 
+pub(super) use levels::level_of;
 pub(super) use time::{interval, unit_length};
 
 use super::value::{Type, Value};
@@ -58,7 +60,7 @@ pub(super) struct Setup<'a> {
 
 impl Setup<'_> {
     /// An argument that must be written out. One that is left out is empty.
-    fn literal(&self, argument: usize) -> Result<&str, BadArgument> {
+    pub(super) fn literal(&self, argument: usize) -> Result<&str, BadArgument> {
         let Some(constant) = self.constants.get(argument) else { return Ok("") };
         constant.and_then(Value::text).ok_or_else(|| BadArgument(argument, "this must be text in single quotes".into()))
     }
@@ -67,10 +69,10 @@ impl Setup<'_> {
 /// Which argument, and why.
 pub(super) struct BadArgument(pub(super) usize, pub(super) String);
 
-type Prepared = Result<Box<dyn Routine>, BadArgument>;
+pub(super) type Prepared = Result<Box<dyn Routine>, BadArgument>;
 type Plain = for<'a> fn(&[Value<'a>], &'a mut String) -> Option<Value<'a>>;
 
-fn routine(
+pub(super) fn routine(
     body: impl for<'a> FnMut(&[Value<'a>], &'a mut String) -> Option<Value<'a>> + Clone + Send + Sync + 'static,
 ) -> Prepared {
     Ok(Box::new(body))
@@ -105,7 +107,7 @@ const fn plain(names: &'static [&'static str], parameters: &'static [Type], retu
     entry(names, parameters, returns, Body::Plain(body))
 }
 
-const fn prepared(
+pub(super) const fn prepared(
     names: &'static [&'static str],
     parameters: &'static [Type],
     returns: Type,
@@ -120,7 +122,7 @@ impl Function {
         Self { fewest: self.fewest - count, ..self }
     }
 
-    const fn variadic(self) -> Self {
+    pub(super) const fn variadic(self) -> Self {
         Self { most: usize::MAX, ..self }
     }
 
@@ -129,7 +131,18 @@ impl Function {
     }
 
     pub(super) fn all() -> impl Iterator<Item = &'static Self> {
-        [general::TABLE, text::TABLE, patterns::TABLE, maths::TABLE, time::TABLE, logs::TABLE].into_iter().flatten()
+        [
+            general::TABLE,
+            text::TABLE,
+            patterns::TABLE,
+            maths::TABLE,
+            time::TABLE,
+            levels::TABLE,
+            logs::TABLE,
+            super::redaction::TABLE,
+        ]
+        .into_iter()
+        .flatten()
     }
 
     pub(super) fn named(name: &str) -> Option<&'static Self> {

@@ -49,9 +49,11 @@ const RESERVED_KEYS: [&str; 22] = [
 ];
 
 /// With a dot after it, a reserved key would be an object of that name.
-fn is_reserved(key: &[u8]) -> bool {
+fn is_reserved(key: &[u8], has_meta: bool) -> bool {
     let name = key.split(|&byte| byte == b'.').next().unwrap_or_default();
-    key == TIME_KEY || (key.starts_with(b"_") && RESERVED_KEYS.iter().any(|reserved| reserved.as_bytes() == name))
+    key == TIME_KEY
+        || (has_meta && name == json::META_KEY)
+        || (key.starts_with(b"_") && RESERVED_KEYS.iter().any(|reserved| reserved.as_bytes() == name))
 }
 
 /// A name with `strftime` codes, which the record's time in UTC fills.
@@ -176,11 +178,12 @@ impl Renderer for Documents {
         self.write_action(out, row.time.unwrap_or(self.stamper.wall), record.place);
         let dedot = self.style.dedot && row.fields.iter().any(|field| row.text.at(field.key).contains(&b'.'));
         let has_reserved_key = view.parsed.has_reserved_key
-            && members(row.fields).any(|member| is_reserved(row.text.at(member.field.key)));
+            && members(row.fields).any(|member| is_reserved(row.text.at(member.field.key), self.style.has_meta));
         let time = self.stamper.of(view);
         if dedot || has_reserved_key || view.parsed.is_syslog {
             let syslog_time = view.parsed.is_syslog.then_some(time);
-            Renaming { text: row.text, dedot, syslog_time }.object(out, row.fields, true);
+            Renaming { text: row.text, dedot, has_meta: self.style.has_meta, syslog_time }
+                .object(out, row.fields, true);
         } else {
             json::object(out, view);
         }
@@ -198,6 +201,7 @@ impl Renderer for Documents {
 struct Renaming<'a> {
     text: &'a Buffer,
     dedot: bool,
+    has_meta: bool,
     /// For a syslog message, its time in RFC 3339. The first document fixes each field's type, so `timestamp` must
     /// always be a date, however the sender wrote it, and `pid` always a string, since some are no numbers.
     syslog_time: Option<&'a Buffer>,
@@ -216,7 +220,7 @@ impl Renaming<'_> {
                 b"timestamp" if syslog_time.is_some() && member.field.role != Role::Time => {
                     Some([key, DISPLACED].concat())
                 }
-                _ if is_outermost && is_reserved(key) => Some([&without_dots(key), DISPLACED].concat()),
+                _ if is_outermost && is_reserved(key, self.has_meta) => Some([&without_dots(key), DISPLACED].concat()),
                 _ if self.dedot && key.contains(&b'.') => Some(without_dots(key)),
                 _ => None,
             };
@@ -224,7 +228,7 @@ impl Renaming<'_> {
             if let Some(mut name) = renamed {
                 let taken = taken.get_or_insert_with(|| {
                     let keys = members(fields).map(|member| self.text.at(member.field.key));
-                    keys.chain([&b"_log"[..]]).map(Cow::Borrowed).collect()
+                    keys.chain([json::META_KEY]).map(Cow::Borrowed).collect()
                 });
                 let len = name.len();
                 // No number is tried twice, so many equal names don't take quadratic time.

@@ -4,7 +4,7 @@ use super::documents::Index;
 use crate::clock::unix_nanoseconds;
 use crate::sink::json;
 use crate::sink::net::http::Reply;
-use crate::sink::verdict::{Item, Suspicion, Verdict};
+use crate::sink::verdict::{Item, Reason, Suspicion, Verdict};
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -82,9 +82,16 @@ fn judge_item(ItemReply { status, error }: &ItemReply, target: Target, reply: &R
         return Item::Delivered;
     }
     let parts = [&error["type"], &error["reason"], &error["caused_by"]["reason"], error];
-    let words =
-        parts.into_iter().filter_map(Value::as_str).fold(format!("status {status}"), |all, part| all + ": " + part);
-    let (reason, says_any) = (reply.remote.quote(&words), |any: &[&str]| any.iter().any(|part| words.contains(part)));
+    let words = parts.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(": ");
+    let says_any = |any: &[&str]| any.iter().any(|part| words.contains(part));
+    // The type is the name of one of the server's exceptions. All else may quote the document.
+    let is_name =
+        |kind: &&str| kind.ends_with("_exception") && kind.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_'));
+    let (summary, rest) = match error["type"].as_str().filter(is_name) {
+        Some(kind) => (format!("status {status}: {kind}"), words[kind.len()..].trim_start_matches(": ")),
+        None => (format!("status {status}"), &words[..]),
+    };
+    let reason = Reason { summary, server_message: reply.remote.quote(rest) };
     // An index that lifecycle management has made read-only is as good as closed.
     let is_closed = error["type"] == "index_closed_exception" || (*status == 403 && says_any(&["index write (api)"]));
     match (status, target) {

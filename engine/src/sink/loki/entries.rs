@@ -67,7 +67,7 @@ impl Entries {
         self.labels.clear();
         let mut names_file = false;
         for ((label, fixed), admitted) in self.style.labels.iter().zip(&self.fixed).zip(&mut self.admitted) {
-            let Some(value) = label.own_value(view, &mut self.scratch).filter(|value| !value.is_empty()) else {
+            let Some(value) = label.own_value(view, fixed, &mut self.scratch).filter(|value| !value.is_empty()) else {
                 let is_for_file = label.falls_back_on_file();
                 if !(names_file && matches!(label.source, Source::File(_)) && is_for_file) {
                     add_label(&mut self.labels, &label.name, fixed.as_bytes());
@@ -128,7 +128,7 @@ impl Renderer for Entries {
             }
         }
         for (item, fixed) in self.style.metadata.iter().zip(&self.fixed[self.style.labels.len()..]) {
-            let value = item.own_value(view, &mut self.scratch).unwrap_or(fixed.as_bytes());
+            let value = item.own_value(view, fixed, &mut self.scratch).unwrap_or(fixed.as_bytes());
             add_metadata(&mut self.metadata, self.metadata_share, &item.name, value);
         }
         let is_cut = view.record.truncated || text.len() > self.style.max_line;

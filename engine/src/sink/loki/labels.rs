@@ -25,6 +25,8 @@ const FILE: &str = "filename";
 /// Names the file when the user has given [`FILE`] another meaning. It sorts after that.
 const SPARE_FILE: &str = "log_file_path";
 const HOST: &str = "host";
+/// Where the origin has one of these, no field replaces it. Otherwise a pod could write into another's streams.
+const ORIGIN_KEYS: [&str; 4] = ["namespace", "pod", "container", "_source"];
 const DEFAULTS: [&str; 6] = ["container", FILE, HOST, "namespace", "pod", SERVICE];
 
 pub(super) enum Source {
@@ -41,6 +43,7 @@ pub(super) enum Source {
 pub(super) struct Pair {
     pub(super) name: String,
     pub(super) source: Source,
+    names_origin: bool,
     /// The values that a label has taken from fields.
     pub(super) values: Mutex<HashSet<Vec<u8>>>,
     pub(super) has_overflowed: Flag,
@@ -109,7 +112,8 @@ impl LokiStyle {
 
 impl Pair {
     fn new(name: String, source: Source) -> Self {
-        Self { name, source, values: Mutex::default(), has_overflowed: Flag::default() }
+        let names_origin = matches!(&source, Source::Field(key) if ORIGIN_KEYS.contains(&key.as_str()));
+        Self { name, source, names_origin, values: Mutex::default(), has_overflowed: Flag::default() }
     }
 
     /// Whether its value is the file's path, for a record that gives it none.
@@ -121,10 +125,18 @@ impl Pair {
         }
     }
 
-    /// The value that this record gives it, if any.
+    /// The value that this record gives it, if any. `fixed` is the one that its origin gives.
     #[inline]
-    pub(super) fn own_value<'a>(&self, View { row, .. }: &'a View<'_>, scratch: &'a mut Buffer) -> Option<&'a [u8]> {
+    pub(super) fn own_value<'a>(
+        &self,
+        View { row, .. }: &'a View<'_>,
+        fixed: &str,
+        scratch: &'a mut Buffer,
+    ) -> Option<&'a [u8]> {
         let Source::Field(key) = &self.source else { return None };
+        if self.names_origin && !fixed.is_empty() {
+            return None;
+        }
         let nested = || {
             let (first, rest) = key.split_once('.')?;
             let outermost = tape::member(row.text, row.fields, first.as_bytes())?;

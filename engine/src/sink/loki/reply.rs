@@ -4,7 +4,7 @@ use super::streams::{entries, time_of};
 use super::{MAX_AGE, MAX_AHEAD};
 use crate::clock::{SECOND, unix_nanoseconds};
 use crate::sink::net::http::Reply;
-use crate::sink::verdict::{Item, Verdict};
+use crate::sink::verdict::{Item, Reason, Verdict};
 use std::time::SystemTime;
 
 /// Ingestion is blocked for the tenant, and the records were dropped.
@@ -39,7 +39,8 @@ fn untimely_entries(reply: &Reply<'_>) -> Option<Verdict> {
     } else {
         return None;
     };
-    let reason = format!("HTTP {}: {}", reply.status, reply.remote.quote(message.lines().next().unwrap_or_default()));
+    let server_message = reply.remote.quote(message.lines().next().unwrap_or_default());
+    let reason = Reason { summary: format!("HTTP {} for an entry's time", reply.status), server_message };
     let is_at_fault = |time: &i64| sent.len() == 1 || !acceptable.contains(time);
     // Loki has stored the others, unless they have a fault that it did not name. Sending them again tells, and
     // stores nothing twice.

@@ -5,7 +5,7 @@ use super::remote::{Remote, USER_AGENT};
 use super::socket::Dialer;
 use crate::sink::compress::Codec;
 use crate::sink::destination::{self, Endpoint, Sender};
-use crate::sink::verdict::{Verdict, names_a_size};
+use crate::sink::verdict::{Reason, Verdict, names_a_size};
 use std::io;
 use std::time::Duration;
 use ureq_proto::http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, header};
@@ -34,7 +34,7 @@ impl Reply<'_> {
     /// The verdict on a request that was not taken.
     pub(crate) fn failure(&self, message: &[u8]) -> Verdict {
         let (status, message) = (self.status, self.remote.quote(message));
-        let reason = format!("HTTP {status}{}{message}", if message.is_empty() { "" } else { ": " });
+        let reason = Reason { summary: format!("HTTP {status}"), server_message: message.clone() };
         let after = self.header(header::RETRY_AFTER).and_then(retry_after);
         match status.as_u16() {
             // Credentials get mended, and then the records are wanted. The reply may well quote them.
@@ -50,8 +50,11 @@ impl Reply<'_> {
 
     /// The verdict on a success whose body is not what the protocol's server would send, such as a login page.
     pub(crate) fn foreign(&self, expected: &str) -> Verdict {
-        let start: String = self.remote.quote(&self.body).chars().take(80).collect();
-        Verdict::retry(format!("HTTP {}, but the body is not {expected}: {start}", self.status))
+        let server_message = self.remote.quote(&self.body).chars().take(80).collect();
+        Verdict::retry(Reason {
+            summary: format!("HTTP {}, but the body is not {expected}", self.status),
+            server_message,
+        })
     }
 
     /// For a server whose replies have no set form. Only a web page shows that it is the wrong one.

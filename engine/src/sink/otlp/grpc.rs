@@ -7,7 +7,7 @@ use crate::sink::destination::{Endpoint, Request, Sender};
 use crate::sink::net::http2::{Exchange, Session};
 use crate::sink::net::remote::{Remote, USER_AGENT};
 use crate::sink::net::socket::{Dialer, Socket};
-use crate::sink::verdict::{Verdict, names_a_size};
+use crate::sink::verdict::{Reason, Verdict, names_a_size};
 use crate::source::decode::Coding;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use lograil_kernel::buffer::Buffer;
@@ -85,7 +85,7 @@ impl Grpc {
         let code = |name| str::from_utf8(exchange.header(name)?).ok()?.parse::<u16>().ok();
         let Some(status) = code("grpc-status") else {
             let status = code(":status").unwrap_or_default();
-            let reason = format!("HTTP {status} with no gRPC status");
+            let reason = Reason::from(format!("HTTP {status} with no gRPC status"));
             return match status {
                 413 => Verdict::TooLarge { reason },
                 429 => Verdict::Throttled { reason, after: None },
@@ -94,7 +94,8 @@ impl Grpc {
         };
         let message =
             self.remote.quote(percent_decode(exchange.header("grpc-message").unwrap_or_default()).collect::<Vec<_>>());
-        let (reason, after) = (format!("gRPC status {status}: {message}"), retry_delay(&exchange));
+        let reason = Reason { summary: format!("gRPC status {status}"), server_message: message.clone() };
+        let after = retry_delay(&exchange);
         match status {
             0 => match response(exchange.body).and_then(|response| PartialSuccess::from_protobuf(&response, true)) {
                 Some(response) => response.verdict(records, &self.remote),

@@ -7,7 +7,7 @@ mod relay;
 
 use super::net::http::{Dialect, Reply};
 use super::net::remote::Remote;
-use super::verdict::Verdict;
+use super::verdict::{Reason, Verdict};
 use lograil_kernel::protobuf::{Value, next_field, number, single};
 use serde::Deserialize;
 use ureq_proto::http::header;
@@ -82,7 +82,7 @@ impl PartialSuccess {
     }
 
     fn verdict(self, sent: usize, remote: &Remote) -> Verdict {
-        let reason = if self.message.is_empty() { "no reason given".to_owned() } else { remote.quote(&self.message) };
+        let reason = Reason { summary: "a partial success".to_owned(), server_message: remote.quote(&self.message) };
         match usize::try_from(self.rejected).unwrap_or(usize::MAX) {
             0 if self.message.is_empty() => Verdict::Delivered,
             // Nothing was stored, so the records can be sent again, or kept, as after any other refusal.
