@@ -120,7 +120,18 @@ def check_opensearch(lograil: Lograil, url: str) -> None:
     assert [document["@timestamp"] for document in documents] == 3 * ["2026-01-02T03:04:05.500Z"], documents
     assert call(f"{url}/_data_stream/stream")["data_streams"]
 
-    reserved = "_id _index _source _routing _version _seq_no _field_names _ignored _doc_count _nested_path".split()
+    reserved = [
+        "_id",
+        "_index",
+        "_source",
+        "_routing",
+        "_version",
+        "_seq_no",
+        "_field_names",
+        "_ignored",
+        "_doc_count",
+        "_nested_path",
+    ]
     syslog = ["<14>1 2026-01-02T03:04:05Z web app 12 - - one", "<14>Jan  2 03:04:05 web app[worker]: two"]
     lograil.write([*syslog, *({key: "value"} for key in reserved)])
     lograil.run(f"--stats --to elasticsearch={url}/own", 0, " delivered=12 rejected=0 undelivered=0 lost=0 reshaped=0 ")

@@ -4,7 +4,7 @@ use crate::support::{Scratch, gzip, numbered, zstd};
 
 #[test]
 fn a_compressed_file_is_cut_back_to_its_last_whole_member() {
-    let codecs: [(&str, fn(String) -> Vec<u8>); 2] = [("gzip", gzip), ("zstd", zstd)];
+    let codecs = [("gzip", gzip as fn(String) -> Vec<u8>), ("zstd", zstd)];
     for (name, compress) in codecs {
         let (whole, torn) = (compress(numbered(0..5000)), compress(numbered(5000..9000)));
         for tail in [&torn[..0], &torn[..1], &torn[..torn.len() / 2], &torn[..torn.len() - 1], &[0; 5000]] {

@@ -35,7 +35,7 @@ fn a_level_compares_by_severity_with_any_spelling() {
         assert_eq!(answer(&format!("SELECT _level FROM logs WHERE {condition}")), levels, "{condition}");
     }
     assert_eq!(answer("SELECT other FROM logs WHERE coalesce(_level, 'none') = 'none'"), "1");
-    for condition in ["_level = 'eror'", "_level > 'loud'"] {
+    for condition in ["_level = 'errors'", "_level > 'loud'"] {
         piped(LOG, &format!("lograil --where \"{condition}\"")).ends_with(64, "is not a level");
     }
 }

@@ -142,7 +142,7 @@ impl Parser {
         let (line, is_outside) = (text.at(record.text), |time: i64| !window.contains(&time));
         // A line that turns out to be no valid JSON takes its wrapper's time, or else that of the record before it.
         let fallback = self.read_fallback(text, record.time);
-        if self.extractor.is_some() || !fallback.is_none_or(is_outside) {
+        if self.extractor.is_some() || self.times.has_custom_format() || !fallback.is_none_or(is_outside) {
             return false;
         }
         let may_be_logfmt = || match self.format {
@@ -150,7 +150,7 @@ impl Parser {
             _ => line.trim_ascii_start().iter().find(|byte| b"= \t".contains(byte)) == Some(&b'='),
         };
         let time = match line.first() {
-            Some(b'{') if self.may_be(Format::Json) && !self.times.has_custom_format() => {
+            Some(b'{') if self.may_be(Format::Json) => {
                 let value = self.glance.time_value(line).map(|range| record.text.part(range));
                 value.and_then(|value| time_of_field(&mut self.utc, &mut self.times, text, value, record))
             }
