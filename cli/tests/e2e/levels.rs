@@ -35,6 +35,10 @@ fn a_level_compares_by_severity_with_any_spelling() {
         assert_eq!(answer(&format!("SELECT _level FROM logs WHERE {condition}")), levels, "{condition}");
     }
     assert_eq!(answer("SELECT other FROM logs WHERE coalesce(_level, 'none') = 'none'"), "1");
+    for inner in ["SELECT *, floor AS _level", "SELECT * REPLACE (floor AS _level)"] {
+        assert_eq!(answer(&format!("SELECT floor FROM ({inner} FROM logs) WHERE _level >= 'warn'")), "ERR Warning");
+    }
+    assert_eq!(answer("SELECT _level FROM (SELECT * REPLACE (floor AS level) FROM logs) LIMIT 3"), "error warn debug");
     for condition in ["_level = 'errors'", "_level > 'loud'"] {
         piped(LOG, &format!("lograil --where \"{condition}\"")).ends_with(64, "is not a level");
     }

@@ -43,6 +43,11 @@ fn an_outer_query_cannot_bring_back_what_an_inner_one_removed() {
     let outer = rows(log, &format!("SELECT user, user.password AS p, _message FROM {inner}"));
     assert_eq!(outer, [json!({"user": {"id": 7}, "p": null, "_message": "x"})]);
     assert_eq!(rows(log, "SELECT * EXCEPT (user.password) FROM (SELECT user FROM logs)"), [json!({"user": {"id": 7}})]);
+    for (edit, left) in [("REPLACE ('x' AS _message)", json!("x")), ("EXCEPT (_message)", json!(null))] {
+        let outer =
+            rows(r#"{"msg":"secret","body":"own"}"#, &format!("SELECT msg, body FROM (SELECT * {edit} FROM logs)"));
+        assert_eq!(outer, [json!({"msg": left, "body": "own"})]);
+    }
     let broken = rows(r#"{"password":"secret"#, "SELECT message FROM (SELECT * EXCEPT (password) FROM logs)");
     assert_eq!(broken, [json!({"message": "{\"password\":[removed]"})]);
 }
@@ -95,6 +100,7 @@ fn a_removed_value_does_not_go_out_in_a_line_that_was_not_parsed() {
         "EXCEPT (user.password)",
         "REPLACE (sha256(password) AS password)",
         "EXCEPT (password) REPLACE (trim(_message) AS _message)",
+        "EXCEPT (password) REPLACE (replace(_message, chr(58), chr(32)) AS _message)",
     ] {
         let ended = piped(&log, &format!("lograil --max-record 200 -o json --sql 'SELECT * {edit} FROM logs'"));
         assert!(!ended.success().contains("secret"), "{edit}: {}", ended.success());
@@ -109,6 +115,11 @@ fn an_extracted_value_that_is_removed_leaves_the_line_too() {
         let flags = format!("-e 'as %{{WORD:name}} in %{{INT:ms}}' --sql 'SELECT * {edit} FROM logs'");
         piped("login as alice in 30\n", &format!("lograil -o json {flags}")).json()
     };
+    let extracting = r#"lograil -o json -e 'login (?P<word>[^"]+)' --sql"#;
+    for query in ["SELECT * EXCEPT (word) FROM logs", "SELECT _message FROM (SELECT * EXCEPT (word) FROM logs)"] {
+        let ended = piped("login secret\n{\"msg\":\"login secret\\u0026\"}\n", &format!("{extracting} '{query}'"));
+        assert!(!ended.success().contains("secret") && ended.json().len() == 2, "{}", ended.stdout);
+    }
     assert_eq!(run("EXCEPT (name)"), [json!({"message": "login as [removed] in 30", "ms": "30"})]);
     assert_eq!(run("REPLACE (int(ms) AS ms)"), [json!({"message": "login as alice in 30", "name": "alice", "ms": 30})]);
 }

@@ -222,3 +222,28 @@ fn an_interrupted_run_gives_no_aggregate() {
         assert_eq!(ended.stdout, "");
     }
 }
+
+#[test]
+fn a_window_that_was_sent_is_not_counted_again_by_a_run_of_another_kind() {
+    for next_run in [format!("--no-follow {BY_MINUTE}"), BY_MINUTE.replace("GROUP", "WHERE ts > 0 GROUP")] {
+        let (scratch, start) = (Scratch::new(), now());
+        scratch.write("a.log", ahead(start, &[1, 2, 70]));
+        let running = scratch.start(&format!("lograil a.log --state-dir state -o raw {BY_MINUTE}"));
+        running.shows_among("\t2\n");
+        running.stop().success();
+        scratch.append("a.log", ahead(start, &[71, 72, 130]));
+        let running = scratch.start(&format!("lograil a.log --state-dir state -o raw {next_run}"));
+        running.shows_among("\t3\n");
+        assert!(!running.stdout().contains("\t2\n"), "{next_run}");
+    }
+}
+
+#[test]
+fn a_stop_sends_the_open_windows_of_a_file_that_is_gone() {
+    let scratch = Scratch::new();
+    scratch.write("a.log", at([now(); 3]));
+    let running = scratch.start(&format!("lograil a.log --state-dir state --admin 0 -o raw --sql \"{BY_WEEK}\""));
+    running.reports("/outputs/0/records_aggregated", 3);
+    scratch.shell("rm a.log");
+    assert_eq!(counts(running.stop().success()), ["3"]);
+}

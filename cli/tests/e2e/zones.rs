@@ -29,12 +29,17 @@ fn what_follows_a_time_counts_if_it_changes_the_time() {
         (r#"{"time":"2026-01-02 18:00:00 +0800 CST"}"#, "01-02 10:00:00"),
         (r#"{"time":"2026-01-02 19:00:00 JST"}"#, "01-02 10:00:00"),
         ("<189>Jan  2 11:00:00.123 CET: %LINK-3-UPDOWN: up", "01-02 10:00:00"),
+        ("[05-Mar-2026 14:04:05 Europe/Berlin] PHP Warning:  a", "03-05 13:04:05"),
+        ("2026-03-05 14:04:05:123 +0900 a", "03-05 05:04:05"),
+        ("2026-03-05 14:04:05 (CET) a", "03-05 13:04:05"),
         // These only look like a zone or a half of the day.
         ("2026-01-02 03:04:05 GET /", "01-02 03:04:05"),
         ("2026-01-02 03:04:05 ESTABLISHED", "01-02 03:04:05"),
         ("2026-01-02 03:04:05 -12 left", "01-02 03:04:05"),
         ("2026-01-02 03:04:05 +10.5 degrees", "01-02 03:04:05"),
         ("2026-01-02 03:04:05 PM2 started", "01-02 03:04:05"),
+        ("2026-01-02 03:04:05 pm.worker started", "01-02 03:04:05"),
+        ("Jan  2 03:04:05 CAT sshd[1]: a host named CAT", "01-02 03:04:05"),
         ("Jan  2 03:04:05 pm sshd[1]: a host named pm", "01-02 03:04:05"),
     ];
     let ended = times(&cases.map(|(line, _)| line), "");
@@ -57,7 +62,7 @@ fn an_abbreviation_with_several_meanings_takes_that_of_the_zone_or_gets_a_messag
         let ended = times(&[&format!("2026-07-01 12:00:00 {abbreviation} a")], &format!("--tz {zone}"));
         assert_eq!((ended.success(), &*ended.stderr), (&*format!("07-01 {time}:00\n"), ""), "{zone}");
     }
-    let local = piped("2026-07-01 12:00:00 CST a\n", &format!("TZ=Asia/Shanghai {TIMES}"));
+    let local = piped("2026-07-01 12:00:00 CST a\n", &format!("TZ=Asia/Shanghai {TIMES} --tz UTC"));
     assert_eq!(local.success(), "07-01 04:00:00\n");
     times(&["2026-07-01 12:00:00 CST a"], "").ends_with(0, "the zone CST may be -06:00 or +08:00");
     times(&["2026-01-01 12:00:00 IST a"], "--tz Europe/Paris").ends_with(0, "--tz");

@@ -124,6 +124,11 @@ impl Ledger {
         self.outstanding.front().map(|(chunk, _)| chunk.ticket)
     }
 
+    /// The generation of each chunk that is not acknowledged.
+    pub fn outstanding_generations(&self) -> impl Iterator<Item = GenerationId> {
+        self.outstanding.iter().filter(|(_, acknowledged)| !acknowledged).map(|(chunk, _)| chunk.generation)
+    }
+
     pub fn is_settled(&self) -> bool {
         self.outstanding.is_empty()
     }

@@ -41,8 +41,8 @@ pub struct Candidates {
     pub message: Places,
     pub trace_id: Places,
     pub span_id: Places,
-    /// There is a key that an output may add itself or a destination may reserve: `@timestamp`, `log.iostream`, or
-    /// any that starts with an underscore.
+    /// At some depth there is a key that an output may add itself or a destination may reserve: `@timestamp`,
+    /// `log.iostream`, or any that starts with an underscore.
     pub has_reserved_key: bool,
 }
 
@@ -165,7 +165,9 @@ impl Shapes {
         self.learn_object(text, tape, 0, tape.len());
         let Candidates { time, level, message, trace_id, span_id, has_reserved_key } =
             &mut self.recent[0].roles.candidates;
-        let mut keys = self.seen.iter().map(|&index| text.at(tape[index as usize].key));
+        let bytes = &text[..];
+        let may_be_reserved = |field: &&Field| matches!(bytes.get(field.key.start as usize), Some(b'_' | b'@' | b'l'));
+        let mut keys = tape.iter().filter(may_be_reserved).map(|field| text.at(field.key));
         *has_reserved_key = keys.any(|key| matches!(key, [b'_', ..] | b"@timestamp" | b"log.iostream"));
         for (places, names) in [time, level, message, trace_id, span_id].into_iter().zip(WELL_KNOWN) {
             let place = |name: &[u8]| {

@@ -137,7 +137,6 @@ impl Parser {
 
     /// True only if a record's time is outside the window, given that the time of the record before it is. It looks at
     /// nothing but the time, and is false where that is not enough.
-    #[inline(never)]
     pub(super) fn is_plainly_outside(&mut self, text: &Buffer, record: &Record, window: &Range<i64>) -> bool {
         let (line, is_outside) = (text.at(record.text), |time: i64| !window.contains(&time));
         // A line that turns out to be no valid JSON takes its wrapper's time, or else that of the record before it.
@@ -315,10 +314,12 @@ impl Parser {
 
 #[inline(always)]
 fn time_of_field(utc: &mut UtcReader, times: &mut Times, text: &Buffer, value: Span, record: &Record) -> Option<i64> {
-    utc.read(text.padded(), value).or_else(|| match record.time.is_from_runtime() {
-        true => times.of_certain_value(text.at(value)),
-        false => times.of_value(text.at(value)),
-    })
+    utc.read(text.padded(), value).or_else(|| time_in_other_spelling(times, text, value, record))
+}
+
+#[inline(never)]
+fn time_in_other_spelling(times: &mut Times, text: &Buffer, value: Span, record: &Record) -> Option<i64> {
+    if record.time.is_from_runtime() { times.of_certain_value(text.at(value)) } else { times.of_value(text.at(value)) }
 }
 
 /// Gives `role` to the first of the fields at `places` whose value fits it. The others stay attributes.

@@ -116,7 +116,12 @@ impl Times {
             let mut starts = std::iter::once(0).chain(word_starts).take(8);
             starts.find_map(|start| self.custom(format, &line[start..]).map(|(stamp, len)| (stamp, start + len)))
         });
-        custom.or_else(|| plain::stamp(line))
+        let (stamp, end) = custom.or_else(|| plain::stamp(line))?;
+        Some(match (stamp, &line[end..]) {
+            (Stamp::Local(local), [b' ', name @ ..]) => in_named_zone(local, name)
+                .map_or((stamp, end), |(instant, len)| (Stamp::Instant(instant), end + 1 + len)),
+            _ => (stamp, end),
+        })
     }
 
     fn custom(&self, format: &str, text: &[u8]) -> Option<(Stamp, usize)> {
@@ -166,16 +171,9 @@ impl Times {
         if let Some((_, lead)) = self.last_abbreviation.filter(|(last, _)| *last == key) {
             return lead;
         }
-        // Half a year away, a zone has its other name, if it has two.
-        let nearby =
-            [0, -183 * DAY, 183 * DAY].map(|away| self.zone.to_offset_info(timestamp(local.saturating_add(away))));
-        let minutes = |offset: Offset| (offset.seconds() / 60) as i16;
-        let by_name = nearby.iter().find(|info| info.abbreviation() == abbreviation.name());
-        let by_offset = Some(minutes(nearby[0].offset())).filter(|lead| {
-            // A zone with summer time fits only by chance: Paris is at +01:00 in winter, and that makes no IST Irish.
-            abbreviation.other_leads().contains(lead) && nearby.iter().all(|info| info.offset() == nearby[0].offset())
-        });
-        let lead = by_name.map(|info| minutes(info.offset())).or(by_offset).or(abbreviation.usual_lead());
+        let lead = lead_in(&self.zone, abbreviation, local)
+            .or(abbreviation.usual_lead())
+            .or_else(|| lead_in(&TimeZone::system(), abbreviation, local));
         self.last_abbreviation.insert((key, lead.map(|minutes| i64::from(minutes) * MINUTE))).1
     }
 
@@ -186,6 +184,41 @@ impl Times {
         }
         local.checked_sub(self.last_minute.1)
     }
+}
+
+/// The instant of a local time, if `text` starts with a zone's name such as `Europe/Berlin`, as in PHP's log. Also gives
+/// the name's length.
+fn in_named_zone(local: i64, text: &[u8]) -> Option<(i64, usize)> {
+    const AREAS: [&str; 10] = [
+        "Africa/",
+        "America/",
+        "Antarctica/",
+        "Asia/",
+        "Atlantic/",
+        "Australia/",
+        "Etc/",
+        "Europe/",
+        "Indian/",
+        "Pacific/",
+    ];
+    AREAS.iter().find(|area| text.starts_with(area.as_bytes()))?;
+    let len = text.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"/_+-".contains(byte)).count();
+    let zone = TimeZone::get(str::from_utf8(&text[..len]).ok()?).ok()?;
+    let instant = zone.to_timestamp(Offset::UTC.to_datetime(timestamp(local))).ok()?;
+    Some((instant.as_nanosecond().try_into().ok()?, len))
+}
+
+/// The minutes by which an abbreviation is ahead of UTC in `zone` at about this time, if it fits that zone.
+fn lead_in(zone: &TimeZone, abbreviation: Abbreviation, time: i64) -> Option<i16> {
+    // Half a year away, a zone has its other name, if it has two.
+    let nearby = [0, -183 * DAY, 183 * DAY].map(|away| zone.to_offset_info(timestamp(time.saturating_add(away))));
+    let minutes = |offset: Offset| (offset.seconds() / 60) as i16;
+    let by_name = nearby.iter().find(|info| info.abbreviation() == abbreviation.name());
+    let by_offset = Some(minutes(nearby[0].offset())).filter(|lead| {
+        // A zone with summer time fits only by chance: Paris is at +01:00 in winter, and that makes no IST Irish.
+        abbreviation.other_leads().contains(lead) && nearby.iter().all(|info| info.offset() == nearby[0].offset())
+    });
+    by_name.map(|info| minutes(info.offset())).or(by_offset)
 }
 
 pub(crate) fn timestamp(nanoseconds: i64) -> Timestamp {

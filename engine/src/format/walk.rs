@@ -12,17 +12,51 @@ pub(crate) struct Walk<'w> {
     pub(crate) depth: Depth,
     /// If records with no time take an earlier one's: an index, and the time of the record before it.
     pub(crate) inherited: Option<(usize, Option<i64>)>,
-    pub(crate) window: Option<&'w Range<i64>>,
-    /// The index that follows the last record which was outside the window.
-    pub(crate) after_outsider: Option<usize>,
+    /// `None` if times leave no record out. That is the usual case, and it costs each record one test.
+    pub(crate) sieve: Option<Sieve<'w>>,
     /// Times decide which records come out, in what order or with what values, so a lack of them is reported.
     pub(crate) answer_needs_time: bool,
-    /// Records whose own time is before this are left out. An inherited time may differ from one reading to the next.
-    pub(crate) delivered_before: Option<i64>,
     /// When the chunk was read.
     pub(crate) wall: i64,
     pub(crate) origin: &'w Origin,
     pub(crate) notifier: &'w Notifier,
+}
+
+/// Leaves records out by their times.
+#[derive(Clone)]
+pub(crate) struct Sieve<'w> {
+    window: Option<&'w Range<i64>>,
+    /// Records whose own time is before this are left out. An inherited time may differ from one reading to the next.
+    delivered_before: Option<i64>,
+    /// The index that follows the last record which was outside the window.
+    after_outsider: Option<usize>,
+}
+
+impl<'w> Sieve<'w> {
+    pub(crate) fn new(window: Option<&'w Range<i64>>, delivered_before: Option<i64>) -> Option<Self> {
+        (window.is_some() || delivered_before.is_some()).then_some(Self {
+            window,
+            delivered_before,
+            after_outsider: None,
+        })
+    }
+
+    /// Whether a record can be left out without being parsed.
+    #[inline(never)]
+    fn passes_over(&mut self, parser: &mut Parser, text: &Buffer, record: &Record, index: usize) -> bool {
+        let is_outside = self.after_outsider == Some(index)
+            && record.unlisted_before.is_empty()
+            && self.window.is_some_and(|window| parser.is_plainly_outside(text, record, window));
+        self.after_outsider = is_outside.then_some(index + 1);
+        is_outside
+    }
+
+    #[inline(never)]
+    fn keeps(&mut self, index: usize, time: i64, is_own_time: bool) -> bool {
+        let is_outside = self.window.is_some_and(|window| !window.contains(&time));
+        self.after_outsider = is_outside.then_some(index + 1);
+        !is_outside && !(is_own_time && self.delivered_before.is_some_and(|until| time < until))
+    }
 }
 
 impl Walk<'_> {
@@ -36,37 +70,31 @@ impl Walk<'_> {
         index: usize,
     ) -> Option<Parsed> {
         let record = &records[index];
-        if let Some(window) = self.window
-            && self.after_outsider == Some(index)
-            && record.unlisted_before.is_empty()
-            && parser.is_plainly_outside(text, record, window)
-        {
-            self.after_outsider = Some(index + 1);
+        if self.sieve.as_mut().is_some_and(|sieve| sieve.passes_over(parser, text, record, index)) {
             return None;
         }
         let mut parsed = parser.parse_inline(text, record, self.depth);
+        let is_own_time = parsed.time.is_some();
+        if !is_own_time {
+            if let Some((first, time_before)) = self.inherited {
+                parsed.time = inherit(parser, text, &records[first..=index], self.depth).or(time_before);
+            }
+            if parsed.time.is_none() && self.answer_needs_time {
+                report_no_time(self.origin, self.notifier, text, record);
+            }
+        }
         if let Some(inherited) = &mut self.inherited {
-            let own_time = parsed.time;
-            if own_time.is_none() {
-                parsed.time = inherit(parser, text, &records[inherited.0..=index], self.depth).or(inherited.1);
-            }
             *inherited = (index + 1, parsed.time);
-            if self.delivered_before.is_some_and(|until| own_time.is_some_and(|time| time < until)) {
-                return None;
-            }
         }
-        if parsed.time.is_none()
-            && self.answer_needs_time
-            && !record.is_blank(text)
-            && self.origin.reported_no_times.raise()
-        {
-            self.notifier.tell(Notice::NoTimes { path: self.origin.name() });
-        }
-        if self.window.is_some_and(|window| !window.contains(&parsed.time.unwrap_or(self.wall))) {
-            self.after_outsider = Some(index + 1);
-            return None;
-        }
-        Some(parsed)
+        let time = parsed.time.unwrap_or(self.wall);
+        self.sieve.as_mut().is_none_or(|sieve| sieve.keeps(index, time, is_own_time)).then_some(parsed)
+    }
+}
+
+#[cold]
+fn report_no_time(origin: &Origin, notifier: &Notifier, text: &Buffer, record: &Record) {
+    if !record.is_blank(text) && origin.reported_no_times.raise() {
+        notifier.tell(Notice::NoTimes { path: origin.name() });
     }
 }
 

@@ -60,8 +60,6 @@ pub(crate) struct Provenance {
     /// When the source was last written to.
     pub(crate) written: i64,
     pub(crate) is_piped: bool,
-    /// An earlier run has delivered what the chunk gives for the time before this.
-    pub(crate) delivered_before: Option<i64>,
 }
 
 pub(crate) struct ScanJob {

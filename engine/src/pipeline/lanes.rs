@@ -184,7 +184,10 @@ impl Lanes {
         if let Some(ending) = self.ending.filter(|_| self.output.has_finale && is_settled && self.unfinished.is_empty())
         {
             self.has_marked_end = true;
-            let is_lost = |lane: &Lane| lane.is_stream() || (!ending.has_heir && lane.holds_spooled_memory());
+            let is_lost = |lane: &Lane| {
+                lane.is_stream()
+                    || (!ending.has_heir && (lane.holds_spooled_memory() || lane.holds_vanished_data(tracker)))
+            };
             let is_resumable = ending.resumable && self.output.resumes_windows && !self.lanes.values().any(is_lost);
             let ended = Ended { is_resumable, has_heir: ending.has_heir, is_interrupted: self.is_interrupted };
             return Some(self.mark(Mark::End(ended)));

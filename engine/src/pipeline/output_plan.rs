@@ -133,7 +133,7 @@ impl OutputPlan {
             has_finale: pipeline.sort || pace >= Pace::InOrder || spelling.finisher(false).is_some(),
             takes_ticks: pace == Pace::ByWindow
                 || matches!(&spelling, Spelling::Text(style) if style.redraw_rows.is_some()),
-            windows_key: (pace == Pace::ByWindow).then(|| format!("{name} {query_hash:08x}")),
+            windows_key: plan.has_windows().then(|| format!("{name} {query_hash:08x}")),
             windows_delivered: AtomicI64::new(i64::MIN),
             bequeathed_windows: Arc::default(),
             inherited_windows: None,

@@ -150,7 +150,7 @@ impl Plan {
                 company.earlier.and_then(|earlier| earlier.outputs.iter().find(|old| old.name == output.name));
             output.counters = earlier.map_or(output.counters, |earlier| earlier.counters.clone());
             let has_same_query = company.earlier.is_some_and(|earlier| earlier.pipeline.sql == pipeline.sql);
-            let with_same_windows = earlier.filter(|_| has_same_query && output.windows_key.is_some());
+            let with_same_windows = earlier.filter(|_| has_same_query && plan.pace() == Pace::ByWindow);
             output.inherited_windows = with_same_windows.map(|earlier| earlier.bequeathed_windows.clone());
             plan.outputs.push(Arc::new(output));
         }
@@ -208,16 +208,20 @@ impl Plan {
         self.query.as_ref().map(|query| &query.outline)
     }
 
+    pub(super) fn has_windows(&self) -> bool {
+        self.outline().is_some_and(|outline| outline.has_windows)
+    }
+
     pub(super) fn pace(&self) -> Pace {
         self.outline().map_or(Pace::Selection, |outline| outline.pace)
     }
 
-    /// Stands for the options that decide a record's time and window. `None` if there are no windows and no sorting, or
+    /// Stands for the options that decide a record's time. `None` if there are no windows and no sorting, or
     /// if the time by which a record is sorted may also depend on a query or on other records.
     pub(crate) fn timing_signature(&self) -> Option<u32> {
-        let Pipeline { sort, format, time_zone, time_format, extracts, sql, .. } = &self.pipeline;
-        let windows = sql.as_deref().filter(|_| self.pace() == Pace::ByWindow);
-        (windows.is_some() || (*sort && self.pace() == Pace::Selection && self.reach.is_none())).then(|| {
+        let Pipeline { sort, format, time_zone, time_format, extracts, .. } = &self.pipeline;
+        let windows = self.has_windows();
+        (windows || (*sort && self.pace() == Pace::Selection && self.reach.is_none())).then(|| {
             let zone = self.parser.times.zone.iana_name();
             let options = format!("{format:?} {time_zone:?} {zone:?} {time_format:?} {extracts:?} {windows:?}");
             crc32fast::hash(options.as_bytes())

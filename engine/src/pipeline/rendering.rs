@@ -9,7 +9,7 @@ use crate::clock::Now;
 use crate::filter::{Filter, Selection};
 use crate::format::chunk::Chunk;
 use crate::format::parser::{Depth, Parser};
-use crate::format::walk::Walk;
+use crate::format::walk::{Sieve, Walk};
 use crate::notice::Notifier;
 use crate::query::{Head, Pace, Partial, Scan};
 use crate::sink::columns::RECORDS_FOR_COLUMNS;
@@ -56,18 +56,16 @@ pub(super) struct Rendering<'a> {
 }
 
 impl<'a> Rendering<'a> {
-    fn walk(&self, depth: Depth, needs_time: bool) -> Walk<'a> {
+    fn walk(&self, depth: Depth, needs_time: bool, delivered_before: Option<i64>) -> Walk<'a> {
         Walk {
             depth: if needs_time { Depth::Meaning } else { depth },
             // With context, the ordered step has given every record its time.
             inherited: (needs_time && self.plan.reach.is_none()).then_some((0, self.time_before)),
-            window: self.plan.window.as_ref().filter(|_| needs_time),
-            after_outsider: None,
+            sieve: Sieve::new(self.plan.window.as_ref(), delivered_before).filter(|_| needs_time),
             answer_needs_time: needs_time
                 && (self.plan.window.is_some()
                     || self.output.sorts
                     || self.plan.outline().is_some_and(|outline| outline.needs_time)),
-            delivered_before: None,
             wall: self.now.wall,
             origin: &self.work.origin,
             notifier: self.notifier,
@@ -75,14 +73,18 @@ impl<'a> Rendering<'a> {
     }
 
     pub(super) fn choose(&mut self) -> Chosen {
-        let mut walk =
-            self.walk(self.plan.outline().map_or(Depth::Text, |outline| outline.depth), self.output.query_needs_time);
+        let mut walk = self.walk(
+            self.plan.outline().map_or(Depth::Text, |outline| outline.depth),
+            self.output.query_needs_time,
+            None,
+        );
+        let sent_until = self.delivered_before;
         let Self { tools: Tools { filter, selection, head, .. }, chunk, parser, work, .. } = self;
         let is_unfiltered = filter.include.is_none() && filter.exclude.is_none();
         head.as_mut().filter(|_| is_unfiltered).and_then(Head::prefilter).unwrap_or(filter).select(chunk, selection);
         parser.forget_text();
         head.as_mut().map_or(Ok(None), |head| {
-            head.run(Scan { chunk, selection, parser, walk: &mut walk, origin: &work.origin }, self.output)
+            head.run(Scan { chunk, selection, parser, walk: &mut walk, origin: &work.origin, sent_until }, self.output)
         })
     }
 
@@ -142,15 +144,13 @@ impl<'a> Rendering<'a> {
                         now: self.now,
                         written: self.work.written,
                         is_piped: matches!(self.work.task, Task::Stream(_)),
-                        delivered_before: self.delivered_before,
                     },
                     _lease,
                 };
             }
             partial => partial,
         };
-        let mut walk = self.walk(output.depth, output.depth == Depth::Meaning);
-        walk.delivered_before = self.delivered_before;
+        let mut walk = self.walk(output.depth, output.depth == Depth::Meaning, self.delivered_before);
         let Self {
             tools: Tools { selection, head, renderers, .. }, chunk: Chunk { text, records, .. }, parser, ..
         } = self;

@@ -88,7 +88,7 @@ impl Head {
         }
         let (storage, len) = std::mem::take(&mut scan.chunk.text).into_parts();
         let text = ArrowBuffer::from_vec(storage);
-        let partial = self.evaluate(frame, &text, scan.origin, scan.walk.wall);
+        let partial = self.evaluate(frame, &text, &scan);
         let tally = std::mem::take(&mut self.stages.tally);
         scan.selection.dropped += tally.dropped as u64;
         output.counters.made.add(tally.repeated as u64);
@@ -126,9 +126,10 @@ impl Head {
         Frame { envelopes, ..Frame::default() }
     }
 
-    fn evaluate(&mut self, mut frame: Frame, text: &ArrowBuffer, origin: &Origin, wall: i64) -> Result<Partial, Error> {
+    fn evaluate(&mut self, mut frame: Frame, text: &ArrowBuffer, scan: &Scan<'_, '_>) -> Result<Partial, Error> {
+        let (origin, wall) = (scan.origin, scan.walk.wall);
         let (mut partial, query) = (Partial { records: frame.len(), ..Partial::default() }, self.query.clone());
-        if query.windowing.is_some() {
+        if query.outline.pace == Pace::ByWindow {
             let mut times = frame.envelopes.iter().map(|envelope| envelope.record.time.known().unwrap_or(wall));
             partial.times = times.clone().min().zip(times.next_back());
         }
@@ -142,7 +143,7 @@ impl Head {
         let Some(mut frame) = self.stages.pass(frame, 0..query.first_stateful)? else { return Ok(partial) };
         number_repeats(&mut frame.envelopes);
         match query.steps.get(query.first_stateful).map(|step| &step.action) {
-            Some(Action::Aggregate(grouping)) => self.aggregate(grouping, frame, &mut partial),
+            Some(Action::Aggregate(grouping)) => self.aggregate(grouping, frame, scan, &mut partial),
             _ => {
                 frame.detach(query.needs_before(query.first_stateful));
                 partial.frame = frame;
@@ -151,16 +152,22 @@ impl Head {
         Ok(partial)
     }
 
-    fn aggregate(&mut self, grouping: &Arc<Grouping>, mut frame: Frame, partial: &mut Partial) {
+    fn aggregate(&mut self, grouping: &Arc<Grouping>, mut frame: Frame, scan: &Scan<'_, '_>, partial: &mut Partial) {
         let inputs = self.stages.evaluator.evaluate_all(grouping.inputs(), &mut frame);
-        let Some(windowing) = self.query.windowing else {
+        let is_by_window = self.query.outline.pace == Pace::ByWindow;
+        let Some(windowing) = self.query.windowing.filter(|_| is_by_window || scan.sent_until.is_some()) else {
             return partial.groups.entry(0).or_insert(Groups::new(grouping)).add(&inputs, 0..frame.len());
         };
         let (starts, mut rows) =
             (self.stages.evaluator.evaluate(windowing.key, &mut frame), BTreeMap::<i64, Vec<usize>>::new());
         for row in 0..frame.len() {
             // A time at the very start of the range may have no window.
-            rows.entry(starts.get(row).nanoseconds().unwrap_or(i64::MIN)).or_default().push(row);
+            let start = starts.get(row).nanoseconds().unwrap_or(i64::MIN);
+            if scan.sent_until.is_some_and(|time| windowing.was_sent_by(start, time, scan.walk.wall)) {
+                self.stages.tally.dropped += 1;
+            } else {
+                rows.entry(if is_by_window { start } else { 0 }).or_default().push(row);
+            }
         }
         for (start, rows) in rows {
             partial.groups.entry(start).or_insert(Groups::new(grouping)).add(&inputs, rows.into_iter());

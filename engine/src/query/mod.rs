@@ -64,6 +64,8 @@ pub(crate) enum Pace {
 /// What the rest of the engine needs to know of a query.
 pub(crate) struct Outline {
     pub(crate) pace: Pace,
+    /// It groups by time windows, so an earlier run that followed may have sent some of its rows.
+    pub(crate) has_windows: bool,
     /// Its rows are not the records as they were.
     pub(crate) reshapes: bool,
     pub(crate) aggregates: bool,
@@ -91,4 +93,6 @@ pub(crate) struct Scan<'a, 'w> {
     pub(crate) parser: &'a mut Parser,
     pub(crate) walk: &'a mut Walk<'w>,
     pub(crate) origin: &'a Origin,
+    /// An earlier run has sent the windows of these records up to this time.
+    pub(crate) sent_until: Option<i64>,
 }

@@ -145,6 +145,7 @@ pub(crate) struct Query {
     pub(super) items: Vec<Item>,
     pub(super) raw: Id,
     pub(super) removed_keys: Option<RemovedKeys>,
+    /// Its windows. They are sent one by one only if its pace is [`Pace::ByWindow`].
     pub(super) windowing: Option<Windowing>,
     pub(super) candidates: Option<Patterns>,
     pub(super) hints: Hints,
@@ -158,7 +159,8 @@ impl Query {
         let geo = geo.map_err(|reason| Error::invalid("geo", reason))?;
         let mut times = surroundings.parser.times.clone();
         times.set_written(surroundings.started);
-        let resources = Resources { times, backend: surroundings.parser.backend, geo };
+        let extracted = surroundings.parser.extracted_names().to_vec();
+        let resources = Resources { times, backend: surroundings.parser.backend, geo, extracted };
         let Binding { graph, actions, items, raw, optional_fields } = bind(pipeline, &resources)?;
         let is_unchanged = items == [Item::Fields(Edits::default())];
         if is_unchanged && actions.is_empty() {
@@ -180,17 +182,19 @@ impl Query {
         let is_stateless = |step: &&Step| matches!(step.action, Action::Filter(_) | Action::Join(_));
         let first_stateful = steps.iter().take_while(is_stateless).count();
         let windowing = Windowing::of(&graph, &steps[first_stateful..], &surroundings);
+        let is_by_window = windowing.is_some() && surroundings.follows;
         let uses = |built_in| scanned.iter().any(|&id| graph[id].op == Op::BuiltIn(built_in));
         let has = |is_kind: fn(&Action) -> bool| steps.iter().any(|step| is_kind(&step.action));
         let listed = items.iter().map(|item| Some((item.name()?.to_owned(), graph[item.id()?].ty == Type::Time)));
         let outline = Outline {
             pace: match () {
-                () if windowing.is_some() => Pace::ByWindow,
+                () if is_by_window => Pace::ByWindow,
                 () if has(|action| matches!(action, Action::Aggregate(_) | Action::Sort { .. })) => Pace::AtTheEnd,
                 () if first_stateful < steps.len() => Pace::InOrder,
                 () if only_selects => Pace::Selection,
                 () => Pace::RowByRow,
             },
+            has_windows: windowing.is_some(),
             reshapes: !is_unchanged,
             aggregates: has(|action| matches!(action, Action::Aggregate(_))),
             columns: listed.collect(),
@@ -205,7 +209,7 @@ impl Query {
             outline,
             // Every record moves a window's clock, so then none may be skipped.
             candidates: pushdown::candidates(&graph, &steps, surroundings.parser.extracted_names())
-                .filter(|_| windowing.is_none()),
+                .filter(|_| !is_by_window),
             hints: Hints::new(&graph, &scanned, &optional_fields),
             graph,
             scanned,

@@ -1,8 +1,8 @@
 //! Taking values out of a record, wherever they stand. What can't be shown to be free of them does not go out.
 
-use super::functions::{BadArgument, Function, Prepared, Setup, prepared, routine};
+use super::functions::{BadArgument, Function, Prepared, Setup, plain, prepared, routine};
 use super::path::Documents;
-use super::value::Type::Any;
+use super::value::Type::{Any, Text};
 use super::value::Value;
 use crate::filter::syntax;
 use lograil_kernel::buffer::Buffer;
@@ -17,6 +17,12 @@ pub(super) const MARK: &str = "[removed]";
 pub(super) const TABLE: &[Function] = &[
     prepared(&["without path"], &[Any], Any, |setup| edit_path(setup, false)).variadic(),
     prepared(&["with path"], &[Any], Any, |setup| edit_path(setup, true)).variadic(),
+    plain(&["without value"], &[Any, Text], Any, |args, out| {
+        let (Some(text), Some(value)) = (args[0].text(), args[1].text()) else { return Some(args[0]) };
+        let Cow::Owned(masked) = without_value(text.as_bytes(), value.as_bytes()) else { return Some(args[0]) };
+        out.push_str(str::from_utf8(&masked).ok()?);
+        Some(Value::Text(out))
+    }),
     prepared(&["cut at keys"], &[Any], Any, |setup| {
         let keys = RemovedKeys::new(&literals(setup, 1)?).map_err(|reason| BadArgument(0, reason))?;
         routine(move |args, out| keys.cut_value(args[0], out))
@@ -50,6 +56,19 @@ impl RemovedKeys {
         let Value::Text(text) = value else { return Some(value) };
         out.push_str(str::from_utf8(&self.cut(text.as_bytes())).ok()?);
         Some(Value::Text(out))
+    }
+}
+
+/// Text without a value that was taken from its line. A value with an escape may stand in the text in another spelling,
+/// so then all of the text goes.
+pub(super) fn without_value<'t>(text: &'t [u8], value: &[u8]) -> Cow<'t, [u8]> {
+    let (whole, value) = (String::from_utf8_lossy(text), String::from_utf8_lossy(value));
+    if !value.is_empty() && whole.contains(&*value) {
+        whole.replace(&*value, MARK).into_bytes().into()
+    } else if value.contains('\\') {
+        MARK.as_bytes().to_vec().into()
+    } else {
+        text.into()
     }
 }
 

@@ -3,7 +3,7 @@
 use super::frame::Frame;
 use super::graph::{BuiltIn, Id, Op};
 use super::plan::{Edits, Item, Query};
-use super::redaction::{MARK, PathEdit};
+use super::redaction::{MARK, PathEdit, without_value};
 use super::value::Value;
 use crate::format::parser::{Parsed, Parser};
 use lograil_kernel::buffer::{Buffer, Span};
@@ -138,7 +138,14 @@ impl Reshaping<'_> {
         match self.value(id) {
             // A new value for the message may have been made from all of the line.
             Value::Text(text) if matches!(key, b"message" | b"_message") => {
-                write::string(out, &self.cut(&self.without_values(text.as_bytes(), extracted)));
+                let text = self.without_values(text.as_bytes(), extracted);
+                let line_has_key =
+                    self.original.is_some_and(|(line, _)| matches!(self.cut(self.text.at(line)), Cow::Owned(_)));
+                match self.cut(&text) {
+                    // The key was changed beyond recognition, and its value may still be there.
+                    Cow::Borrowed(_) if line_has_key => write::string(out, MARK.as_bytes()),
+                    text => write::string(out, &text),
+                }
             }
             Value::Text(text) => write::string(out, &self.cut(text.as_bytes())),
             value => value.write_json(out),
@@ -149,11 +156,14 @@ impl Reshaping<'_> {
         let (key, span) = (self.text.at(member.field.key), member.field.value);
         begin(out, key);
         let is_in_line = |span: Span| self.original.is_some_and(|(line, _)| span.end <= line.end);
+        let overlaps =
+            |cell: &Span| is_in_line(span) && is_in_line(*cell) && cell.start < span.end && span.start < cell.end;
+        let is_part_of_cell = |cell: &Span| overlaps(cell) && (cell.start < span.start || span.end < cell.end);
         // Values that were unescaped or respelled are no longer at their place in the line.
-        let may_hold =
-            |cell: &&Span| !is_in_line(span) || !is_in_line(**cell) || (cell.start < span.end && span.start < cell.end);
-        let inside: Vec<Span> = extracted.iter().filter(may_hold).copied().collect();
+        let may_hold = |cell: &Span| overlaps(cell) || !is_in_line(span) || !is_in_line(*cell);
+        let inside: Vec<Span> = extracted.iter().copied().filter(may_hold).collect();
         match (member.field.kind, self.without_values(self.text.at(span), &inside)) {
+            _ if inside.iter().any(is_part_of_cell) => write::string(out, MARK.as_bytes()),
             (Kind::Text, text) if key == b"message" => write::string(out, &self.cut(&text)),
             (Kind::Text, text) => write::string(out, &text),
             (_, Cow::Owned(_)) => write::string(out, MARK.as_bytes()),
@@ -162,9 +172,9 @@ impl Reshaping<'_> {
     }
 
     fn without_values<'t>(&self, text: &'t [u8], cells: &[Span]) -> Cow<'t, [u8]> {
-        cells.iter().fold(text.into(), |text, &cell| {
-            let (whole, value) = (String::from_utf8_lossy(&text), String::from_utf8_lossy(self.text.at(cell)));
-            if whole.contains(&*value) { whole.replace(&*value, MARK).into_bytes().into() } else { text }
+        cells.iter().fold(text.into(), |text, &cell| match without_value(&text, self.text.at(cell)) {
+            Cow::Owned(masked) => masked.into(),
+            Cow::Borrowed(_) => text,
         })
     }
 

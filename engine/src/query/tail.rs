@@ -68,7 +68,7 @@ pub(crate) struct Tail {
 
 impl Tail {
     pub(crate) fn new(query: &Arc<Query>, output: &Arc<OutputPlan>, mailbox: &Mailbox, notifier: &Notifier) -> Self {
-        let windows = query.windowing.map(|windowing| {
+        let windows = query.windowing.filter(|_| query.outline.pace == Pace::ByWindow).map(|windowing| {
             let inherited = output.inherited_windows.as_ref().and_then(|handover| lock(handover).take());
             match (inherited, &query.steps[query.first_stateful].action) {
                 (Some(windows), Action::Aggregate(grouping)) => windows.reloaded(windowing, grouping),
@@ -103,12 +103,7 @@ impl Tail {
     /// Takes a batch's rows of one window. Gives the time up to which windows must close for them to be sent.
     fn add_to_window(&mut self, start: i64, groups: Groups, provenance: &Provenance) -> Option<i64> {
         let (rows, counters, now) = (groups.rows as usize, &self.output.counters, provenance.now);
-        let (windows, windowing) = self.windows.as_mut().zip(self.query.windowing)?;
-        if provenance.delivered_before.is_some_and(|time| windowing.was_sent_by(start, time, now)) {
-            self.rows.settle(rows, &counters.filtered);
-            return None;
-        }
-        let added = windows.add(start, groups, now);
+        let added = self.windows.as_mut()?.add(start, groups, now);
         self.rows.settle(rows, if added.is_late { &counters.late } else { &counters.aggregated });
         if added.is_late && !std::mem::replace(&mut self.has_told_of_lateness, true) {
             self.notifier.tell(Notice::Late { path: provenance.origin.name() });
@@ -117,7 +112,7 @@ impl Tail {
     }
 
     fn absorb(&mut self, mut partial: Partial, ticket: Ticket, provenance: &Provenance) -> Result<(), Error> {
-        let (first, &Provenance { ref origin, now, written, is_piped, .. }) = (self.query.first_stateful, provenance);
+        let (first, &Provenance { ref origin, now, written, is_piped }) = (self.query.first_stateful, provenance);
         let mut needed_until = (self.query.outline.pace == Pace::AtTheEnd).then_some(i64::MAX);
         self.sequence = ticket.sequence;
         for (start, groups) in partial.groups {

@@ -53,7 +53,7 @@ impl Windowing {
             Action::Sort { keys, .. } => keys[0].id != key || keys[0].descending,
             _ => false,
         });
-        (surroundings.follows && !needs_later_windows).then_some(Self { key, width, lateness: surroundings.lateness })
+        (!needs_later_windows).then_some(Self { key, width, lateness: surroundings.lateness })
     }
 
     fn end(self, start: i64) -> i64 {
@@ -66,14 +66,14 @@ impl Windowing {
     }
 
     /// Whether an earlier run has sent the window, if it had sent those that end by `time`.
-    pub(super) fn was_sent_by(self, start: i64, time: i64, now: Now) -> bool {
-        self.end(start) <= time || start >= absurd_from(now)
+    pub(super) fn was_sent_by(self, start: i64, time: i64, wall: i64) -> bool {
+        self.end(start) <= time || start >= absurd_from(wall)
     }
 }
 
 /// Windows from here on don't wait for their time, since that would hold the checkpoint for as long.
-fn absurd_from(now: Now) -> i64 {
-    now.wall.saturating_add(DAY)
+fn absurd_from(wall: i64) -> i64 {
+    wall.saturating_add(DAY)
 }
 
 struct Window {
@@ -149,7 +149,7 @@ impl Windows {
         self.memory += groups.memory();
         let is_late = start < self.all_sent_until || self.sent.contains(&start);
         self.open.insert(start, Window { groups, opened, last_record: now.tick, is_late });
-        Added { is_late, sent_by: if start < absurd_from(now) { self.windowing.end(start) } else { i64::MIN } }
+        Added { is_late, sent_by: if start < absurd_from(now.wall) { self.windowing.end(start) } else { i64::MIN } }
     }
 
     /// Follows the rows of a batch.
@@ -189,13 +189,13 @@ impl Windows {
             let is_overdue = now.tick - window.opened > span.saturating_add(silence);
             (due <= frontier && (!is_in_use || is_overdue)) || (window.is_late && unchanged_for >= silence)
         };
-        let ordinary = self.open.range(..absurd_from(now));
+        let ordinary = self.open.range(..absurd_from(now.wall));
         let last_complete = ordinary.take_while(|(start, window)| is_complete(**start, window)).last();
         let last_start = last_complete.map(|(start, _)| *start);
-        let absurd = self.open.range(absurd_from(now)..).next().map(|(start, _)| *start);
+        let absurd = self.open.range(absurd_from(now.wall)..).next().map(|(start, _)| *start);
         last_start.or(absurd)?;
 
-        let mut closing = self.open.split_off(&absurd_from(now));
+        let mut closing = self.open.split_off(&absurd_from(now.wall));
         let staying = self.open.split_off(&last_start.map_or(i64::MIN, |start| start + 1));
         closing.append(&mut std::mem::replace(&mut self.open, staying));
         Some(self.closure(closing, last_start.map_or(i64::MIN, |start| self.windowing.end(start))))
@@ -203,7 +203,7 @@ impl Windows {
 
     /// Closes every window as it stands.
     pub(super) fn close_all(&mut self, now: Now) -> Closure {
-        let last = self.open.range(..absurd_from(now)).next_back();
+        let last = self.open.range(..absurd_from(now.wall)).next_back();
         let until = last.map_or(i64::MIN, |(start, _)| self.windowing.end(*start));
         let closing = std::mem::take(&mut self.open);
         self.closure(closing, until)

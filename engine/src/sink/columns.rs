@@ -56,7 +56,12 @@ impl Columns {
             None => Some(EXTRA),
         };
         match missing {
-            Some(name) => Err(format!("its header has no column {name}; move the file away, or write to another")),
+            Some(name) => {
+                let place = if name == EXTRA { " at its end" } else { "" };
+                Err(format!(
+                    "its header has no column {name}{place}: {header:?}; move the file away, or write to another"
+                ))
+            }
             None => Ok(Self { basis: self.basis, names: header.into(), is_inherited: true, ..Self::default() }),
         }
     }

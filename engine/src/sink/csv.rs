@@ -126,7 +126,7 @@ pub(crate) fn read_header(path: &Path) -> Option<Vec<String>> {
         .ok()?
         .take(LONGEST_HEADER)
         .read_to_end(&mut start);
-    let whole_rows = &start[..memchr::memrchr(b'\n', &start)?];
+    let whole_rows = &start[..memchr::memrchr2(b'\n', b'\r', &start)?];
     let names = ::csv::Reader::from_reader(whole_rows).headers().ok().filter(|names| !names.is_empty())?.clone();
     let unquoted =
         |name: &str| name.strip_prefix('\'').filter(|rest| is_formula(rest.as_bytes())).unwrap_or(name).to_owned();

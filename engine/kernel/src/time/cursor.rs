@@ -86,10 +86,14 @@ impl Cursor<'_> {
     /// A time of day, with its AM or PM if it has one.
     #[inline(always)]
     pub(super) fn clock(&mut self) -> Option<i64> {
-        let time = self.time_of_day()?;
+        // WebSphere and others put a colon before the milliseconds.
+        let milliseconds =
+            |cursor: &mut Self| cursor.byte(b":").and_then(|_| cursor.digits::<3>()).filter(|_| cursor.ends_word());
+        let time = self.time_of_day()? + self.optional(milliseconds).map_or(0, |count| i64::from(count) * 1_000_000);
         let is_afternoon = self.optional(|cursor| {
             // Java 20 and later write a narrow no-break space.
-            let _ = cursor.literal(b" ") || cursor.literal("\u{202F}".as_bytes());
+            let _ =
+                cursor.literal(b" ") || cursor.literal("\u{202F}".as_bytes()) || cursor.literal("\u{A0}".as_bytes());
             let half = cursor.byte(b"APap")?;
             let is_whole = cursor.byte(b"Mm").is_some() || cursor.literal(b".m.") || cursor.literal(b".M.");
             (is_whole && cursor.ends_word()).then_some(half.eq_ignore_ascii_case(&b'P'))
@@ -109,7 +113,11 @@ impl Cursor<'_> {
     }
 
     fn ends_word(&self) -> bool {
-        !self.text.get(self.at).is_some_and(|byte| byte.is_ascii_alphanumeric() || b"_-/=%".contains(byte))
+        match self.text[self.at..] {
+            [b'.', next, ..] => !next.is_ascii_alphanumeric(),
+            [next, ..] => !next.is_ascii_alphanumeric() && !b"_-/=%".contains(&next),
+            [] => true,
+        }
     }
 
     #[inline(always)]
@@ -120,6 +128,7 @@ impl Cursor<'_> {
                 b'Z' | b'z' if !is_spaced => return cursor.byte(b"Zz").map(|_| NamedZone::Lead(0)),
                 b'+' | b'-' => cursor.offset(is_spaced)?,
                 b'A'..=b'Z' => cursor.zone_name()?,
+                b'(' => cursor.byte(b"(").and_then(|_| cursor.zone_name()).filter(|_| cursor.literal(b")"))?,
                 _ => return None,
             };
             (!cursor.text.get(cursor.at).is_some_and(u8::is_ascii_alphanumeric)).then_some(zone)

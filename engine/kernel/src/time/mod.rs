@@ -188,7 +188,13 @@ fn month_first(cursor: &mut Cursor<'_>) -> Option<Stamp> {
             cursor.time_of_day().filter(|_| matches!(cursor.text[cursor.at..], [b' ', b'a'..=b'z', ..]))
         };
         let time_of_day = cursor.optional(is_before_host).or_else(|| cursor.clock())?;
-        return yearless(month, day, time_of_day, cursor.zone());
+        // It may also be named like a zone, and then a program's name and a colon come next.
+        let zone = cursor.optional(|cursor| {
+            let (zone, rest) = (cursor.zone()?, cursor.text[cursor.at..].strip_prefix(b" "));
+            let next_word = rest.and_then(|rest| rest.split(|&byte| byte == b' ').next());
+            (matches!(zone, NamedZone::Lead(_)) || !next_word.is_some_and(|word| word.ends_with(b":"))).then_some(zone)
+        });
+        return yearless(month, day, time_of_day, zone);
     };
     cursor.byte(b",");
     cursor.byte(b" ")?;

@@ -480,6 +480,13 @@ impl Lane {
         }
     }
 
+    /// Whether it has read undelivered records from a file that the next run won't find.
+    pub(super) fn holds_vanished_data(&self, tracker: &Tracker) -> bool {
+        let has_vanished =
+            |id| tracker.generations.get(&id).is_none_or(|generation| generation.presence != Presence::Named);
+        self.ledger.outstanding_generations().any(has_vanished)
+    }
+
     /// Whether it holds bytes of a pipe, which no later run can read again.
     pub(super) fn holds_stream_data(&self) -> bool {
         self.stream

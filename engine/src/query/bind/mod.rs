@@ -1,6 +1,7 @@
 //! From SQL text to a graph of typed expressions and a list of steps. What can't be run is refused here.
 
 mod call;
+mod edited;
 mod expression;
 mod from;
 mod levels;

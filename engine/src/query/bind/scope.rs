@@ -46,6 +46,13 @@ impl Binder<'_> {
             qualifier.map_or((&scope.relations[..], parts), |at| (&scope.relations[at..=at], &parts[1..]));
         let alias = scope.aliases.column(&parts[0].value).filter(|_| qualifier.is_none() && !self.in_aggregate_call);
         let outer = alias.map_or_else(|| self.column(relations, &parts[0]), Ok)?;
+        // A `_level` that the query has defined compares by severity too.
+        let is_redefined_level = parts[0].value == "_level" && matches!(self.graph[outer].ty, Type::Any | Type::Text);
+        let outer = if is_redefined_level && parts.len() == 1 {
+            self.call("as level", &[outer], parts[0].span.start)?
+        } else {
+            outer
+        };
         parts[1..].iter().try_fold(outer, |outer, key| {
             let key_id = self.graph.add_constant(Value::Text(&key.value));
             self.subscript(outer, key_id, key.span.start)
@@ -64,16 +71,17 @@ impl Binder<'_> {
             self.optional_fields.extend(Some(own).filter(|_| !found.is_empty()));
             found.insert(0, self.as_edited(relations, ident, own)?);
         }
-        match found[..] {
+        let id = match found[..] {
             [] => {
                 let items = relations.iter().flat_map(|relation| &relation.items);
                 let known: Vec<&str> = items.filter_map(Item::name).collect();
                 let advice = if known.is_empty() { String::new() } else { format!("; there is {}", known.join(", ")) };
-                refuse_at(ident.span.start, format!("there is no column {name} here{advice}"))
+                return refuse_at(ident.span.start, format!("there is no column {name} here{advice}"));
             }
-            [only] => Ok(only),
-            _ => self.call("coalesce", &found, ident.span.start),
-        }
+            [only] => only,
+            _ => self.call("coalesce", &found, ident.span.start)?,
+        };
+        self.without_removed_values(relations, ident, id)
     }
 
     /// `outer[subscript]`. A fixed way into a record is followed on the tape, while the record is scanned.

@@ -1,13 +1,11 @@
 //! `*`, and what its `EXCEPT` and `REPLACE` change.
 
-use super::super::graph::{Id, Op};
-use super::super::path::Path;
+use super::super::graph::Id;
 use super::super::plan::{Edits, Item, Replacement};
-use super::super::value::{Type, Value};
+use super::super::value::Value;
 use super::Binder;
 use super::refusal::{Bound, refuse_any, refuse_at};
 use super::scope::{Relation, Scope};
-use lograil_kernel::shape::MESSAGE_KEYS;
 use sqlparser::ast::{ExcludeSelectItem, Ident, WildcardAdditionalOptions};
 use sqlparser::tokenizer::Location;
 
@@ -52,31 +50,6 @@ impl Binder<'_> {
         if result.items.is_empty() { refuse_at(at, "no column is left") } else { Ok((at, result.items)) }
     }
 
-    /// What a name stands for after a subquery's `EXCEPT` and `REPLACE`. `own` is what it stands for in `logs`.
-    pub(super) fn as_edited(&mut self, relations: &[Relation], name: &Ident, own: Id) -> Bound<Id> {
-        let edits = relations.iter().flat_map(|relation| &relation.items).find_map(Item::edits);
-        let Some(edits) = edits.filter(|edits| **edits != Edits::default()) else { return Ok(own) };
-        let (at, is_edited) = (name.span.start, |key: &str| relations.iter().all(|relation| !relation.is_open_to(key)));
-        match name.value.as_str() {
-            "_message" if MESSAGE_KEYS.into_iter().any(is_edited) => {
-                let mut sources = vec![self.graph.add_constant(Value::Null)];
-                for key in MESSAGE_KEYS.into_iter().filter(|key| !edits.leaves_out(key.as_bytes())) {
-                    sources.push(self.column(relations, &Ident { value: key.to_owned(), ..name.clone() })?);
-                    let field = self.graph.add(Op::Field(Path::of(key)), &[], Type::Any);
-                    self.optional_fields.push(field);
-                }
-                self.call("coalesce", &sources, at)
-            }
-            // The message may be a whole line that could not be parsed.
-            "message" | "_message" if !edits.removed_keys.is_empty() => {
-                let keys = edits.removed_keys.iter().map(|key| self.graph.add_constant(Value::Text(key)));
-                let arguments: Vec<Id> = [own].into_iter().chain(keys).collect();
-                self.call("cut at keys", &arguments, at)
-            }
-            _ => Ok(own),
-        }
-    }
-
     fn path_of(&self, name: &Ident) -> Vec<String> {
         let inward = self.nested_names.get(&name.span.start).into_iter().flatten();
         [&name.value].into_iter().chain(inward).cloned().collect()
@@ -110,10 +83,7 @@ impl Binder<'_> {
                 (Some(id), []) => replace(result, Replacement { key, id, adds: path.len() == 1 }),
                 (None, _) if !has(result, &key) => {}
                 _ => {
-                    let outer = result.column(&key).unwrap_or_else(|| {
-                        let field = self.graph.add(Op::Field(Path::of(&key)), &[], Type::Any);
-                        *self.optional_fields.push_mut(field)
-                    });
+                    let outer = result.column(&key).unwrap_or_else(|| self.optional_field(&key));
                     let keys = inward.iter().map(|key| self.graph.add_constant(Value::Text(key)));
                     let arguments: Vec<Id> = [outer].into_iter().chain(new).chain(keys).collect();
                     let id = self.call(if new.is_some() { "with path" } else { "without path" }, &arguments, at)?;

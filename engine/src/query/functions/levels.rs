@@ -10,6 +10,7 @@ pub(super) const TABLE: &[Function] = &[
     plain(&["level with severity"], &[Number], Type::Level, |args, _| {
         Some(Value::Text(Level::from_severity(args[0].int()?.try_into().ok()?)?.name()))
     }),
+    plain(&["as level"], &[Text], Type::Level, |args, _| Some(args[0])),
     // What is no level stays as it is, and so equals none.
     plain(&["name of level"], &[Text], Text, |args, _| {
         Some(level_of(args[0]).map_or(args[0], |level| Value::Text(level.name())))

@@ -48,6 +48,8 @@ pub(super) struct Resources {
     pub(super) times: Times,
     pub(super) backend: Backend,
     pub(super) geo: Vec<geo::Database>,
+    /// The names of the fields that `-e` makes.
+    pub(super) extracted: Vec<String>,
 }
 
 /// A call as it is known at the start.
@@ -103,7 +105,12 @@ const fn entry(names: &'static [&'static str], parameters: &'static [Type], retu
     Function { names, parameters, fewest: parameters.len(), most: parameters.len(), returns: Some(returns), body }
 }
 
-const fn plain(names: &'static [&'static str], parameters: &'static [Type], returns: Type, body: Plain) -> Function {
+pub(super) const fn plain(
+    names: &'static [&'static str],
+    parameters: &'static [Type],
+    returns: Type,
+    body: Plain,
+) -> Function {
     entry(names, parameters, returns, Body::Plain(body))
 }
 
