@@ -1,6 +1,6 @@
 //! Certificates as OpenSSL makes them by default, with OpenSSL's own client as the other side where it can be.
 
-use crate::support::{Running, Scratch};
+use crate::support::{Running, Scratch, wait_until};
 
 const KEY: &str = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
 
@@ -9,7 +9,7 @@ fn self_signed(scratch: &Scratch, name: &str, flags: &str) {
 }
 
 /// With no extensions, OpenSSL 3.0 makes a certificate of version 1.
-fn signed(scratch: &Scratch, name: &str, authority: &str, days: i32) {
+fn signed(scratch: &Scratch, name: &str, authority: &str, days: u32) {
     scratch.shell(&format!(
         "openssl req -new {KEY} -keyout {name}.key -subj /CN={name} |
          openssl x509 -req -CA {authority}.pem -CAkey {authority}.key -set_serial 1 -days {days} -out {name}.pem"
@@ -49,7 +49,10 @@ fn a_client_certificate_with_no_extensions_is_presented_and_verified() {
     self_signed(&scratch, "impostor", "-subj /CN=localhost");
     signed(&scratch, "good", "ca", 1);
     signed(&scratch, "forged", "impostor", 1);
-    signed(&scratch, "expired", "ca", -1);
+    // Newer versions of OpenSSL make no certificate that has already expired, so this one lasts for its first second.
+    signed(&scratch, "expired", "ca", 0);
+    let last_second = jiff::Timestamp::now().as_second();
+    wait_until(|| jiff::Timestamp::now().as_second() > last_second, String::new);
     let (running, port) = listen(&scratch, "ca", "--tls-client-ca ca.pem");
     let mut expected = String::new();
     for version in ["-tls1_2", "-tls1_3"] {
