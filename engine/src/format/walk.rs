@@ -55,7 +55,8 @@ impl<'w> Sieve<'w> {
     fn keeps(&mut self, index: usize, time: i64, is_own_time: bool) -> bool {
         let is_outside = self.window.is_some_and(|window| !window.contains(&time));
         self.after_outsider = is_outside.then_some(index + 1);
-        !is_outside && !(is_own_time && self.delivered_before.is_some_and(|until| time < until))
+        let was_delivered = is_own_time && self.delivered_before.is_some_and(|until| time < until);
+        !is_outside && !was_delivered
     }
 }
 
