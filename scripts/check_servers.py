@@ -89,7 +89,7 @@ def check_grpc(lograil: Lograil) -> None:
         return ExportLogsServiceResponse(partial_success=dropped)
 
     with grpc_receiver(throttle_then_drop_one) as address:
-        lograil.run(f"--to otlp-grpc=http://{address}", 74, "rejected 1 records: old")
+        lograil.run(f"--to otlp-grpc=http://{address}", 74, "rejected 1 records: a partial success: old")
 
 
 def check_opensearch(lograil: Lograil, url: str) -> None:
