@@ -2,7 +2,7 @@
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use lograil_bench::workload::Workload;
-use lograil_engine::internals::{build_columns, encoder};
+use lograil_engine::internals::{ColumnStrings, build_columns, encoder};
 use lograil_engine::{Output, Target};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::{Backend, Index};
@@ -70,9 +70,9 @@ fn stages(criterion: &mut Criterion) {
         chunk.scan(|_, fields| tapes.push(fields.to_vec()));
         let shared = arrow_buffer::Buffer::from(&chunk.text[..]);
         let keys = ["message", "status", "duration_ms"];
-        for (name, detach) in [("build/shared", false), ("build/detached", true)] {
+        for (name, strings) in [("build/shared", ColumnStrings::Shared), ("build/detached", ColumnStrings::Copied)] {
             group.bench_function(name, |bench| {
-                bench.iter(|| build_columns(&keys, &mut chunk.text, &shared, &tapes, detach))
+                bench.iter(|| build_columns(&keys, &mut chunk.text, &shared, &tapes, strings))
             });
         }
         let url = || "http://127.0.0.1/logs".to_owned();

@@ -1,7 +1,7 @@
 //! Races of programs that print an answer and end.
 
 use crate::agents::{Contender, Values};
-use crate::process::{Running, on_cores};
+use crate::process::{Cores, Running, on_cores};
 use crate::race::Log;
 use crate::races::Answer;
 use crate::receiver::{IdSet, seqs};
@@ -27,7 +27,8 @@ fn values(log: &Log) -> Values {
 fn run(contender: &Contender, log: &Log, stdout: Stdio) -> Result<Measurement> {
     let mut command = contender.command(&values(log))?;
     let (mut start, started) = (|stdout| Running::start(command.stdout(stdout)), Instant::now());
-    let running = if contender.get("cores") == "one" { on_cores(true, || start(stdout))? } else { start(stdout) };
+    let running =
+        if contender.get("cores") == "one" { on_cores(Cores::First, || start(stdout))? } else { start(stdout) };
     let (succeeded, cpu) = running?.finish()?;
     ensure!(succeeded, "it failed");
     Ok(Measurement { cpu: cpu.as_secs_f64(), wall: started.elapsed().as_secs_f64(), ..Measurement::default() })

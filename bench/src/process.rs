@@ -18,11 +18,20 @@ pub(crate) fn find(program: &str) -> Option<PathBuf> {
         .find(|file| file.is_file())
 }
 
-/// Runs `start` on the first core, or on all the others. Threads and processes that it starts stay there.
-pub(crate) fn on_cores<T>(first: bool, start: impl FnOnce() -> T) -> Result<T> {
+/// The agent under test has the first core, and whatever feeds or receives from it has the others.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cores {
+    First,
+    Others,
+}
+
+/// Runs `start` on these cores. Threads and processes that it starts stay there.
+pub(crate) fn on_cores<T>(wanted: Cores, start: impl FnOnce() -> T) -> Result<T> {
     let (all, mut some) = (sched_getaffinity(None)?, CpuSet::new());
     let cores = (0..CpuSet::MAX_CPU).filter(|&core| all.is_set(core)).enumerate();
-    cores.filter(|(index, _)| (*index == 0) == first || all.count() == 1).for_each(|(_, core)| some.set(core));
+    cores
+        .filter(|(index, _)| (*index == 0) == (wanted == Cores::First) || all.count() == 1)
+        .for_each(|(_, core)| some.set(core));
     sched_setaffinity(None, &some)?;
     let started = start();
     sched_setaffinity(None, &all)?;

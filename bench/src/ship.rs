@@ -1,7 +1,7 @@
 //! Races of agents. The agent has the first core, and the feeding and receiving have the others.
 
 use crate::agents::{Contender, Values};
-use crate::process::{Running, on_cores};
+use crate::process::{Cores, Running, on_cores};
 use crate::race::Log;
 use crate::races::Feed;
 use crate::receiver::{Counter, IdSet, seqs};
@@ -101,8 +101,9 @@ pub(crate) fn measure(contender: &Contender, log: &Log, feed: Feed) -> Result<Me
 
 fn run(contender: &Contender, log: &Log, feed: Feed, scratch: &Path) -> Result<Measurement> {
     let (counter, wanted, mut lines, owner) = (Counter::default(), wanted(log, feed)?, lines(log)?, Arc::new(()));
-    let [server, grpc, tcp] =
-        on_cores(false, || anyhow::Ok([counter.listen(0)?, counter.listen_for_grpc()?, counter.listen_for_lines()?]))??;
+    let [server, grpc, tcp] = on_cores(Cores::Others, || {
+        anyhow::Ok([counter.listen(0)?, counter.listen_for_grpc()?, counter.listen_for_lines()?])
+    })??;
     let (listen_port, at) =
         (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port(), |name: &str| scratch.join(name));
     let file_count = match feed {
@@ -135,15 +136,15 @@ fn run(contender: &Contender, log: &Log, feed: Feed, scratch: &Path) -> Result<M
     command.stdout(Stdio::piped()).stderr(File::create(at("messages"))?);
 
     let (started, mut measurement) = (Instant::now(), Measurement::default());
-    let mut agent = on_cores(true, || Running::start(&mut command))??;
+    let mut agent = on_cores(Cores::First, || Running::start(&mut command))??;
     let written: [Box<dyn Read + Send>; 2] =
         [Box::new(agent.stdout()?), Box::new(Tail { path: at("out.jsonl"), file: None, owner: owner.clone() })];
-    let readers = on_cores(false, || {
+    let readers = on_cores(Cores::Others, || {
         written.map(|text| (text, counter.clone())).map(|(text, counter)| spawn(move || counter.count_lines(text)))
     })?;
     ensure!(counter.wait_for(wanted.len().min(file_count as u64), PATIENCE), "it did not read the files");
     let mut connections = Vec::new();
-    on_cores(false, || {
+    on_cores(Cores::Others, || {
         match feed {
             Feed::Backlog | Feed::FilteredBacklog => {}
             Feed::GrowingFiles(_) => deal(lines, &mut files, LINES_PER_WRITE)?,

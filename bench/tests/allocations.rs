@@ -4,10 +4,12 @@ use lograil_bench::http::Server;
 use lograil_bench::workload::Workload::{self, *};
 use lograil_engine::{Engine, Input, Layout, Output, Pipeline, Settings, Sink, Target};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+use std::time::{Duration, Instant};
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<std::alloc::System> = &INSTRUMENTED_SYSTEM;
 
+const PATIENCE: Duration = Duration::from_secs(60);
 const LINES: u64 = 10_000;
 
 fn allocations(mut pipeline: Pipeline, workload: Workload, lines: u64) -> usize {
@@ -17,7 +19,12 @@ fn allocations(mut pipeline: Pipeline, workload: Workload, lines: u64) -> usize 
     let mut settings = Settings::default();
     settings.threads = Some(1);
     let region = Region::new(ALLOCATOR);
-    let report = Engine::start(&[pipeline], &settings).unwrap().wait(drop).unwrap();
+    let (engine, started) = (Engine::start(&[pipeline], &settings).unwrap(), Instant::now());
+    while !engine.is_finished() {
+        assert!(started.elapsed() < PATIENCE, "the run does not end");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    let report = engine.wait(drop).unwrap();
     assert!(report.outputs[0].read == lines && report.outputs[0].delivered > 0);
     region.change().allocations + region.change().reallocations
 }

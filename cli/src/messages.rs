@@ -1,10 +1,11 @@
 //! Everything that goes to stderr.
 
-use crate::values;
+use crate::nearest::nearest;
 use lograil_engine::{Notice, Report};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 /// POSIX's least `PIPE_BUF`. A pipe that has room takes a write of this size without waiting.
@@ -74,7 +75,7 @@ pub(crate) fn notice(notice: &Notice) -> String {
         Notice::SmallSocketBuffer { .. } => " (the sysctl net.core.rmem_max raises that)",
         Notice::Crowded { .. } => " (--max-connections raises the limit)",
         Notice::Late { .. } => " (--lateness waits longer, and --no-follow gives one row)",
-        Notice::UnknownName { name, keys, .. } => &match values::nearest(name, keys.iter().map(String::as_str)) {
+        Notice::UnknownName { name, keys, .. } => &match nearest(name, keys.iter().map(String::as_str)) {
             Some(near) => format!("; did you mean {near}?"),
             None => "; if it is meant as text, put it in single quotes".to_owned(),
         },
@@ -85,7 +86,7 @@ pub(crate) fn notice(notice: &Notice) -> String {
 
 pub(crate) fn stats(report: &Report, elapsed: Duration) {
     let has_several = report.outputs.iter().any(|output| output.pipeline != report.outputs[0].pipeline);
-    let spell =
+    let list =
         |counts: &[(&str, u64)]| counts.iter().map(|(name, count)| format!(" {name}={count}")).collect::<String>();
     for output in &report.outputs {
         let counts = [
@@ -107,14 +108,14 @@ pub(crate) fn stats(report: &Report, elapsed: Duration) {
             ("bytes_lost", output.bytes_lost),
         ];
         let pipeline = if has_several { format!("{}/", output.pipeline) } else { String::new() };
-        say(&format!("{pipeline}{}:{} seconds={:.3}", output.name, spell(&counts), elapsed.as_secs_f64()));
+        say(&format!("{pipeline}{}:{} seconds={:.3}", output.name, list(&counts), elapsed.as_secs_f64()));
     }
     for listener in &report.listeners {
         let counts = [("received", listener.records), ("dropped", listener.dropped), ("refused", listener.refused)];
         say(&format!(
             "{}:{} bytes_spooled={} bytes_lost={}",
             listener.name,
-            spell(&counts),
+            list(&counts),
             listener.bytes_spooled,
             listener.bytes_lost
         ));

@@ -19,33 +19,45 @@
 
 // The stages keep their hooks for what a build leaves out.
 #![cfg_attr(not(all(feature = "sql", feature = "grpc")), allow(dead_code))]
+#![deny(missing_docs)]
 
-mod clock;
-mod counters;
-mod description;
-mod error;
-mod filter;
-mod format;
-mod notice;
-mod pipeline;
+// A module imports only from those above it, and `query`, `input` and `output` not from each other.
+mod base;
+
+mod config;
+
+mod record;
+
+mod net;
+
+mod state;
+
+mod input;
+mod output;
 mod query;
-mod report;
+
+mod runtime;
+
 #[cfg(test)]
 mod simulation;
-mod sink;
-mod source;
-mod state;
-mod tls;
-mod zstd;
 
-pub use description::{
-    Compression, Format, Framing, Input, Layout, Listener, Multiline, Output, Pinning, Pipeline, Protocol, Settings,
-    Sink, Source, Start, Target, Terminal,
+pub use base::error::Error;
+pub use base::notice::Notice;
+pub use base::report::{FileReport, ListenerReport, OutputReport, Progress, Report, StageReport};
+pub use config::{
+    Compression, Format, Framing, Input, Layout, Listener, Multiline, Output, Pinning, Pipeline, Protocol, Pulled,
+    PulledRecords, Puller, Settings, Sink, SinkBatch, SinkOrigin, Source, Start, Target, Terminal,
 };
-pub use error::Error;
-pub use notice::Notice;
-pub use pipeline::{Engine, Handle};
-pub use report::{FileReport, ListenerReport, OutputReport, Progress, Report, StageReport};
+pub use runtime::{Engine, Handle};
+
+/// What the `lograil` command shares with the engine. It is not part of the API, and anything here may change.
+#[doc(hidden)]
+pub mod command {
+    pub use crate::config::{ListenerSetting, OutputSetting, TargetKind};
+    pub use crate::net::server::Refusal;
+    pub use crate::net::server::http::{HttpEvent, HttpServer};
+    pub use ureq_proto::http;
+}
 
 #[cfg(feature = "internals")]
 #[doc(hidden)]

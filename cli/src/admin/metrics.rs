@@ -1,6 +1,6 @@
 //! Prometheus's text format. No series is per file or client, so their number does not grow with the logs.
 
-use super::Snapshot;
+use super::state::StatusSnapshot;
 use lograil_engine::{ListenerReport, OutputReport, StageReport};
 use std::time::Duration;
 
@@ -57,7 +57,7 @@ fn family<N: ToString>(name: &str, help: &str, samples: impl IntoIterator<Item =
     header(name, help, if name.ends_with("_total") { "counter" } else { "gauge" }) + &samples.collect::<String>()
 }
 
-pub(super) fn text(Snapshot { report, uptime, reloads }: &Snapshot) -> String {
+pub(super) fn text(StatusSnapshot { report, uptime, reloads }: &StatusSnapshot) -> String {
     let of_output = |output: &OutputReport| labels(&[("pipeline", &output.pipeline), ("output", &output.name)]);
     let of_listener =
         |listener: &ListenerReport| labels(&[("pipeline", &listener.pipeline), ("listener", &listener.name)]);

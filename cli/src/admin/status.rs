@@ -1,7 +1,7 @@
 //! `/status`, which the page draws too.
 
-use super::Snapshot;
 use super::metrics::{Figure, OF_LISTENERS, OF_OUTPUTS};
+use super::state::StatusSnapshot;
 use serde_json::{Map, Value, json};
 
 /// Adds the figures that the metrics have, under the same names.
@@ -10,8 +10,8 @@ fn with_figures<T>(mut object: Value, figures: &[Figure<T>], subject: &T) -> Val
     object
 }
 
-pub(super) fn json(snapshot: &Snapshot) -> Value {
-    let Snapshot { report, uptime, reloads } = snapshot;
+pub(super) fn json(snapshot: &StatusSnapshot) -> Value {
+    let StatusSnapshot { report, uptime, reloads } = snapshot;
     let outputs = report.outputs.iter().map(|output| {
         let object = json!({"pipeline": output.pipeline, "name": output.name, "last_error": output.last_error});
         with_figures(object, OF_OUTPUTS, output)

@@ -1,6 +1,6 @@
 //! The ways in which a server may spell a reply, and treat its connection.
 
-use crate::support::{Ended, Scratch, piped};
+use crate::support::{Ended, PATIENCE, Scratch, piped};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc;
@@ -92,7 +92,7 @@ fn a_connection_that_the_server_has_closed_costs_no_retry() {
     let running = scratch.start(&format!("lograil a.log {flag} --stats"));
     for _ in 0..10 {
         scratch.append("a.log", "one\n");
-        was_closed.recv().unwrap();
+        was_closed.recv_timeout(PATIENCE).unwrap();
     }
     let ended = running.stop();
     assert_eq!((ended.stat("delivered"), ended.stat("retries")), (10, 0));

@@ -1,4 +1,4 @@
-use crate::support::{Scratch, piped};
+use crate::support::{Scratch, Stream, piped};
 use unicode_width::UnicodeWidthStr;
 
 #[test]
@@ -21,7 +21,7 @@ fn on_a_terminal_a_table_is_cut_to_the_width() {
             .start_on_terminal(
                 r"NO_COLOR=1 lograil --no-follow a.log -e 'k=(?<key>\S+) v=(?<value>\S+)'",
                 columns,
-                true,
+                Stream::Stdout,
             )
             .wait();
         assert!(
@@ -82,7 +82,7 @@ fn colour_goes_by_source_and_match_and_only_where_it_is_wanted() {
     for (line, expected) in
         [(line.to_owned(), colored), (format!("NO_COLOR=1 {line}"), plain), (format!("{line} --color never"), plain)]
     {
-        assert_eq!(scratch.start_on_terminal(&line, 80, true).wait().success(), expected);
+        assert_eq!(scratch.start_on_terminal(&line, 80, Stream::Stdout).wait().success(), expected);
     }
 }
 
@@ -93,7 +93,7 @@ fn control_sequences_are_harmless_on_a_terminal_and_untouched_in_a_pipe() {
     scratch.write("\x1b[1m.log", text);
     for layout in ["stream", "raw", "pretty", "json", "csv", "table", "table -e '(?<all>.+)'"] {
         let ended = scratch
-            .start_on_terminal(&format!("lograil --no-follow '*.log' --color never -o {layout}"), 200, true)
+            .start_on_terminal(&format!("lograil --no-follow '*.log' --color never -o {layout}"), 200, Stream::Stdout)
             .wait();
         assert!(
             ended.success().contains("title") && !ended.stdout.contains(|c: char| c.is_control() && c != '\n'),
@@ -109,7 +109,7 @@ fn a_long_run_into_a_pipe_shows_progress_on_the_terminal() {
     let scratch = Scratch::new();
     scratch.write("a.log", "line\n".repeat(1_000_000));
     scratch.shell("mkfifo slow");
-    let running = scratch.start_on_terminal("exec lograil --no-follow a.log 1<>slow", 80, false);
+    let running = scratch.start_on_terminal("exec lograil --no-follow a.log 1<>slow", 80, Stream::Stderr);
     running.says("% of 4.77 MiB");
 }
 
@@ -123,7 +123,8 @@ fn stdout_can_be_compressed() {
 fn log_text_can_neither_forge_a_label_nor_reverse_json() {
     let scratch = Scratch::new();
     scratch.write("a.log", "1 first\nb.log | forged\n");
-    let shown = scratch.start_on_terminal("lograil --no-follow a.log --multiline ^1 --color never", 80, true).wait();
+    let shown =
+        scratch.start_on_terminal("lograil --no-follow a.log --multiline ^1 --color never", 80, Stream::Stdout).wait();
     assert_eq!(shown.success(), "a.log | 1 first\na.log | b.log | forged\n");
     scratch.write("a.log", "{\"message\":\"a\u{202E}b\u{2066}c…\"}\n");
     assert_eq!(scratch.shell("lograil --no-follow a.log -o json"), "{\"message\":\"a\\u202eb\\u2066c…\"}\n");

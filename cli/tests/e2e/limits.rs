@@ -1,7 +1,7 @@
 //! Each default limit from both sides, with the process's memory and CPU time capped.
 
 use crate::support::client::{JSON, numbered_request, post, send};
-use crate::support::{Scratch, numbered, zstd};
+use crate::support::{Scratch, Stream, numbered, zstd};
 use std::io::Write;
 
 fn capped(mebibytes: usize, flags: &str) -> String {
@@ -83,6 +83,7 @@ fn one_odd_record_costs_no_more_than_its_size() {
     scratch.write("a.log", format!("{{{}\"a\":1}}\n{}", "\"a\":1,".repeat(600_000), "{\"a\":1}\n".repeat(500_000)));
     assert_eq!(scratch.shell(&format!("({}) | wc -l", capped(512, "--no-follow a.log -o json"))), "500001\n");
     scratch.write("a.log", format!("{{\"a\":\"{}{}\",\"b\":7}}\n", "❤️".repeat(30), "\u{301}".repeat(500_000)));
-    let shown = scratch.start_on_terminal(&capped(128, "--no-follow a.log -o table --color never"), 80, true).wait();
+    let shown =
+        scratch.start_on_terminal(&capped(128, "--no-follow a.log -o table --color never"), 80, Stream::Stdout).wait();
     assert!(shown.success().contains("…  7"), "{:?}", shown.stdout);
 }

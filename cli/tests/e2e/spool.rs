@@ -87,8 +87,8 @@ fn version_1_opens_and_a_later_version_is_refused() {
         scratch.shell(command),
         "_source,_raw\ntcp://0.0.0.0:514,plain\ntcp://0.0.0.0:514,\"<13>two\nlines \\\"\n"
     );
-    scratch.write(&format!("{name}.v2"), "");
-    scratch.run(command).ends_with(74, "format version 2");
+    scratch.write(&format!("{name}.v3"), "");
+    scratch.run(command).ends_with(74, "format version 3");
 }
 
 #[test]

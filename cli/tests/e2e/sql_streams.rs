@@ -1,7 +1,7 @@
 //! Queries over input that goes on.
 
 use crate::support::receiver::Receiver;
-use crate::support::{Running, Scratch, gzip, numbered};
+use crate::support::{Running, Scratch, Stream, gzip, numbered};
 use rustix::process::Signal;
 use std::io::Write;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -88,8 +88,11 @@ fn a_checkpoint_never_passes_a_window_that_was_not_delivered() {
 fn with_no_window_a_terminal_redraws_the_table() {
     let scratch = Scratch::new();
     scratch.write("a.log", numbered(0..41));
-    let running =
-        scratch.start_on_terminal("lograil a.log --color never --sql 'SELECT count(*) AS total FROM logs'", 80, true);
+    let running = scratch.start_on_terminal(
+        "lograil a.log --color never --sql 'SELECT count(*) AS total FROM logs'",
+        80,
+        Stream::Stdout,
+    );
     running.shows_among("41");
     scratch.append("a.log", numbered(41..57));
     running.shows_among("57");

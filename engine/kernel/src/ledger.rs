@@ -2,6 +2,22 @@
 //!
 //! A record belongs to the chunk in which it is completed. So a restart reads from the position, which is
 //! never past the start of an unfinished record, and drops the records completed in a delivered range.
+//!
+//! # An example
+//!
+//! Three chunks are read. A line starts at offset 90, and is completed in the second.
+//!
+//! ```text
+//! entry   range      holds
+//!   0       0..100   90
+//!   1     100..200
+//!   2     200..300
+//!
+//! acknowledged   position   delivered ranges
+//!   2                0      200..300             it came out of turn, so the position waits
+//!   2, 0            90      90..100, 200..300    the unfinished line holds the position back
+//!   2, 0, 1        300
+//! ```
 
 use crate::ranges::Ranges;
 use alloc::collections::{BTreeMap, VecDeque};
@@ -12,16 +28,16 @@ use core::ops::Range;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GenerationId(pub u64);
 
-/// Where a record that is not yet complete has its first byte in a generation.
+/// A place in a source.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Hold {
+pub struct Position {
     pub generation: GenerationId,
     pub offset: u64,
 }
 
-/// What to store about one generation.
+/// How much of one generation an output has taken delivery of. This is what a checkpoint stores.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Progress {
+pub struct Bookmark {
     pub position: u64,
     /// Ranges past the position whose records were delivered.
     pub delivered: Ranges,
@@ -29,7 +45,7 @@ pub struct Progress {
     pub sorted: Vec<(Range<u64>, i64)>,
 }
 
-impl Progress {
+impl Bookmark {
     pub fn at(position: u64) -> Self {
         Self { position, ..Self::default() }
     }
@@ -45,32 +61,39 @@ impl Progress {
 
 /// A range that was read and awaits its acknowledgement.
 #[derive(Clone, Debug)]
-pub struct Chunk {
+pub struct Entry {
     pub ticket: u64,
     pub generation: GenerationId,
     /// Empty for a flush, which sends unfinished records as they are.
     pub range: Range<u64>,
-    /// Every record of the source that is unfinished after this chunk.
-    pub holds: Vec<Hold>,
+    /// Where each record of the source that is unfinished after this chunk has its first byte in each generation.
+    pub holds: Vec<Position>,
+}
+
+/// Whether a watermark holds for the chunks after a flush too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum AtFlush {
+    Stop,
+    GoOn,
 }
 
 #[derive(Clone, Debug, Default)]
 struct Account {
     /// The end of the last chunk in the acknowledged prefix.
     acknowledged_to: u64,
-    progress: Progress,
+    bookmark: Bookmark,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
     accounts: BTreeMap<GenerationId, Account>,
-    /// In reading order, each with whether it was acknowledged. The first one never was.
-    outstanding: VecDeque<(Chunk, bool)>,
+    /// These are in reading order, each with whether it was acknowledged. Invariant: the first one never was.
+    outstanding: VecDeque<(Entry, bool)>,
 }
 
 impl Ledger {
-    pub fn open(&mut self, generation: GenerationId, progress: Progress) {
-        self.accounts.insert(generation, Account { acknowledged_to: progress.position, progress });
+    pub fn open(&mut self, generation: GenerationId, bookmark: Bookmark) {
+        self.accounts.insert(generation, Account { acknowledged_to: bookmark.position, bookmark });
     }
 
     pub fn close(&mut self, generation: GenerationId) {
@@ -78,8 +101,9 @@ impl Ledger {
     }
 
     /// Adds the next chunk. Tickets must rise.
-    pub fn record(&mut self, chunk: Chunk) {
-        debug_assert!(self.outstanding.back().is_none_or(|(last, _)| last.ticket < chunk.ticket));
+    pub fn record(&mut self, chunk: Entry) {
+        assert!(self.outstanding.back().is_none_or(|(last, _)| last.ticket < chunk.ticket), "tickets must rise");
+        assert!(chunk.range.start <= chunk.range.end, "a range runs forward");
         self.outstanding.push_back((chunk, false));
     }
 
@@ -94,16 +118,17 @@ impl Ledger {
         while let Some((chunk, _)) = self.outstanding.pop_front_if(|(_, acknowledged)| *acknowledged) {
             if let Some(account) = self.accounts.get_mut(&chunk.generation) {
                 account.acknowledged_to = account.acknowledged_to.max(chunk.range.end);
-                account.progress.delivered.insert(chunk.range);
+                account.bookmark.delivered.insert(chunk.range);
             }
             holds = Some(chunk.holds);
         }
         let Some(holds) = holds else { return };
-        for (generation, Account { acknowledged_to, progress }) in &mut self.accounts {
+        for (generation, Account { acknowledged_to, bookmark }) in &mut self.accounts {
             let held = holds.iter().filter(|hold| hold.generation == *generation).map(|hold| hold.offset);
-            progress.position = held.fold(*acknowledged_to, u64::min);
-            progress.delivered.remove_below(progress.position);
-            progress.sorted.retain(|(range, _)| range.end > progress.position);
+            bookmark.position = held.fold(*acknowledged_to, u64::min);
+            debug_assert!(bookmark.position <= *acknowledged_to, "the position is past what was acknowledged");
+            bookmark.delivered.remove_below(bookmark.position);
+            bookmark.sorted.retain(|(range, _)| range.end > bookmark.position);
         }
     }
 
@@ -133,43 +158,43 @@ impl Ledger {
         self.outstanding.is_empty()
     }
 
-    /// The progress that the acknowledged prefix alone accounts for.
-    pub fn committed(&self, generation: GenerationId) -> Option<&Progress> {
-        self.accounts.get(&generation).map(|account| &account.progress)
+    /// The bookmark that the acknowledged prefix alone accounts for.
+    pub fn committed(&self, generation: GenerationId) -> Option<&Bookmark> {
+        self.accounts.get(&generation).map(|account| &account.bookmark)
     }
 
-    /// What to store: the committed progress, and the chunks that were acknowledged out of turn.
-    pub fn progress(&self, generation: GenerationId) -> Option<Progress> {
-        let mut progress = self.committed(generation)?.clone();
+    /// What to store: the committed bookmark, and the chunks that were acknowledged out of turn.
+    pub fn bookmark(&self, generation: GenerationId) -> Option<Bookmark> {
+        let mut bookmark = self.committed(generation)?.clone();
         // A restart won't flush at the same place. It would join the flushed text to a later record,
         // and drop both if that record's chunk counted as delivered.
         let before_unanswered_flush =
             self.outstanding.iter().take_while(|(chunk, acked)| *acked || !chunk.range.is_empty());
         for (chunk, acknowledged) in before_unanswered_flush {
             if *acknowledged && chunk.generation == generation {
-                progress.delivered.insert(chunk.range.clone());
+                bookmark.delivered.insert(chunk.range.clone());
             }
         }
-        Some(progress)
+        Some(bookmark)
     }
 
-    /// Adds to [`Self::progress`] that the output has delivered what is before `time` in the chunks up to `last_ticket`.
+    /// Adds to [`Self::bookmark`] that the output has delivered what is before `time` in the chunks up to `last_ticket`.
     pub fn add_sorted(
         &self,
-        progress: &mut Progress,
+        bookmark: &mut Bookmark,
         generation: GenerationId,
         last_ticket: u64,
         time: i64,
-        ends_at_flush: bool,
+        at_flush: AtFlush,
     ) {
         let chunks = self.outstanding.iter().map(|(chunk, _)| chunk);
-        let sorted =
-            chunks.take_while(|chunk| chunk.ticket <= last_ticket && !(ends_at_flush && chunk.range.is_empty()));
+        let sorted = chunks
+            .take_while(|chunk| chunk.ticket <= last_ticket && !(at_flush == AtFlush::Stop && chunk.range.is_empty()));
         let ranges: Ranges =
             sorted.filter(|chunk| chunk.generation == generation).map(|chunk| chunk.range.clone()).collect();
         for range in ranges.iter() {
-            progress.sorted.retain(|(old, until)| *until > time || old.start < range.start || old.end > range.end);
-            progress.sorted.push((range, time));
+            bookmark.sorted.retain(|(old, until)| *until > time || old.start < range.start || old.end > range.end);
+            bookmark.sorted.push((range, time));
         }
     }
 }
@@ -177,11 +202,11 @@ impl Ledger {
 #[test]
 fn acknowledged_chunks_do_not_pile_up_behind_an_unanswered_one() {
     let (mut ledger, generation) = (Ledger::default(), GenerationId(1));
-    ledger.open(generation, Progress::at(0));
+    ledger.open(generation, Bookmark::at(0));
     (0..100)
-        .for_each(|ticket| ledger.record(Chunk { ticket, generation, range: ticket..ticket + 1, holds: Vec::new() }));
+        .for_each(|ticket| ledger.record(Entry { ticket, generation, range: ticket..ticket + 1, holds: Vec::new() }));
     (1..100).map(|number| number * 37 % 100).for_each(|ticket| ledger.acknowledge(ticket));
     assert_eq!(ledger.outstanding.len(), 2);
     ledger.acknowledge(0);
-    assert_eq!(ledger.progress(generation), Some(Progress::at(100)));
+    assert_eq!(ledger.bookmark(generation), Some(Bookmark::at(100)));
 }

@@ -10,12 +10,28 @@ use alloc::vec::Vec;
 use core::hash::BuildHasher;
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
 
-pub const TIME_KEYS: [&str; 4] = ["timestamp", "@timestamp", "time", "ts"];
-pub const LEVEL_KEYS: [&str; 4] = ["level", "severity", "lvl", "log.level"];
-pub const MESSAGE_KEYS: [&str; 3] = ["message", "msg", "body"];
+/// The keys under which a format has its well-known fields. In each list, earlier ones win over later ones.
+#[derive(Clone, Copy)]
+pub struct Keys {
+    pub time: &'static [&'static str],
+    pub level: &'static [&'static str],
+    pub message: &'static [&'static str],
+}
 
-/// Each role's keys. Earlier ones win over later ones.
-const WELL_KNOWN: [&[&str]; 5] = [&TIME_KEYS, &LEVEL_KEYS, &MESSAGE_KEYS, &["trace_id"], &["span_id"]];
+impl Keys {
+    /// The keys that logging libraries tend to use.
+    pub const USUAL: Self = Self {
+        time: &["timestamp", "@timestamp", "time", "ts"],
+        level: &["level", "severity", "lvl", "log.level"],
+        message: &["message", "msg", "body"],
+    };
+}
+
+impl Default for Keys {
+    fn default() -> Self {
+        Self::USUAL
+    }
+}
 
 const REMEMBERED_SHAPES: usize = 4;
 
@@ -48,7 +64,7 @@ pub struct Candidates {
 
 #[derive(Clone, Default)]
 struct Roles {
-    /// In order.
+    /// The places on the tape of the repeated keys, in order.
     shadowed: Vec<u32>,
     candidates: Candidates,
 }
@@ -107,15 +123,20 @@ impl Shape {
 
 #[derive(Default)]
 pub struct Shapes {
+    keys: Keys,
     /// The last that was used comes first.
     recent: [Box<Shape>; REMEMBERED_SHAPES],
-    /// By slot.
+    /// The roles in each layout that the scanner knows, by its slot.
     of_layouts: Vec<(Option<Layout>, Roles)>,
     seen: HashTable<u32>,
     hasher: DefaultHashBuilder,
 }
 
 impl Shapes {
+    pub fn new(keys: Keys) -> Self {
+        Self { keys, ..Self::default() }
+    }
+
     /// Marks the repeated keys of `tape` as shadowed, and finds its well-known keys.
     /// `layout` is the scanner's, if the tape is just as the scanner left it.
     #[inline(always)]
@@ -169,7 +190,14 @@ impl Shapes {
         let may_be_reserved = |field: &&Field| matches!(bytes.get(field.key.start as usize), Some(b'_' | b'@' | b'l'));
         let mut keys = tape.iter().filter(may_be_reserved).map(|field| text.at(field.key));
         *has_reserved_key = keys.any(|key| matches!(key, [b'_', ..] | b"@timestamp" | b"log.iostream"));
-        for (places, names) in [time, level, message, trace_id, span_id].into_iter().zip(WELL_KNOWN) {
+        let well_known = [
+            (time, self.keys.time),
+            (level, self.keys.level),
+            (message, self.keys.message),
+            (trace_id, &["trace_id"]),
+            (span_id, &["span_id"]),
+        ];
+        for (places, names) in well_known {
             let place = |name: &[u8]| {
                 self.seen.find(self.hasher.hash_one(name), |&index| text.at(tape[index as usize].key) == name)
             };

@@ -1,6 +1,6 @@
 //! Every small history of the ledger, against a direct statement of what it must do.
 
-use lograil_kernel::ledger::{Chunk, GenerationId, Hold, Ledger, Progress};
+use lograil_kernel::ledger::{Bookmark, Entry, GenerationId, Ledger, Position};
 use lograil_kernel::ranges::Ranges;
 
 const GENERATIONS: [GenerationId; 2] = [GenerationId(1), GenerationId(2)];
@@ -8,7 +8,7 @@ const CHUNKS: usize = 4;
 
 struct History {
     ledger: Ledger,
-    chunks: Vec<Chunk>,
+    chunks: Vec<Entry>,
     acknowledged: Vec<bool>,
 }
 
@@ -29,8 +29,8 @@ impl History {
             let delivered: Ranges =
                 delivered.map(|(chunk, _)| chunk.range.start.max(position)..chunk.range.end).collect();
             assert_eq!(
-                self.ledger.progress(generation),
-                Some(Progress { position, delivered, ..Progress::default() }),
+                self.ledger.bookmark(generation),
+                Some(Bookmark { position, delivered, ..Bookmark::default() }),
                 "{:?} {:?}",
                 self.chunks,
                 self.acknowledged
@@ -39,18 +39,18 @@ impl History {
     }
 
     /// Each chunk that could come next: from either generation, finishing or starting a record or not, or a flush.
-    fn next_chunks(&self) -> Vec<Chunk> {
+    fn next_chunks(&self) -> Vec<Entry> {
         let (ticket, open) =
             (self.chunks.len() as u64, self.chunks.last().map_or(Vec::new(), |chunk| chunk.holds.clone()));
         let mut chunks = Vec::new();
         for generation in GENERATIONS {
             let start =
                 self.chunks.iter().rfind(|chunk| chunk.generation == generation).map_or(0, |chunk| chunk.range.end);
-            let begun = Hold { generation, offset: start + 1 };
+            let begun = Position { generation, offset: start + 1 };
             for holds in [Vec::new(), vec![begun], [open.clone(), vec![begun]].concat()] {
-                chunks.push(Chunk { ticket, generation, range: start..start + 2, holds });
+                chunks.push(Entry { ticket, generation, range: start..start + 2, holds });
             }
-            chunks.extend((!open.is_empty()).then(|| Chunk {
+            chunks.extend((!open.is_empty()).then(|| Entry {
                 ticket,
                 generation,
                 range: start..start,
@@ -91,7 +91,7 @@ impl History {
 #[test]
 fn the_position_passes_only_the_acknowledged_prefix_and_never_an_unfinished_record() {
     let mut ledger = Ledger::default();
-    GENERATIONS.into_iter().for_each(|generation| ledger.open(generation, Progress::at(0)));
+    GENERATIONS.into_iter().for_each(|generation| ledger.open(generation, Bookmark::at(0)));
     assert!(History { ledger, chunks: Vec::new(), acknowledged: Vec::new() }.explore() > 500_000);
 }
 

@@ -4,7 +4,7 @@ use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::Backend;
 use lograil_kernel::json::{self, Scanner};
 use lograil_kernel::level::{Level, LevelReader};
-use lograil_kernel::parse::{container, logfmt, plain, syslog, trace::Trace};
+use lograil_kernel::parse::{Certainty, container, logfmt, plain, syslog, trace::Trace};
 use lograil_kernel::time::{self, Stamp, UtcReader};
 use proptest::prelude::*;
 
@@ -41,10 +41,10 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 30_000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn whatever_a_parser_accepts_is_valid_json_and_lies_in_the_line(line in damaged(LINES), known: bool) {
+    fn whatever_a_parser_accepts_is_valid_json_and_lies_in_the_line(line in damaged(LINES), certainty in prop_oneof![Just(Certainty::Declared), Just(Certainty::Guessed)]) {
         let (mut text, mut tape, span) = (Buffer::from(line.as_bytes()), Vec::new(), Span::new(0, line.len()));
         for parse in [syslog::parse, logfmt::parse] {
-            if parse(&mut text, span, known, &mut tape) {
+            if parse(&mut text, span, certainty, &mut tape) {
                 let mut out = Buffer::default();
                 json::write::object(&mut out, &text, &tape);
                 prop_assert!(serde_json::from_slice::<serde_json::Value>(&out).is_ok(), "{line}");

@@ -1,9 +1,10 @@
 //! What the fuzz targets assert of parsers that the API reaches only through sockets and state directories.
 
-use crate::source::net::frames::{Frames, split_datagram};
-use crate::source::net::requests::{Progress, Requests, Rules};
-use crate::state::snapshot::Snapshot;
-use crate::state::spool::line;
+use crate::input::decoder::{AfterReply, Decoded, Decoder, Rules};
+use crate::input::lines::{Frames, split_datagram};
+use crate::input::otlp::OtlpDecoder;
+use crate::record::framing::spool_line::{self, Extent, SpoolLines};
+use crate::state::checkpoint::snapshot::Snapshot;
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::Backend;
 use lograil_kernel::json::Scanner;
@@ -13,9 +14,9 @@ use lograil_kernel::lines::Splitter;
 pub fn frames(stream: &[u8], piece_len: usize) -> Vec<Vec<u8>> {
     let records = |piece_len| {
         let (mut frames, mut found) = (Frames::new(None, 200), Vec::new());
-        let mut take = |record: &[u8], is_cut| found.push((record.to_vec(), is_cut));
+        let mut take = |record: &[u8], extent| found.push((record.to_vec(), extent));
         stream.chunks(piece_len).for_each(|piece| frames.feed(piece, &mut take));
-        frames.finish(true, &mut take);
+        frames.finish(Extent::Whole, &mut take);
         found
     };
     split_datagram(stream, |record| assert!(record.len() <= stream.len()));
@@ -25,24 +26,27 @@ pub fn frames(stream: &[u8], piece_len: usize) -> Vec<Vec<u8>> {
 
 /// The same holds for a connection's requests, and each that is taken gives whole lines of JSON.
 pub fn requests(stream: &[u8], piece_len: usize) {
-    const RULES: Rules<'_> = Rules { token: None, max_request: 64 << 10 };
+    let rules = Rules { token: None, max_request: 64 << 10 };
     let outcome = |piece_len| {
-        let (mut requests, mut lines, mut replies) = (Requests::default(), Buffer::default(), Vec::new());
+        let (mut decoder, mut lines, mut replies) =
+            (OtlpDecoder::new(Backend::fastest()), SpoolLines::default(), Vec::new());
         'connection: for mut piece in stream.chunks(piece_len) {
             loop {
-                let answer = match requests.feed(std::mem::take(&mut piece), RULES) {
-                    Ok(Progress::Waiting) => break,
-                    Ok(Progress::Expecting) => continue,
-                    Ok(Progress::Complete(body)) => body.spool(&mut lines, RULES.max_request, Backend::fastest(), 1),
+                let answer = match decoder.handle_bytes(std::mem::take(&mut piece), &rules, &mut lines) {
+                    Ok(Decoded::NeedsBytes) => break,
+                    Ok(Decoded::Interim(_)) => continue,
+                    Ok(Decoded::Submission(submission)) => lines.all_or_none(|lines| submission.decode(lines, 1)),
                     Err(refusal) => Err(refusal),
                 };
-                replies.push(requests.reply(answer.as_ref().map(drop)));
-                if requests.is_last {
+                // The words for malformed bytes depend on how many of them the library has seen.
+                let (_, after) = decoder.reply(answer.as_ref().map(drop), AfterReply::KeepOpen);
+                replies.push(answer.ok());
+                if after == AfterReply::Close {
                     break 'connection;
                 }
             }
         }
-        (lines.to_vec(), replies)
+        (lines.bytes().to_vec(), replies)
     };
     let whole = outcome(usize::MAX);
     assert!(whole == outcome(piece_len));
@@ -56,15 +60,15 @@ pub fn requests(stream: &[u8], piece_len: usize) {
 fn unspooled(segment: &[u8]) -> Vec<Option<Vec<u8>>> {
     let mut text = Buffer::from(segment);
     let lines: Vec<Span> = Splitter::default().split(&text, Span::new(0, segment.len())).collect();
-    lines.into_iter().map(|span| line::read(&mut text, span).map(|found| text.at(found.text).to_vec())).collect()
+    lines.into_iter().map(|span| spool_line::read(&mut text, span).map(|found| text.at(found.text).to_vec())).collect()
 }
 
 /// Damage in a spool spoils no record around it. A checkpoint that is read is written back as it was.
 pub fn state(bytes: &[u8]) {
-    let mut segment = Buffer::default();
-    line::write(&mut segment, 1.into(), 0, bytes);
-    segment.extend(&[bytes, b"\n"].concat());
-    line::write(&mut segment, 1.into(), 0, bytes);
+    let mut line = SpoolLines::default();
+    line.push(bytes, Extent::Whole);
+    let segment = [line.bytes(), bytes, b"\n", line.bytes()].concat();
+    spool_line::last_cursor(&segment);
     let records = unspooled(&segment);
     assert!([records.first(), records.last()].iter().all(|record| *record == Some(&Some(bytes.to_vec()))));
 

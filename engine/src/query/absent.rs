@@ -1,16 +1,15 @@
 //! Stands in for the query engine in a build without it. No value of these types can exist.
 
-use super::{Outline, Scan, Surroundings};
-use crate::filter::Filter;
-use crate::notice::{Notice, Notifier};
-use crate::pipeline::job::Content;
-use crate::pipeline::mailbox::Mailbox;
-use crate::pipeline::plan::OutputPlan;
-use crate::sink::collate::{Holder, Payload};
-use crate::sink::columns::Columns;
-use crate::sink::feed::Feed;
-use crate::source::origin::Origin;
-use crate::{Error, Pipeline};
+use super::{EndOfInput, Outline, Provenance, QuerySettings, Scan, WindowHandover};
+use crate::base::acknowledgements::{Ack, InFlight, Manifest, SourceId};
+use crate::base::clock::Now;
+use crate::base::error::Error;
+use crate::base::notice::{Notice, Notifier};
+use crate::base::output_state::OutputState;
+use crate::config::Pipeline;
+use crate::record::filter::Filter;
+use crate::record::origin::Origin;
+use crate::record::view::RecordSink;
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -25,7 +24,7 @@ pub(crate) enum Tail {}
 pub(crate) enum Windows {}
 
 impl Query {
-    pub(crate) fn new(_: &Pipeline, _: Surroundings) -> Result<Option<Arc<Self>>, Error> {
+    pub(crate) fn new(_: &Pipeline, _: QuerySettings) -> Result<Option<Arc<Self>>, Error> {
         Err(Error::left_out("sql", "sql"))
     }
 
@@ -53,27 +52,45 @@ impl Head {
         match *self {}
     }
 
-    pub(crate) fn run(&mut self, _: Scan<'_, '_>, _: &OutputPlan) -> Result<Option<Partial>, Error> {
+    pub(crate) fn run(&mut self, _: Scan<'_, '_>, _: &OutputState) -> Result<Option<Partial>, Error> {
         match *self {}
     }
 
-    pub(crate) fn decide_columns(&mut self, _: &mut Partial, _: &Columns) {}
+    pub(crate) fn first_keys(&mut self, _: &mut Partial, _: &Arc<Origin>) -> Vec<String> {
+        match *self {}
+    }
 
-    pub(crate) fn render(&mut self, _: Partial, _: &Arc<Origin>, _: &mut Feed<'_>) {}
+    pub(crate) fn write_rows(&mut self, _: Partial, _: &Arc<Origin>, _: &mut impl RecordSink) {}
 }
 
 impl Tail {
-    pub(crate) fn new(query: &Arc<Query>, _: &Arc<OutputPlan>, _: &Mailbox, _: &Notifier) -> Self {
+    pub(crate) fn new(query: &Arc<Query>, _: &Arc<OutputState>, _: Arc<WindowHandover>, _: i64) -> Self {
         match query.never {}
     }
-}
 
-impl Holder for Tail {
-    fn add(&mut self, _: Content) -> Result<(), Error> {
+    pub(crate) fn handle_partial(
+        &mut self,
+        _: Partial,
+        _: InFlight,
+        _: Ack,
+        _: &Provenance,
+    ) -> Result<Option<Ack>, Error> {
         match *self {}
     }
 
-    fn next_payload(&mut self) -> Result<Option<Payload>, Error> {
+    pub(crate) fn handle_tick(&mut self, _: &[SourceId], _: Now) -> Result<(), Error> {
+        match *self {}
+    }
+
+    pub(crate) fn handle_end(&mut self, _: EndOfInput) -> Result<(), Error> {
+        match *self {}
+    }
+
+    pub(crate) fn poll_ready(&mut self) -> Result<Option<i64>, Error> {
+        match *self {}
+    }
+
+    pub(crate) fn write_rows(&mut self, _: &mut impl RecordSink) -> Result<Manifest, Error> {
         match *self {}
     }
 }

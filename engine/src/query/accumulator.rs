@@ -1,7 +1,7 @@
 //! The aggregate functions. Their states merge to the same result however the rows were split.
 
 use super::exact_sum::ExactSum;
-use super::plan::AggregateCall;
+use super::plan::{AggregateCall, Duplicates};
 use super::value::{Datum, Type, Value};
 use lograil_kernel::buffer::Buffer;
 use sketches_ddsketch::{Config, DDSketch};
@@ -57,7 +57,7 @@ impl Accumulator {
     pub(super) fn new(call: &AggregateCall) -> Self {
         match call.aggregate {
             Aggregate::Extreme(_) => Self::Extreme(Datum::default()),
-            _ if call.is_distinct => Self::Distinct(HashSet::default(), 0),
+            _ if call.duplicates == Duplicates::Ignored => Self::Distinct(HashSet::default(), 0),
             aggregate => Self::of_every_value(aggregate),
         }
     }
@@ -78,7 +78,8 @@ impl Accumulator {
             Self::Sum(sum) => value.number().into_iter().for_each(|number| sum.add(number)),
             Self::Sketch(sketch) => value.float().into_iter().for_each(|float| sketch.add(float)),
             Self::Extreme(best) => {
-                let order = best.value().present().map(|best| value.place(call.is_text).cmp(&best.place(call.is_text)));
+                let order =
+                    best.value().present().map(|best| value.place(call.collation).cmp(&best.place(call.collation)));
                 if order.is_none_or(|order| call.aggregate == Aggregate::Extreme(order)) {
                     *best = value.into();
                 }

@@ -115,6 +115,16 @@ pub(super) fn tag_of(kind: Kind) -> Tag {
     }
 }
 
+/// Whether the strings of a column point into the chunk, or have a buffer of their own.
+#[cfg(feature = "internals")]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ColumnStrings {
+    /// They are views of the chunk.
+    Shared,
+    /// They outlive the chunk.
+    Copied,
+}
+
 /// For the benchmarks: builds the columns of `keys`, and tells how many rows they have in all.
 #[cfg(feature = "internals")]
 pub fn build_columns(
@@ -122,12 +132,12 @@ pub fn build_columns(
     text: &mut Buffer,
     shared: &ArrowBuffer,
     tapes: &[Vec<Field>],
-    detach: bool,
+    strings: ColumnStrings,
 ) -> usize {
     let mut builder = ColumnBuilder::new(keys.iter().map(|key| Pick::Field(Path::of(key))));
     tapes.iter().for_each(|fields| builder.push(text, Span::default(), fields, None));
     let mut vectors: Vec<_> = (0..keys.len()).map(|column| builder.vector(column, shared)).collect();
-    vectors.iter_mut().filter(|_| detach).for_each(Vector::detach);
+    vectors.iter_mut().filter(|_| strings == ColumnStrings::Copied).for_each(Vector::detach);
     vectors.iter().map(Vector::len).sum()
 }
 

@@ -6,6 +6,7 @@ use super::graph::{Comparison, Graph, Id, Op};
 use super::repeats::Repeats;
 use super::value::{Number, Value};
 use super::vector::{Builder, Vector};
+use crate::base::regex::Case;
 use arrow_arith::boolean::{and_kleene, not, or_kleene};
 use arrow_array::{Array, BooleanArray, Datum, StringViewArray};
 use arrow_ord::cmp;
@@ -75,7 +76,7 @@ pub(super) fn apply(op: &Op, routine: Option<&mut Box<dyn Routine>>, inputs: &[V
         }
         (Op::Compare(how), [Vector::Ranks(left), Vector::Ranks(right)], _) => compare(*how, left, right),
         (Op::Compare(how), [left, right], _) => compare(*how, &left.texts(), &right.texts()),
-        (Op::Like { ignore_case }, [text, pattern], _) => match_like(&text.texts(), &pattern.texts(), *ignore_case),
+        (Op::Like { case }, [text, pattern], _) => match_like(&text.texts(), &pattern.texts(), *case),
         (Op::And, ..) => connect(and_kleene),
         (Op::Or, ..) => connect(or_kleene),
         (Op::Not, [input], _) => not(&input.truths(rows)).expect(WELL_TYPED),
@@ -119,8 +120,8 @@ fn compare(how: Comparison, left: &dyn Array, right: &dyn Array) -> BooleanArray
     kernel(&Operand(left), &Operand(right)).expect(WELL_TYPED)
 }
 
-fn match_like(texts: &StringViewArray, patterns: &StringViewArray, ignore_case: bool) -> BooleanArray {
-    let kernel = if ignore_case { ilike } else { like };
+fn match_like(texts: &StringViewArray, patterns: &StringViewArray, case: Case) -> BooleanArray {
+    let kernel = if case == Case::Ignored { ilike } else { like };
     kernel(&Operand(texts), &Operand(patterns)).unwrap_or_else(|_| {
         // A pattern from a log can be too large to compile, which must not spoil the other rows.
         let alone = |array: &StringViewArray, row: usize| array.slice(row.min(array.len() - 1), 1);

@@ -2,8 +2,8 @@
 
 use super::graph::Id;
 use super::vector::Vector;
-use crate::format::chunk::Record;
-use crate::source::origin::Origin;
+use crate::record::chunk::Record;
+use crate::record::origin::Origin;
 use arrow_array::UInt32Array;
 use std::collections::BTreeMap;
 use std::sync::Arc;

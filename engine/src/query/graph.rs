@@ -5,6 +5,7 @@ use super::functions::Routine;
 use super::path::Path;
 use super::value::{Datum, Type, Value};
 use super::vector::Vector;
+use crate::base::regex::Case;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
 
@@ -56,7 +57,7 @@ pub(super) enum Op {
     /// Of two texts, or two ranks.
     Compare(Comparison),
     Like {
-        ignore_case: bool,
+        case: Case,
     },
     And,
     Or,

@@ -10,14 +10,13 @@ use super::stages::Stages;
 use super::value::Value;
 use super::vector::Vector;
 use super::{Pace, Scan};
-use crate::Error;
-use crate::filter::Filter;
-use crate::format::chunk::{Chunk, Record};
-use crate::notice::Notifier;
-use crate::pipeline::plan::OutputPlan;
-use crate::sink::columns::Columns;
-use crate::sink::feed::Feed;
-use crate::source::origin::Origin;
+use crate::base::error::Error;
+use crate::base::notice::Notifier;
+use crate::base::output_state::OutputState;
+use crate::record::chunk::{Chunk, Record};
+use crate::record::filter::Filter;
+use crate::record::origin::Origin;
+use crate::record::view::RecordSink;
 use arrow_buffer::Buffer as ArrowBuffer;
 use lograil_kernel::buffer::Buffer;
 use std::collections::BTreeMap;
@@ -27,7 +26,7 @@ use std::sync::Arc;
 #[derive(Default)]
 pub(crate) struct Partial {
     pub(super) frame: Frame,
-    /// By window, or at 0 if there are none.
+    /// The groups of each window, by its start. With no windows, they are all at 0.
     pub(super) groups: BTreeMap<i64, Groups>,
     /// How many records were scanned, and the earliest and the last of their times if the query has windows.
     pub(super) records: usize,
@@ -48,7 +47,7 @@ impl Partial {
 pub(crate) struct Head {
     query: Arc<Query>,
     builder: ColumnBuilder,
-    /// By column of the builder.
+    /// The node that each of the builder's columns is for.
     picked: Vec<Id>,
     stages: Stages,
     results: Results,
@@ -81,9 +80,9 @@ impl Head {
     }
 
     /// Narrows the selection if that is all that the query does. Otherwise gives what takes the records' place.
-    pub(crate) fn run(&mut self, mut scan: Scan<'_, '_>, output: &OutputPlan) -> Result<Option<Partial>, Error> {
+    pub(crate) fn run(&mut self, mut scan: Scan<'_, '_>, output: &OutputState) -> Result<Option<Partial>, Error> {
         let frame = self.scan(&mut scan);
-        if self.query.surroundings.follows {
+        if self.query.settings.follows {
             self.stages.evaluator.now = scan.walk.wall;
         }
         let (storage, len) = std::mem::take(&mut scan.chunk.text).into_parts();
@@ -102,7 +101,7 @@ impl Head {
     }
 
     fn scan(&mut self, scan: &mut Scan<'_, '_>) -> Frame {
-        let (Chunk { text, records, .. }, hints) = (&mut *scan.chunk, &self.query.hints);
+        let (Chunk { text, records, senders, .. }, hints) = (&mut *scan.chunk, &self.query.hints);
         let mut envelopes = Vec::with_capacity(scan.selection.indices.len());
         self.builder.clear();
         for &index in &scan.selection.indices {
@@ -119,6 +118,11 @@ impl Head {
             if envelopes.len() == 1 {
                 hints.example_keys.get_or_init(|| scan.parser.keys(text));
             }
+        }
+        if !senders.is_empty() {
+            envelopes
+                .iter_mut()
+                .for_each(|envelope| envelope.origin = senders.origin_of(envelope.index as usize).cloned());
         }
         hints.note_seen(|id| {
             self.picked.iter().position(|picked| *picked == id).is_some_and(|column| self.builder.has_seen(column))
@@ -174,20 +178,20 @@ impl Head {
         }
     }
 
-    /// Lets an output take its columns from these rows.
-    pub(crate) fn decide_columns(&mut self, partial: &mut Partial, columns: &Columns) {
-        self.results.decide_columns(&mut partial.frame, &mut self.stages.evaluator, columns);
+    /// The keys of the first rows, from which an output may take its columns.
+    pub(crate) fn first_keys(&mut self, partial: &mut Partial, origin: &Arc<Origin>) -> Vec<String> {
+        self.results.first_keys(&mut partial.frame, &mut self.stages.evaluator, origin)
     }
 
-    pub(crate) fn render(&mut self, mut partial: Partial, origin: &Arc<Origin>, feed: &mut Feed<'_>) {
-        self.results.render(&mut partial.frame, &mut self.stages.evaluator, origin, feed);
+    pub(crate) fn write_rows(&mut self, mut partial: Partial, origin: &Arc<Origin>, sink: &mut impl RecordSink) {
+        self.results.write(&mut partial.frame, &mut self.stages.evaluator, origin, sink);
     }
 }
 
 /// A join can make several rows of one record. Each gets its ordinal.
 fn number_repeats(envelopes: &mut [Envelope]) {
     for same in envelopes.chunk_by_mut(|one, other| one.index == other.index).filter(|same| same.len() > 1) {
-        same.iter_mut().zip(0..).for_each(|(envelope, ordinal)| envelope.record.place.ordinal = ordinal);
+        same.iter_mut().zip(0..).for_each(|(envelope, ordinal)| envelope.record.id.ordinal = ordinal);
     }
 }
 

@@ -1,12 +1,12 @@
 //! Names that a query uses and no record has had.
 
 use super::graph::{Graph, Id, Op};
-use crate::counters::Flag;
-use crate::notice::Notice;
+use crate::base::notice::Notice;
+use crate::base::sync::OnceFlag;
 use std::sync::OnceLock;
 
 pub(super) struct Hints {
-    fields: Vec<(Id, String, Flag)>,
+    fields: Vec<(Id, String, OnceFlag)>,
     /// Those of the first record that was scanned.
     pub(super) example_keys: OnceLock<Vec<String>>,
 }
@@ -14,7 +14,7 @@ pub(super) struct Hints {
 impl Hints {
     pub(super) fn new(graph: &Graph, scanned: &[Id], optional: &[Id]) -> Self {
         let field = |&id: &Id| {
-            if let Op::Field(path) = &graph[id].op { Some((id, path.to_string(), Flag::default())) } else { None }
+            if let Op::Field(path) = &graph[id].op { Some((id, path.to_string(), OnceFlag::default())) } else { None }
         };
         Self {
             fields: scanned.iter().filter(|id| !optional.contains(id)).filter_map(field).collect(),

@@ -1,6 +1,6 @@
 //! Joining rows to a table, which is read again when its file changes.
 
-use super::Surroundings;
+use super::QuerySettings;
 use super::evaluate::Evaluator;
 use super::frame::Frame;
 use super::graph::{Graph, Id};
@@ -9,9 +9,9 @@ use super::stages::{FRAME_ROWS, Tally, over_budget};
 use super::table::{Table, Version, version};
 use super::value::Value;
 use super::vector::Vector;
-use crate::Error;
-use crate::counters::lock;
-use crate::notice::{Notice, Notifier};
+use crate::base::error::Error;
+use crate::base::notice::{Notice, Notifier};
+use crate::base::sync::lock;
 use arrow_array::UInt32Array;
 use lograil_kernel::buffer::Buffer;
 use std::sync::{Arc, Mutex};
@@ -26,7 +26,7 @@ pub(super) struct Join {
     keys: Vec<[Id; 2]>,
     /// What else must hold.
     condition: Option<Id>,
-    keeps_unmatched: bool,
+    kind: JoinKind,
     state: Mutex<State>,
 }
 
@@ -45,15 +45,22 @@ struct Index {
     matches: Vec<Vec<u32>>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum JoinKind {
+    Inner,
+    /// A row with no match is kept, with nulls for the table's columns.
+    Left,
+}
+
 impl Join {
     pub(super) fn new(
         table: Table,
         columns: Vec<(String, Id)>,
         keys: Vec<[Id; 2]>,
         condition: Option<Id>,
-        keeps_unmatched: bool,
+        kind: JoinKind,
     ) -> Self {
-        Self { columns, keys, condition, keeps_unmatched, state: Mutex::new(State { table, index: Arc::default() }) }
+        Self { columns, keys, condition, kind, state: Mutex::new(State { table, index: Arc::default() }) }
     }
 
     pub(super) fn inputs(&self) -> impl Iterator<Item = Id> {
@@ -65,10 +72,10 @@ impl Join {
     }
 
     /// Indexes the table that was read for binding.
-    pub(super) fn prepare(&self, graph: &Arc<Graph>, keep: &[Id], surroundings: &Surroundings) -> Result<(), Error> {
+    pub(super) fn prepare(&self, graph: &Arc<Graph>, keep: &[Id], settings: &QuerySettings) -> Result<(), Error> {
         let mut state = lock(&self.state);
         state.index =
-            self.index(&state.table, graph, keep, surroundings).map_err(|reason| Error::invalid("tables", reason))?;
+            self.index(&state.table, graph, keep, settings).map_err(|reason| Error::invalid("tables", reason))?;
         Ok(())
     }
 
@@ -77,7 +84,7 @@ impl Join {
         table: &Table,
         graph: &Arc<Graph>,
         keep: &[Id],
-        surroundings: &Surroundings,
+        settings: &QuerySettings,
     ) -> Result<Arc<Index>, String> {
         let (used, mut index) = (graph.needs(self.inputs().chain(keep.iter().copied()), &[]), Index::default());
         for (name, id) in self.columns.iter().filter(|(_, id)| used.contains(id)) {
@@ -87,7 +94,7 @@ impl Join {
         let mut frame = Frame { vectors: index.vectors.iter().cloned().collect(), ..Frame::blank(1) };
         let sides = self.keys.iter().filter(|_| table.rows > 0).map(|[_, tables]| *tables);
         let (keys, mut key) =
-            (Evaluator::new(graph, surroundings.started).evaluate_all(sides, &mut frame), Buffer::default());
+            (Evaluator::new(graph, settings.started).evaluate_all(sides, &mut frame), Buffer::default());
         let rows = (0..table.rows).filter(|&row| keys.iter().all(|vector| vector.get(row).present().is_some()));
         // A cell such as 1.10 may be a version, so it is found by its spelling, and by its value if no cell is spelled so.
         for by_spelling in [true, false] {
@@ -106,7 +113,7 @@ impl Join {
         Ok(Arc::new(Index { rows: table.rows, ..index }))
     }
 
-    fn current(&self, graph: &Arc<Graph>, keep: &[Id], surroundings: &Surroundings, notifier: &Notifier) -> Arc<Index> {
+    fn current(&self, graph: &Arc<Graph>, keep: &[Id], settings: &QuerySettings, notifier: &Notifier) -> Arc<Index> {
         let mut state = lock(&self.state);
         let metadata = state.table.path.metadata();
         // A pipe can be read only once.
@@ -114,8 +121,8 @@ impl Join {
         if metadata.map_or(true, |metadata| metadata.is_file())
             && std::mem::replace(&mut state.table.version, found) != found
         {
-            let table = Table::read(&state.table.path, surroundings.parser.backend);
-            match table.and_then(|table| Ok(State { index: self.index(&table, graph, keep, surroundings)?, table })) {
+            let table = Table::read(&state.table.path, settings.parser.backend);
+            match table.and_then(|table| Ok(State { index: self.index(&table, graph, keep, settings)?, table })) {
                 Ok(new) => *state = new,
                 Err(reason) => notifier.tell(Notice::TableKept { reason }),
             }
@@ -128,11 +135,11 @@ impl Join {
         mut frame: Frame,
         keep: &[Id],
         evaluator: &mut Evaluator,
-        surroundings: &Surroundings,
+        settings: &QuerySettings,
         notifier: &Notifier,
         tally: &mut Tally,
     ) -> Result<Frame, Error> {
-        let index = self.current(&evaluator.graph, keep, surroundings, notifier);
+        let index = self.current(&evaluator.graph, keep, settings, notifier);
         let (keys, mut key) =
             (evaluator.evaluate_all(self.keys.iter().map(|[own, _]| *own), &mut frame), Buffer::default());
         let all_vectors: Vec<Id> = frame.vectors.keys().copied().collect();
@@ -149,9 +156,9 @@ impl Join {
                 candidates = passing.into_iter().map(|place| candidates[place as usize]).collect();
             }
             pairs.append(&mut candidates);
-            over_budget(pairs.len().saturating_sub(frame.len()) * PAIR_BYTES, surroundings)?;
+            over_budget(pairs.len().saturating_sub(frame.len()) * PAIR_BYTES, settings)?;
         }
-        if self.keeps_unmatched {
+        if self.kind == JoinKind::Left {
             let is_unmatched = |row: &u32| pairs.binary_search_by_key(row, |pair: &(u32, _)| pair.0).is_err();
             let unmatched: Vec<_> = (0..frame.len() as u32).filter(is_unmatched).map(|row| (row, None)).collect();
             pairs.extend(unmatched);

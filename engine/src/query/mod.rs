@@ -1,4 +1,7 @@
 //! SQL. A query is planned once. Scanners run its `Head` on each batch, and an output's encoder runs its `Tail`.
+//!
+//! Records go in as chunks and come out through a [`RecordSink`](crate::record::view::RecordSink). So a query knows
+//! nothing of inputs, outputs or threads.
 
 std::cfg_select! {
     feature = "sql" => {
@@ -35,20 +38,23 @@ std::cfg_select! {
         pub(crate) use head::{Head, Partial};
         pub(crate) use plan::Query;
         pub(crate) use tail::Tail;
-        pub(crate) use windows::Windows;
+        use windows::Windows;
     }
     _ => {
         mod absent;
 
-        pub(crate) use absent::{Head, Partial, Query, Tail, Windows};
+        use absent::Windows;
+        pub(crate) use absent::{Head, Partial, Query, Tail};
     }
 }
 
-use crate::filter::Selection;
-use crate::format::chunk::Chunk;
-use crate::format::parser::{Depth, Parser, Recipe};
-use crate::format::walk::Walk;
-use crate::source::origin::Origin;
+use crate::base::clock::Now;
+use crate::record::chunk::Chunk;
+use crate::record::filter::Selection;
+use crate::record::origin::Origin;
+use crate::record::parser::{Depth, Parser, ParserPlan};
+use crate::record::walk::Walk;
+use std::sync::{Arc, Mutex};
 
 /// When a query's rows can be sent. From `InOrder` on, it has state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,15 +75,15 @@ pub(crate) struct Outline {
     /// Its rows are not the records as they were.
     pub(crate) reshapes: bool,
     pub(crate) aggregates: bool,
-    /// Their names, and whether each holds times. `None` if a record's own fields are among them.
+    /// The names of its columns, and whether each holds times. `None` if a record's own fields are among them.
     pub(crate) columns: Option<Vec<(String, bool)>>,
     pub(crate) depth: Depth,
     pub(crate) needs_time: bool,
 }
 
 /// What a query needs to know of the run.
-pub(crate) struct Surroundings {
-    pub(crate) parser: Recipe,
+pub(crate) struct QuerySettings {
+    pub(crate) parser: ParserPlan,
     /// The input may go on without end.
     pub(crate) follows: bool,
     pub(crate) has_checkpoints: bool,
@@ -95,4 +101,42 @@ pub(crate) struct Scan<'a, 'w> {
     pub(crate) origin: &'a Origin,
     /// An earlier run has sent the windows of these records up to this time.
     pub(crate) sent_until: Option<i64>,
+}
+
+/// Where and when a chunk was read.
+pub(crate) struct Provenance {
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) now: Now,
+    /// When the source was last written to.
+    pub(crate) written: i64,
+    pub(crate) is_piped: bool,
+}
+
+/// How the input of an output has ended.
+#[derive(Clone, Copy)]
+pub(crate) struct EndOfInput {
+    /// The next run will read again whatever is not acknowledged.
+    pub(crate) is_resumable: bool,
+    /// It ends for a reload.
+    pub(crate) has_successor: bool,
+    /// The input has an end, and a stop came before it.
+    pub(crate) is_interrupted: bool,
+}
+
+/// With no state directory, a reload hands the open windows of an output to its successor through this.
+#[derive(Default)]
+pub(crate) struct WindowHandover {
+    from_predecessor: Arc<Mutex<Option<Windows>>>,
+    to_successor: Arc<Mutex<Option<Windows>>>,
+}
+
+impl WindowHandover {
+    /// Makes the handover of an output that takes this one's place, with the same query.
+    pub(crate) fn for_successor(&self) -> Self {
+        Self { from_predecessor: self.to_successor.clone(), to_successor: Arc::default() }
+    }
+
+    fn has_successor(&self) -> bool {
+        Arc::strong_count(&self.to_successor) > 1
+    }
 }

@@ -78,7 +78,7 @@ impl Ordering {
 
 fn write_key(out: &mut Vec<u8>, key: SortKey, value: Value<'_>) {
     let start = out.len();
-    match value.present().map(|value| value.place(key.is_text)) {
+    match value.present().map(|value| value.place(key.collation)) {
         None => return out.push(if key.nulls_first { 0 } else { 0xFF }),
         Some(Place::Ranked(class, rank)) => {
             out.push(class);

@@ -7,13 +7,14 @@ use super::graph::{BuiltIn, Graph, Id, Op};
 use super::hints::Hints;
 use super::join::Join;
 use super::redaction::RemovedKeys;
-use super::value::Type;
+use super::value::{Collation, Type};
 use super::windows::Windowing;
-use super::{Outline, Pace, Surroundings, pushdown};
-use crate::Error;
-use crate::filter::Patterns;
-use crate::format::parser::Depth;
-use crate::notice::Notice;
+use super::{Outline, Pace, QuerySettings, pushdown};
+use crate::base::error::Error;
+use crate::base::notice::Notice;
+use crate::config::Pipeline;
+use crate::record::filter::Patterns;
+use crate::record::parser::Depth;
 use std::sync::Arc;
 
 /// A part of a select list.
@@ -77,8 +78,8 @@ impl Item {
 pub(super) struct AggregateCall {
     pub(super) aggregate: Aggregate,
     pub(super) input: Id,
-    pub(super) is_distinct: bool,
-    pub(super) is_text: bool,
+    pub(super) duplicates: Duplicates,
+    pub(super) collation: Collation,
     pub(super) slot: Id,
 }
 
@@ -102,7 +103,7 @@ pub(super) struct SortKey {
     pub(super) id: Id,
     pub(super) descending: bool,
     pub(super) nulls_first: bool,
-    pub(super) is_text: bool,
+    pub(super) collation: Collation,
 }
 
 pub(super) enum Action {
@@ -149,18 +150,26 @@ pub(crate) struct Query {
     pub(super) windowing: Option<Windowing>,
     pub(super) candidates: Option<Patterns>,
     pub(super) hints: Hints,
-    pub(super) surroundings: Surroundings,
+    /// The keys that a record's level may come from.
+    pub(super) level_keys: Vec<&'static str>,
+    pub(super) settings: QuerySettings,
 }
 
 impl Query {
     /// `None` if the query changes nothing.
-    pub(crate) fn new(pipeline: &crate::Pipeline, surroundings: Surroundings) -> Result<Option<Arc<Self>>, Error> {
+    pub(crate) fn new(pipeline: &Pipeline, settings: QuerySettings) -> Result<Option<Arc<Self>>, Error> {
         let geo = pipeline.geo.iter().map(|path| geo::open(path)).collect::<Result<_, _>>();
         let geo = geo.map_err(|reason| Error::invalid("geo", reason))?;
-        let mut times = surroundings.parser.times.clone();
-        times.set_written(surroundings.started);
-        let extracted = surroundings.parser.extracted_names().to_vec();
-        let resources = Resources { times, backend: surroundings.parser.backend, geo, extracted };
+        let mut times = settings.parser.times.clone();
+        times.set_written(settings.started);
+        let extracted = settings.parser.extracted_names().to_vec();
+        let resources = Resources {
+            times,
+            backend: settings.parser.backend,
+            geo,
+            extracted,
+            formats: settings.parser.formats.clone(),
+        };
         let Binding { graph, actions, items, raw, optional_fields } = bind(pipeline, &resources)?;
         let is_unchanged = items == [Item::Fields(Edits::default())];
         if is_unchanged && actions.is_empty() {
@@ -176,13 +185,13 @@ impl Query {
         let graph = Arc::new(graph);
         for step in &steps {
             if let Action::Join(join) = &step.action {
-                join.prepare(&graph, &step.keep, &surroundings)?;
+                join.prepare(&graph, &step.keep, &settings)?;
             }
         }
         let is_stateless = |step: &&Step| matches!(step.action, Action::Filter(_) | Action::Join(_));
         let first_stateful = steps.iter().take_while(is_stateless).count();
-        let windowing = Windowing::of(&graph, &steps[first_stateful..], &surroundings);
-        let is_by_window = windowing.is_some() && surroundings.follows;
+        let windowing = Windowing::of(&graph, &steps[first_stateful..], &settings);
+        let is_by_window = windowing.is_some() && settings.follows;
         let uses = |built_in| scanned.iter().any(|&id| graph[id].op == Op::BuiltIn(built_in));
         let has = |is_kind: fn(&Action) -> bool| steps.iter().any(|step| is_kind(&step.action));
         let listed = items.iter().map(|item| Some((item.name()?.to_owned(), graph[item.id()?].ty == Type::Time)));
@@ -208,9 +217,9 @@ impl Query {
         Ok(Some(Arc::new(Self {
             outline,
             // Every record moves a window's clock, so then none may be skipped.
-            candidates: pushdown::candidates(&graph, &steps, surroundings.parser.extracted_names())
-                .filter(|_| !is_by_window),
+            candidates: pushdown::candidates(&graph, &steps, &settings.parser).filter(|_| !is_by_window),
             hints: Hints::new(&graph, &scanned, &optional_fields),
+            level_keys: settings.parser.formats.keys(|keys| keys.level),
             graph,
             scanned,
             steps,
@@ -219,11 +228,11 @@ impl Query {
             raw,
             removed_keys,
             windowing,
-            surroundings,
+            settings,
         })))
     }
 
-    /// For the end of a run.
+    /// What to tell the user at the end of a run.
     pub(crate) fn hints(&self) -> Vec<Notice> {
         self.hints.notices().collect()
     }
@@ -253,4 +262,11 @@ fn with_needs(graph: &Graph, mut actions: Vec<Action>, results: Vec<Id>) -> (Vec
     }
     steps.reverse();
     (steps, needs)
+}
+
+/// Whether an aggregate takes a value each time that it comes, or only once as with `DISTINCT`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Duplicates {
+    Counted,
+    Ignored,
 }

@@ -2,32 +2,38 @@
 
 use super::graph::{BuiltIn, Comparison, Graph, Id, Op};
 use super::plan::{Action, Step};
-use crate::filter::Patterns;
+use crate::base::regex::Case;
+use crate::record::filter::Patterns;
+use crate::record::formats::Formats;
+use crate::record::parser::ParserPlan;
 use regex_syntax::hir::{Hir, HirKind};
+use std::collections::BTreeSet;
 
 /// An escape that can stand for a character of a needle. Needles have none of those that the others stand for.
 const HIDING_ESCAPE: &str = r"\\[ubf/]";
-/// Syslog's priority gives these fields names that are not in the line, and its structured data is respelled.
-const NOT_AS_WRITTEN_IN_SYSLOG: [&str; 3] = ["facility", "severity", "sd"];
 
 /// Patterns of which every record that passes the first filters matches one.
-pub(super) fn candidates(graph: &Graph, steps: &[Step], extracted: &[String]) -> Option<Patterns> {
+pub(super) fn candidates(graph: &Graph, steps: &[Step], parser: &ParserPlan) -> Option<Patterns> {
     let conditions = steps.iter().map_while(|step| if let Action::Filter(id) = step.action { Some(id) } else { None });
-    let needles = Needles { graph, extracted }.best_of(conditions)?;
+    let needles =
+        Needles { graph, extracted: parser.extracted_names(), formats: &parser.formats }.best_of(conditions)?;
     let mut patterns: Vec<String> = needles.iter().map(|needle| regex_syntax::escape(&needle.text)).collect();
     patterns.push(HIDING_ESCAPE.to_owned());
-    patterns.extend(needles.iter().any(|needle| needle.or_syslog).then(|| "<".to_owned()));
-    Patterns::new(&patterns, false, "sql").ok()?
+    let markers: BTreeSet<&str> = needles.iter().flat_map(|needle| &needle.markers).copied().collect();
+    patterns.extend(markers.into_iter().map(regex_syntax::escape));
+    Patterns::new(&patterns, Case::Sensitive, "sql").ok()?
 }
 
 struct Needle {
     text: String,
-    or_syslog: bool,
+    /// A record that holds one of these may have the value without holding its text.
+    markers: Vec<&'static str>,
 }
 
 struct Needles<'a> {
     graph: &'a Graph,
     extracted: &'a [String],
+    formats: &'a Formats,
 }
 
 impl Needles<'_> {
@@ -53,7 +59,7 @@ impl Needles<'_> {
             (Op::Compare(Comparison::Equal) | Op::Call("starts_with" | "ends_with" | "contains"), &[text, part]) => {
                 self.within(text, literal(part)?)
             }
-            (Op::Like { ignore_case: false }, &[text, pattern]) => {
+            (Op::Like { case: Case::Sensitive }, &[text, pattern]) => {
                 self.within(text, literal(pattern)?.trim_matches('%'))
             }
             (Op::Call("regexp_like"), &[text, regex, ref flags @ ..])
@@ -69,13 +75,20 @@ impl Needles<'_> {
     /// The needle for a value that holds `part`, if the value is text of the record.
     fn within(&self, value: Id, part: &str) -> Option<Needle> {
         let node = &self.graph[value];
-        let or_syslog = match (&node.op, &node.inputs[..]) {
+        let markers = match (&node.op, &node.inputs[..]) {
             (Op::AsText, &[inner]) => return self.within(inner, part),
-            (Op::BuiltIn(BuiltIn::Raw), _) => false,
-            // A pattern may respell the numbers that it extracts.
-            (Op::BuiltIn(BuiltIn::Message), _) if self.extracted.is_empty() => false,
+            (Op::BuiltIn(BuiltIn::Raw), _) => Vec::new(),
+            // A pattern may rewrite the numbers that it extracts.
+            (Op::BuiltIn(BuiltIn::Message), _) if self.extracted.is_empty() => {
+                let markers = self
+                    .formats
+                    .keys(|keys| keys.message)
+                    .into_iter()
+                    .map(|key| self.formats.markers_of_rewriting(key));
+                markers.collect::<Option<Vec<_>>>()?.concat()
+            }
             (Op::Field(path), _) if !self.extracted.contains(&path.key) => {
-                NOT_AS_WRITTEN_IN_SYSLOG.contains(&path.key.as_str())
+                self.formats.markers_of_rewriting(&path.key)?
             }
             _ => return None,
         };
@@ -83,7 +96,7 @@ impl Needles<'_> {
             |letter: char| letter.is_control() || matches!(letter, '"' | '\\' | char::REPLACEMENT_CHARACTER);
         // A flag in logfmt and the mark of a cut record are true without saying so.
         let text = part.split(is_escaped).max_by_key(|piece| piece.len()).filter(|piece| !"true".contains(piece))?;
-        Some(Needle { text: text.to_owned(), or_syslog })
+        Some(Needle { text: text.to_owned(), markers })
     }
 }
 

@@ -4,7 +4,7 @@ use super::functions::{BadArgument, Function, Prepared, Setup, plain, prepared, 
 use super::path::Documents;
 use super::value::Type::{Any, Text};
 use super::value::Value;
-use crate::filter::syntax;
+use crate::base::regex::{self, Case};
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::json::write;
 use lograil_kernel::tape::{Kind, Member, members};
@@ -15,8 +15,8 @@ use std::borrow::Cow;
 pub(super) const MARK: &str = "[removed]";
 
 pub(super) const TABLE: &[Function] = &[
-    prepared(&["without path"], &[Any], Any, |setup| edit_path(setup, false)).variadic(),
-    prepared(&["with path"], &[Any], Any, |setup| edit_path(setup, true)).variadic(),
+    prepared(&["without path"], &[Any], Any, |setup| edit_path(setup, PathChange::Remove)).variadic(),
+    prepared(&["with path"], &[Any], Any, |setup| edit_path(setup, PathChange::Replace)).variadic(),
     plain(&["without value"], &[Any, Text], Any, |args, out| {
         let (Some(text), Some(value)) = (args[0].text(), args[1].text()) else { return Some(args[0]) };
         let Cow::Owned(masked) = without_value(text.as_bytes(), value.as_bytes()) else { return Some(args[0]) };
@@ -44,7 +44,7 @@ impl RemovedKeys {
         };
         let spellings: Vec<String> = keys.iter().map(|key| key.chars().map(letter).collect()).collect();
         let pattern = format!(r#"(?:^|[^0-9A-Za-z_]|\\[nrt])(?:{})[\\"']*[ \t\r\n]*[:=]"#, spellings.join("|"));
-        syntax::compile(&syntax::parse(&pattern, false)?).map(Self)
+        regex::compile(&regex::parse(&pattern, Case::Sensitive)?).map(Self)
     }
 
     /// The text up to the first of the keys. Where its value ends is not known, so all the rest goes.
@@ -148,8 +148,15 @@ fn literals<'s>(setup: &'s Setup<'_>, first: usize) -> Result<Vec<&'s str>, BadA
     (first..setup.constants.len()).map(|argument| setup.literal(argument)).collect()
 }
 
-/// The arguments are the outer value, the new one if it `replaces`, and the keys of the path.
-fn edit_path(setup: &Setup<'_>, replaces: bool) -> Prepared {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PathChange {
+    Remove,
+    Replace,
+}
+
+/// The arguments are the outer value, the new one if there is one, and the keys of the path.
+fn edit_path(setup: &Setup<'_>, change: PathChange) -> Prepared {
+    let replaces = change == PathChange::Replace;
     let path = literals(setup, 1 + usize::from(replaces))?;
     let keys = RemovedKeys::new(&path[path.len().saturating_sub(1)..]).map_err(|reason| BadArgument(0, reason))?;
     let path: Vec<String> = path.into_iter().map(str::to_owned).collect();

@@ -5,11 +5,11 @@ use super::graph::{BuiltIn, Id, Op};
 use super::plan::{Edits, Item, Query};
 use super::redaction::{MARK, PathEdit, without_value};
 use super::value::Value;
-use crate::format::parser::{Parsed, Parser};
+use crate::config::Format;
+use crate::record::parser::{Parsed, Parser};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::json::write;
 use lograil_kernel::level::Level;
-use lograil_kernel::shape::LEVEL_KEYS;
 use lograil_kernel::tape::{self, Kind, Member, Role, members};
 use std::borrow::Cow;
 
@@ -111,9 +111,14 @@ impl Reshaping<'_> {
             log.field.kind == Kind::Object && tape::member(self.text, log.inside, b"level").is_some()
         };
         members(fields).find(|member| member.field.role == role).or_else(|| match role {
-            Role::Level => {
-                LEVEL_KEYS.into_iter().filter_map(member).find(numeric_level).or(member("log").filter(nested_level))
-            }
+            Role::Level => self
+                .query
+                .level_keys
+                .iter()
+                .copied()
+                .filter_map(member)
+                .find(numeric_level)
+                .or(member("log").filter(nested_level)),
             _ => None,
         })
     }
@@ -124,7 +129,7 @@ impl Reshaping<'_> {
         let Some(edits) = edits.filter(|_| self.original.is_some_and(|(_, parsed)| parsed.extracted)) else {
             return Vec::new();
         };
-        let names = self.query.surroundings.parser.extracted_names();
+        let names = self.query.settings.parser.extracted_names();
         let is_gone = |name: &str, cell: Span| {
             let differs = |id| self.value(id).to_string().as_bytes() != self.text.at(cell);
             edits.leaves_out(name.as_bytes()) || edits.replacement(name.as_bytes()).is_some_and(differs)
@@ -180,7 +185,9 @@ impl Reshaping<'_> {
 
     /// Cuts text at a removed key, if the record has a part that was not parsed into fields.
     fn cut<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
-        let is_unparsed = self.original.is_some_and(|(_, parsed)| !parsed.structured || parsed.is_syslog);
+        let is_unparsed = self
+            .original
+            .is_some_and(|(_, parsed)| !parsed.format.is_some() || (parsed.format == Some(Format::Syslog)));
         self.query.removed_keys.as_ref().filter(|_| is_unparsed).map_or(text.into(), |keys| keys.cut(text))
     }
 

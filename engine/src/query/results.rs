@@ -1,4 +1,4 @@
-//! Turning a query's rows back into records, which every output knows how to spell.
+//! Turning a query's rows back into records, which every output knows how to encode.
 
 use super::evaluate::Evaluator;
 use super::frame::Frame;
@@ -6,11 +6,10 @@ use super::functions::level_of;
 use super::plan::{Item, Query};
 use super::reshape::{BUILT_INS, Fate, Reshaping};
 use super::value::Value;
-use crate::format::chunk::{Fallback, Record};
-use crate::format::parser::{Depth, Parsed, Parser};
-use crate::sink::columns::{Columns, RECORDS_FOR_COLUMNS};
-use crate::sink::feed::Feed;
-use crate::source::origin::Origin;
+use crate::record::chunk::{Fallback, Record};
+use crate::record::origin::Origin;
+use crate::record::parser::{Depth, Parsed, Parser};
+use crate::record::view::{RECORDS_FOR_COLUMNS, RecordSink};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::tape::{self, Role};
 use std::fmt::Write;
@@ -18,22 +17,22 @@ use std::sync::Arc;
 
 pub(super) struct Results {
     query: Arc<Query>,
-    /// For each of [`BUILT_INS`].
+    /// What the query does with each of [`BUILT_INS`].
     fates: [Fate; 3],
-    /// For the text of the record that a row came from.
+    /// These parse and hold the text of the record that a row came from.
     original: (Parser, Buffer),
-    /// For the JSON object that a row becomes.
+    /// These parse and hold the JSON object that a row becomes.
     reshaped: (Parser, Buffer),
 }
 
 impl Results {
     pub(super) fn new(query: &Arc<Query>) -> Self {
-        let recipe = &query.surroundings.parser;
+        let parsers = &query.settings.parser;
         Self {
             query: query.clone(),
             fates: BUILT_INS.map(|(name, _)| Fate::of(query, name)),
-            original: (recipe.parser(), Buffer::default()),
-            reshaped: (recipe.for_json(), Buffer::default()),
+            original: (parsers.parser(), Buffer::default()),
+            reshaped: (parsers.for_json(), Buffer::default()),
         }
     }
 
@@ -42,30 +41,38 @@ impl Results {
         evaluator.evaluate_all(ids.filter(|_| !frame.is_empty()).collect::<Vec<_>>(), frame);
     }
 
-    pub(super) fn decide_columns(&mut self, frame: &mut Frame, evaluator: &mut Evaluator, columns: &Columns) {
+    /// `origin` is for the rows that have none of their own.
+    pub(super) fn first_keys(&mut self, frame: &mut Frame, evaluator: &mut Evaluator, origin: &Origin) -> Vec<String> {
         self.evaluate(frame, evaluator);
-        columns.decide((0..frame.len().min(RECORDS_FOR_COLUMNS)).flat_map(|row| {
-            let (parser, text, ..) = self.record(frame, row, Depth::Fields);
+        let keys = (0..frame.len().min(RECORDS_FOR_COLUMNS)).flat_map(|row| {
+            let (parser, text, ..) = self.record(frame, row, origin, Depth::Fields);
             parser.keys(text)
-        }));
+        });
+        keys.collect()
     }
 
     /// `origin` is for the rows that have none of their own.
-    pub(super) fn render(
+    pub(super) fn write(
         &mut self,
         frame: &mut Frame,
         evaluator: &mut Evaluator,
         origin: &Arc<Origin>,
-        feed: &mut Feed<'_>,
+        sink: &mut impl RecordSink,
     ) {
         self.evaluate(frame, evaluator);
         for (row, envelope) in frame.envelopes.iter().enumerate() {
-            let (parser, text, record, parsed) = self.record(frame, row, feed.depth);
-            feed.write(envelope.origin.as_ref().unwrap_or(origin), parser, text, &record, parsed);
+            let (parser, text, record, parsed) = self.record(frame, row, origin, sink.depth());
+            sink.write(envelope.origin.as_ref().unwrap_or(origin), parser, text, &record, parsed);
         }
     }
 
-    fn record(&mut self, frame: &Frame, row: usize, depth: Depth) -> (&Parser, &Buffer, Record, Parsed) {
+    fn record(
+        &mut self,
+        frame: &Frame,
+        row: usize,
+        origin: &Origin,
+        depth: Depth,
+    ) -> (&Parser, &Buffer, Record, Parsed) {
         let (mut record, query) = (frame.envelopes[row].record, &*self.query);
         let mut parsed = Parsed::default();
         if query.outline.columns.is_none() {
@@ -73,6 +80,7 @@ impl Results {
             text.clear();
             record.text = text.append(frame.vectors[&query.raw].get(row).text().unwrap_or_default().as_bytes());
             parser.forget_text();
+            parser.use_header_of(frame.envelopes[row].origin.as_deref().unwrap_or(origin));
             let needed = if self.fates == [Fate::Kept; 3] { Depth::Fields } else { Depth::Meaning };
             parsed = parser.parse(text, &record, if query.outline.reshapes { needed } else { depth });
         }

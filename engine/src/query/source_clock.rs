@@ -1,7 +1,7 @@
 //! What time it is by a source's own clock, which may be fast, slow, in another zone, or that of a replay.
 
-use crate::clock::{Now, SECOND, Tick};
-use crate::format::times::LARGEST_ZONE_OFFSET;
+use crate::base::clock::{Now, SECOND, Tick};
+use crate::record::times::LARGEST_ZONE_OFFSET;
 
 /// A pipe's pace is judged once in each such period.
 const PERIOD: i64 = SECOND;
@@ -12,7 +12,7 @@ const RECORDS_OF_A_REPLAY: usize = 1000;
 
 /// What a batch shows of its source's clock.
 #[derive(Clone, Copy)]
-pub(super) struct Sighting {
+pub(super) struct BatchTimes {
     pub(super) records: usize,
     pub(super) earliest: i64,
     /// The time of the last record. The latest would let one line from the future move the clock for good.
@@ -43,7 +43,7 @@ struct Pace {
 }
 
 impl SourceClock {
-    pub(super) fn advance(&mut self, sighting: Sighting, now: Now) {
+    pub(super) fn advance(&mut self, sighting: BatchTimes, now: Now) {
         (self.last, self.written, self.heard) = (sighting.last, sighting.written, now.tick);
         if !sighting.is_piped {
             return;

@@ -1,14 +1,14 @@
 //! Passing frames through a run of a query's steps, each with its state.
 
-use super::Surroundings;
+use super::QuerySettings;
 use super::evaluate::Evaluator;
 use super::frame::Frame;
 use super::groups::Groups;
 use super::keys::{KeySet, key_of};
 use super::ordering::Ordering;
 use super::plan::{Action, Query};
-use crate::Error;
-use crate::notice::Notifier;
+use crate::base::error::Error;
+use crate::base::notice::Notifier;
 use lograil_kernel::buffer::Buffer;
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,8 +18,8 @@ pub(super) const FRAME_ROWS: usize = 2048;
 
 pub(super) type Frames = Box<dyn Iterator<Item = Frame> + Send>;
 
-pub(super) fn over_budget(memory: usize, surroundings: &Surroundings) -> Result<(), Error> {
-    if memory > surroundings.memory { Err(Error::QueryMemory { limit: surroundings.memory }) } else { Ok(()) }
+pub(super) fn over_budget(memory: usize, settings: &QuerySettings) -> Result<(), Error> {
+    if memory > settings.memory { Err(Error::QueryMemory { limit: settings.memory }) } else { Ok(()) }
 }
 
 #[derive(Clone)]
@@ -68,7 +68,7 @@ impl Stages {
         Self {
             query: query.clone(),
             notifier: notifier.clone(),
-            evaluator: Evaluator::new(&query.graph, query.surroundings.started),
+            evaluator: Evaluator::new(&query.graph, query.settings.started),
             states: query.steps.iter().map(|step| State::new(&step.action)).collect(),
             tally: Tally::default(),
         }
@@ -94,7 +94,7 @@ impl Stages {
             let rows = match (&step.action, state) {
                 (Action::Filter(condition), _) => evaluator.rows_where(*condition, &mut frame),
                 (Action::Join(join), _) => {
-                    frame = join.apply(frame, keep, evaluator, &self.query.surroundings, &self.notifier, tally)?;
+                    frame = join.apply(frame, keep, evaluator, &self.query.settings, &self.notifier, tally)?;
                     continue;
                 }
                 (Action::Aggregate(grouping), State::Groups(groups)) => {
@@ -158,7 +158,7 @@ impl Stages {
             }
             for frame in released.0 {
                 self.pass(frame, released.1..step + 1)?;
-                over_budget(self.memory(), &self.query.surroundings)?;
+                over_budget(self.memory(), &self.query.settings)?;
             }
             let frames: Frames =
                 match std::mem::replace(&mut self.states[step], State::new(&self.query.steps[step].action)) {

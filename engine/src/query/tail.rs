@@ -1,31 +1,25 @@
 //! The encoder's part of a query: the steps that need every row, in order.
 
-use super::Pace;
 use super::frame::Frame;
 use super::groups::Groups;
 use super::head::Partial;
 use super::plan::{Action, Query};
 use super::results::Results;
-use super::source_clock::Sighting;
+use super::source_clock::BatchTimes;
 use super::stages::{Frames, Stages, Tally, over_budget};
-use super::windows::{Closure, Windows};
-use crate::Error;
-use crate::clock::{Now, Tick, nanoseconds};
-use crate::counters::lock;
-use crate::format::chunk::Fallback;
-use crate::notice::{Notice, Notifier};
-use crate::pipeline::in_flight::InFlight;
-use crate::pipeline::job::{Content, Ended, Mark, Provenance, Sorted, Ticket};
-use crate::pipeline::mailbox::{Event, Mailbox};
-use crate::pipeline::plan::OutputPlan;
-use crate::sink::collate::{FULL_PAYLOAD, Holder, Payload, Purpose};
-use crate::sink::feed::{Fed, Feed};
-use crate::sink::render::Renderer;
-use crate::source::SourceId;
-use crate::source::origin::Origin;
+use super::windows::{Closure, Memory, Windows};
+use super::{EndOfInput, Pace, Provenance, WindowHandover};
+use crate::base::acknowledgements::{Ack, InFlight, Manifest, Purpose, SourceId, Watermark};
+use crate::base::clock::{Now, Tick, nanoseconds};
+use crate::base::error::Error;
+use crate::base::notice::Notice;
+use crate::base::output_state::OutputState;
+use crate::base::sync::lock;
+use crate::record::chunk::Fallback;
+use crate::record::origin::Origin;
+use crate::record::view::{RecordCounts, RecordSink};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 /// What the watcher keeps for a batch that is not acknowledged.
@@ -35,13 +29,11 @@ const DRAWING_SHARE: i64 = 5;
 
 pub(crate) struct Tail {
     query: Arc<Query>,
-    output: Arc<OutputPlan>,
-    mailbox: Mailbox,
-    notifier: Notifier,
+    output: Arc<OutputState>,
+    handover: Arc<WindowHandover>,
     stages: Stages,
     windows: Option<Windows>,
     results: Results,
-    renderer: Box<dyn Renderer>,
     /// Stands for the source of rows that many records went into.
     nowhere: Arc<Origin>,
     /// The rows that came from records, and that the steps still hold.
@@ -49,41 +41,45 @@ pub(crate) struct Tail {
     /// Rows on their way out, with the step that they are still to pass from.
     leaving: VecDeque<(Frames, usize)>,
     /// Batches by the time up to which windows must be sent before they are acknowledged.
-    held: BTreeMap<(i64, u64), Ticket>,
+    held: BTreeMap<(i64, u64), Ack>,
     /// Batches that are dealt with once the leaving rows are delivered.
-    answered: Vec<Ticket>,
+    answered: Vec<Ack>,
     has_news: bool,
     is_over: bool,
     /// When the result so far may next be drawn, and whether that is wanted.
     next_draft: Tick,
     draft_at: Option<Tick>,
-    /// That of the last batch.
+    /// The sequence number of the last batch.
     sequence: u64,
     /// How far the windows have come once the leaving rows are delivered.
-    closed: Option<Sorted>,
+    closed: Option<Watermark>,
     has_told_of_lateness: bool,
-    /// As of the last tick.
+    /// The time of the last tick.
     now: Now,
 }
 
 impl Tail {
-    pub(crate) fn new(query: &Arc<Query>, output: &Arc<OutputPlan>, mailbox: &Mailbox, notifier: &Notifier) -> Self {
+    /// `windows_delivered` is the time up to which earlier runs have sent the windows.
+    pub(crate) fn new(
+        query: &Arc<Query>,
+        output: &Arc<OutputState>,
+        handover: Arc<WindowHandover>,
+        windows_delivered: i64,
+    ) -> Self {
         let windows = query.windowing.filter(|_| query.outline.pace == Pace::ByWindow).map(|windowing| {
-            let inherited = output.inherited_windows.as_ref().and_then(|handover| lock(handover).take());
+            let inherited = lock(&handover.from_predecessor).take();
             match (inherited, &query.steps[query.first_stateful].action) {
                 (Some(windows), Action::Aggregate(grouping)) => windows.reloaded(windowing, grouping),
-                _ => Windows::new(windowing, output.windows_delivered.load(Relaxed)),
+                _ => Windows::new(windowing, windows_delivered),
             }
         });
         Self {
             query: query.clone(),
             output: output.clone(),
-            mailbox: mailbox.clone(),
-            notifier: notifier.clone(),
-            stages: Stages::new(query, notifier),
+            handover,
+            stages: Stages::new(query, &output.notifier),
             windows,
             results: Results::new(query),
-            renderer: output.spelling.renderer(output, notifier),
             nowhere: Arc::new(Origin::nowhere()),
             rows: InFlight::default(),
             leaving: VecDeque::new(),
@@ -96,7 +92,7 @@ impl Tail {
             sequence: 0,
             closed: None,
             has_told_of_lateness: false,
-            now: Now { tick: 0, wall: query.surroundings.started },
+            now: Now { tick: 0, wall: query.settings.started },
         }
     }
 
@@ -106,12 +102,22 @@ impl Tail {
         let added = self.windows.as_mut()?.add(start, groups, now);
         self.rows.settle(rows, if added.is_late { &counters.late } else { &counters.aggregated });
         if added.is_late && !std::mem::replace(&mut self.has_told_of_lateness, true) {
-            self.notifier.tell(Notice::Late { path: provenance.origin.name() });
+            self.output.notifier.tell(Notice::Late { path: provenance.origin.name() });
         }
         Some(added.sent_by)
     }
 
-    fn absorb(&mut self, mut partial: Partial, ticket: Ticket, provenance: &Provenance) -> Result<(), Error> {
+    /// Takes what a scanner has made of one job, with the `rows` that went into that. Gives `ack` back if nothing is
+    /// left to deliver of the job.
+    pub(crate) fn handle_partial(
+        &mut self,
+        mut partial: Partial,
+        rows: InFlight,
+        ack: Ack,
+        provenance: &Provenance,
+    ) -> Result<Option<Ack>, Error> {
+        self.rows.append(rows);
+        let ticket = ack.ticket();
         let (first, &Provenance { ref origin, now, written, is_piped }) = (self.query.first_stateful, provenance);
         let mut needed_until = (self.query.outline.pace == Pace::AtTheEnd).then_some(i64::MAX);
         self.sequence = ticket.sequence;
@@ -125,29 +131,29 @@ impl Tail {
         }
         if let (Some(windows), Some((earliest, last))) = (&mut self.windows, partial.times) {
             let (records, written) = (partial.records, written.min(now.wall));
-            windows.advance(ticket.source, Sighting { records, earliest, last, written, is_piped }, now);
+            windows.advance(ticket.source, BatchTimes { records, earliest, last, written, is_piped }, now);
         }
-        partial.frame.envelopes.iter_mut().for_each(|envelope| envelope.origin = Some(origin.clone()));
+        for envelope in &mut partial.frame.envelopes {
+            envelope.origin.get_or_insert_with(|| origin.clone());
+        }
         let passed = self.stages.pass(partial.frame, first..self.query.steps.len())?;
         self.leave(passed);
         self.has_news |= partial.records > 0;
+        let mut done = None;
         match needed_until {
             // The rest of the batch was never looked at, so a later run has to read it.
             _ if self.stages.exhausted_limit().is_some() => {}
             // A run with an end is read again from its start after a reload, so its batches are held too.
-            Some(end) if self.query.surroundings.has_checkpoints || !self.query.surroundings.follows => {
-                self.held.insert((end, ticket.sequence), ticket);
+            Some(end) if self.query.settings.has_checkpoints || !self.query.settings.follows => {
+                self.held.insert((end, ticket.sequence), ack);
             }
-            None if !self.leaving.is_empty() => self.answered.push(ticket),
-            _ => self.mailbox.post(Event::Acknowledged {
-                output: self.output.index,
-                tickets: vec![ticket],
-                records: 0,
-                sorted: None,
-            }),
+            None if !self.leaving.is_empty() => self.answered.push(ack),
+            _ => done = Some(ack),
         }
+        self.count_steps();
         let in_windows = self.windows.as_ref().map_or(0, |windows| windows.memory);
-        over_budget(self.stages.memory() + in_windows + self.held.len() * HELD_TICKET_BYTES, &self.query.surroundings)
+        over_budget(self.stages.memory() + in_windows + self.held.len() * HELD_TICKET_BYTES, &self.query.settings)?;
+        Ok(done)
     }
 
     /// Counts what the steps have done since the last call.
@@ -181,16 +187,20 @@ impl Tail {
             }
             self.leaving.push_back(self.stages.release(after_aggregation.start)?);
         }
-        self.closed = Some(Sorted { sequence: self.sequence, time: sent_until });
+        self.closed = Some(Watermark { sequence: self.sequence, time: sent_until });
         self.answer_until(sent_until);
         Ok(())
     }
 
-    fn on_tick(&mut self, behind: &[SourceId], now: Now) -> Result<(), Error> {
-        (self.now, self.stages.evaluator.now) = (now, now.wall);
+    /// Time has passed. The sources in `behind` may have more to read.
+    pub(crate) fn handle_tick(&mut self, behind: &[SourceId], now: Now) -> Result<(), Error> {
+        self.now = now;
+        self.stages.evaluator.now = now.wall;
         if let Some(windows) = &mut self.windows {
-            let is_short = windows.memory > self.query.surroundings.memory / 4;
-            return windows.close(behind, now, is_short).map_or(Ok(()), |closure| self.send_windows(closure));
+            let memory = if windows.memory > self.query.settings.memory / 4 { Memory::Short } else { Memory::Ample };
+            windows.close(behind, now, memory).map_or(Ok(()), |closure| self.send_windows(closure))?;
+            self.count_steps();
+            return Ok(());
         }
         if now.tick >= self.next_draft && std::mem::take(&mut self.has_news) {
             self.draft_at = Some(now.tick);
@@ -198,13 +208,13 @@ impl Tail {
         Ok(())
     }
 
-    fn on_end(&mut self, ended: Ended) -> Result<(), Error> {
+    pub(crate) fn handle_end(&mut self, ended: EndOfInput) -> Result<(), Error> {
         self.is_over = true;
         if ended.is_interrupted && self.query.outline.pace == Pace::AtTheEnd {
-            if !ended.has_heir {
+            if !ended.has_successor {
                 self.output.counters.failed.raise();
                 let reason = "the run was stopped before the end of its input, so the query has no result".to_owned();
-                self.notifier.tell(Notice::OutputAbandoned { output: self.output.name.clone(), reason });
+                self.output.notifier.tell(Notice::OutputAbandoned { output: self.output.name.clone(), reason });
             }
             return Ok(());
         }
@@ -212,8 +222,8 @@ impl Tail {
             None => self.finish(self.query.first_stateful)?,
             // The next run will read the records of the open windows again, and the rest of them.
             Some(_) if ended.is_resumable => return Ok(()),
-            Some(windows) if ended.has_heir && self.output.has_heir_for_windows() => {
-                *lock(&self.output.bequeathed_windows) = Some(windows);
+            Some(windows) if ended.has_successor && self.handover.has_successor() => {
+                *lock(&self.handover.to_successor) = Some(windows);
             }
             Some(mut windows) => {
                 self.send_windows(windows.close_all(self.now))?;
@@ -221,6 +231,7 @@ impl Tail {
             }
         }
         self.answer_until(i64::MAX);
+        self.count_steps();
         Ok(())
     }
 
@@ -237,11 +248,41 @@ impl Tail {
         Ok(())
     }
 
-    /// Spells rows until the payload is full.
-    fn fill(&mut self, payload: &mut Payload, mut fork: Option<&mut Stages>) -> Result<Fed, Error> {
-        let mut feed = Feed::new(&mut *self.renderer, &mut payload.body, &self.output, self.now.wall);
-        let stages = fork.take().unwrap_or(&mut self.stages);
-        while feed.out.len() < FULL_PAYLOAD
+    /// If [`Self::write_rows`] has something to give, tells the time to use for rows that have none.
+    pub(crate) fn poll_ready(&mut self) -> Result<Option<i64>, Error> {
+        if let Some(limit) = self.stages.exhausted_limit().filter(|_| !self.is_over) {
+            self.finish(limit + 1)?;
+        }
+        let is_ready = self.draft_at.is_some() || !self.leaving.is_empty() || !self.answered.is_empty() || self.is_over;
+        Ok(is_ready.then_some(self.now.wall))
+    }
+
+    /// Writes rows until `sink` is full, and gives what their delivery settles.
+    pub(crate) fn write_rows(&mut self, sink: &mut impl RecordSink) -> Result<Manifest, Error> {
+        if let Some(now) = self.draft_at.take() {
+            return self.draft(sink, now).map(|()| Manifest { purpose: Purpose::Draft, ..Manifest::default() });
+        }
+        self.fill(sink, None)?;
+        self.count_steps();
+        let RecordCounts { written, skipped } = sink.counts();
+        let records = if self.query.outline.aggregates {
+            self.output.counters.made.add(written as u64);
+            InFlight::new(&self.output, written)
+        } else {
+            self.rows.settle(skipped, &self.output.counters.filtered);
+            self.rows.split_off(written)
+        };
+        if !self.leaving.is_empty() {
+            return Ok(Manifest { records, ..Manifest::default() });
+        }
+        let purpose = if self.is_over { Purpose::Last } else { Purpose::Records };
+        Ok(Manifest { records, acks: std::mem::take(&mut self.answered), watermark: self.closed.take(), purpose })
+    }
+
+    /// The rows pass the steps of `fork`, if there is one, and leave the query's own untouched.
+    fn fill(&mut self, sink: &mut impl RecordSink, fork: Option<&mut Stages>) -> Result<(), Error> {
+        let stages = fork.unwrap_or(&mut self.stages);
+        while !sink.is_full()
             && let Some((frames, step)) = self.leaving.front_mut()
         {
             let Some(frame) = frames.next() else {
@@ -249,66 +290,21 @@ impl Tail {
                 continue;
             };
             let Some(mut frame) = stages.pass(frame, *step..self.query.steps.len())? else { continue };
-            if let Some(columns) = self.output.spelling.undecided_columns() {
-                self.results.decide_columns(&mut frame, &mut stages.evaluator, columns);
+            if sink.awaits_columns() {
+                sink.decide_columns(self.results.first_keys(&mut frame, &mut stages.evaluator, &self.nowhere));
             }
-            self.results.render(&mut frame, &mut stages.evaluator, &self.nowhere, &mut feed);
+            self.results.write(&mut frame, &mut stages.evaluator, &self.nowhere, sink);
         }
-        Ok(feed.finish())
-    }
-
-    /// The start of the result as it stands, for a terminal to show until there is a better one.
-    fn draft(&mut self, now: Tick) -> Result<Payload, Error> {
-        let (started, mut fork, mut payload) =
-            (Instant::now(), self.stages.fork(), Payload::new(self.output.pool.lease()));
-        self.leaving.push_back(fork.release(self.query.first_stateful)?);
-        self.fill(&mut payload, Some(&mut fork))?;
-        self.leaving.clear();
-        self.next_draft = now + DRAWING_SHARE * nanoseconds(started.elapsed());
-        Ok(Payload { purpose: Purpose::Draft, ..payload })
-    }
-}
-
-impl Holder for Tail {
-    fn add(&mut self, content: Content) -> Result<(), Error> {
-        match content {
-            Content::Partial { partial, rows, ticket, provenance, .. } => {
-                self.rows.append(rows);
-                self.absorb(*partial, ticket, &provenance)?
-            }
-            Content::Mark(Mark::Tick { behind, now }, _) => self.on_tick(&behind, now)?,
-            Content::Mark(Mark::End(ended), _) => self.on_end(ended)?,
-            _ => {}
-        }
-        self.count_steps();
         Ok(())
     }
 
-    fn next_payload(&mut self) -> Result<Option<Payload>, Error> {
-        if let Some(limit) = self.stages.exhausted_limit().filter(|_| !self.is_over) {
-            self.finish(limit + 1)?;
-        }
-        if let Some(now) = self.draft_at.take() {
-            return self.draft(now).map(Some);
-        }
-        if self.leaving.is_empty() && self.answered.is_empty() && !self.is_over {
-            return Ok(None);
-        }
-        let mut payload = Payload::new(self.output.pool.lease());
-        let Fed { written, skipped, .. } = self.fill(&mut payload, None)?;
-        self.count_steps();
-        payload.records = if self.query.outline.aggregates {
-            self.output.counters.made.add(written as u64);
-            InFlight::new(&self.output, written)
-        } else {
-            self.rows.settle(skipped, &self.output.counters.filtered);
-            self.rows.split_off(written)
-        };
-        if self.leaving.is_empty() {
-            payload.tickets = std::mem::take(&mut self.answered);
-            payload.sorted = self.closed.take();
-            payload.purpose = if self.is_over { Purpose::Last } else { Purpose::Part };
-        }
-        Ok(Some(payload))
+    /// Writes the start of the result as it stands, for a terminal to show until there is a better one.
+    fn draft(&mut self, sink: &mut impl RecordSink, now: Tick) -> Result<(), Error> {
+        let (started, mut fork) = (Instant::now(), self.stages.fork());
+        self.leaving.push_back(fork.release(self.query.first_stateful)?);
+        self.fill(sink, Some(&mut fork))?;
+        self.leaving.clear();
+        self.next_draft = now + DRAWING_SHARE * nanoseconds(started.elapsed());
+        Ok(())
     }
 }

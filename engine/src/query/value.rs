@@ -1,6 +1,6 @@
 //! One SQL value. Its type is its own, whatever the rest of its column holds.
 
-use crate::format::times::timestamp;
+use crate::record::times::timestamp;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::{json, number};
 use std::cmp::Ordering;
@@ -118,6 +118,14 @@ pub(super) fn decompose(float: f64) -> (u64, i32) {
     if biased == 0 { (fraction, -1074) } else { (fraction | 1 << 52, biased - 1075) }
 }
 
+/// How values are put in order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Collation {
+    /// Text that reads as a number or a time sorts as that.
+    ByValue,
+    AsText,
+}
+
 impl<'a> Value<'a> {
     /// `None` if it is not finite.
     pub(super) fn from_float(float: f64) -> Option<Self> {
@@ -192,14 +200,14 @@ impl<'a> Value<'a> {
 
     /// Values sort by this: numbers first, text last. In a column that is known to be text, digits are text too.
     #[inline]
-    pub(super) fn place(self, is_text: bool) -> Place<'a> {
+    pub(super) fn place(self, collation: Collation) -> Place<'a> {
         let class = match self {
             Self::Bool(_) => 2,
             Self::Interval(_) => 3,
             Self::Time(_) => 4,
             _ => 1,
         };
-        match (!is_text).then(|| self.rank()).flatten() {
+        match (collation == Collation::ByValue).then(|| self.rank()).flatten() {
             Some(rank) => Place::Ranked(class, rank),
             None => Place::Text(self.text().unwrap_or_default()),
         }
@@ -207,7 +215,7 @@ impl<'a> Value<'a> {
 
     /// For two values whose types the query does not tell. `None` if they are of different kinds.
     pub(super) fn compare(self, other: Self) -> Option<Ordering> {
-        match (self.present()?.place(false), other.present()?.place(false), self, other) {
+        match (self.present()?.place(Collation::ByValue), other.present()?.place(Collation::ByValue), self, other) {
             // Versions 1.10 and 1.1 are not equal.
             (Place::Ranked(_, one), Place::Ranked(_, two), Self::Text(text), Self::Text(other_text)) => {
                 Some(one.cmp(&two).then(text.cmp(other_text)))

@@ -3,14 +3,14 @@
 //! A record that comes after its window has closed opens the window again, which makes a further row. So closing too
 //! early loses nothing, and all the rules here only make it rare.
 
-use super::Surroundings;
+use super::QuerySettings;
 use super::functions::unit_length;
 use super::graph::{BuiltIn, Graph, Id, Op};
 use super::groups::Groups;
 use super::plan::{Action, Grouping, Step};
-use super::source_clock::{Sighting, SourceClock};
-use crate::clock::{Now, SECOND, Tick};
-use crate::source::SourceId;
+use super::source_clock::{BatchTimes, SourceClock};
+use crate::base::acknowledgements::SourceId;
+use crate::base::clock::{Now, SECOND, Tick};
 use lograil_kernel::time::{DAY, MINUTE};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -35,7 +35,7 @@ pub(super) struct Windowing {
 impl Windowing {
     /// `steps` start with the first that has state. Windows are sent one by one only if that gives the rows
     /// that the whole input would.
-    pub(super) fn of(graph: &Graph, steps: &[Step], surroundings: &Surroundings) -> Option<Self> {
+    pub(super) fn of(graph: &Graph, steps: &[Step], settings: &QuerySettings) -> Option<Self> {
         let (Step { action: Action::Aggregate(grouping), .. }, later) = steps.split_first()? else { return None };
         let is_log_time = |id: Id| graph[id].op == Op::BuiltIn(BuiltIn::Time);
         let width = |key: Id| match (&graph[key].op, &graph[key].inputs[..]) {
@@ -53,7 +53,7 @@ impl Windowing {
             Action::Sort { keys, .. } => keys[0].id != key || keys[0].descending,
             _ => false,
         });
-        (!needs_later_windows).then_some(Self { key, width, lateness: surroundings.lateness })
+        (!needs_later_windows).then_some(Self { key, width, lateness: settings.lateness })
     }
 
     fn end(self, start: i64) -> i64 {
@@ -97,6 +97,13 @@ pub(super) struct Closure {
     pub(super) windows: Vec<(i64, Groups)>,
     /// No window that ends by this time is left open, nor any whose time is absurd.
     pub(super) until: i64,
+}
+
+/// Whether the open windows take too much of the query's memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Memory {
+    Ample,
+    Short,
 }
 
 pub(crate) struct Windows {
@@ -153,7 +160,7 @@ impl Windows {
     }
 
     /// Follows the rows of a batch.
-    pub(super) fn advance(&mut self, source: SourceId, sighting: Sighting, now: Now) {
+    pub(super) fn advance(&mut self, source: SourceId, sighting: BatchTimes, now: Now) {
         if sighting.earliest <= sighting.written.saturating_add(self.windowing.lateness) {
             self.last_on_time = self.last_on_time.max(sighting.written);
         }
@@ -161,8 +168,9 @@ impl Windows {
     }
 
     /// Closes the earliest windows, as far as they are complete. `behind` are the sources that have more to read. If
-    /// memory `is_short`, windows don't wait for records that only might come.
-    pub(super) fn close(&mut self, behind: &[SourceId], now: Now, is_short: bool) -> Option<Closure> {
+    /// memory is short, windows don't wait for records that only might come.
+    pub(super) fn close(&mut self, behind: &[SourceId], now: Now, memory: Memory) -> Option<Closure> {
+        let is_short = memory == Memory::Short;
         let Windowing { width, lateness, .. } = self.windowing;
         let silence = lateness.max(SHORTEST_SILENCE);
         let clocks = || self.sources.values().chain(&self.inherited);

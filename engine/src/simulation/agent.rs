@@ -1,229 +1,172 @@
-//! One run of lograil, with the work of its threads done one step at a time, in any order.
+//! One run of lograil: the real supervisor, with this in the place of the watcher's thread and of the user.
 
 use super::disk::SimulatedDisk;
-use super::files::DIRECTORY;
-use super::receiver::Receiver;
+use super::log::Naming;
+use super::records::{QUEUE, SOURCES};
+use super::stages::Stages;
 use super::trace;
-use super::world::{LOG, SharedWorld};
-use crate::clock::{Now, Tick};
-use crate::description::{Input, Layout, Output, Pipeline, Settings, Start, Target};
-use crate::notice::{Notice, Notifier};
-use crate::pipeline::coordinator::Coordinator;
-use crate::pipeline::job::{Content, Job, Rows, Task};
-use crate::pipeline::mailbox::{Event, Mailbox, PipelineId};
-use crate::pipeline::plan::{Company, Plan};
-use crate::pipeline::scanner::Scanner;
-use crate::sink::delivery::{Delivery, History};
-use crate::source::pattern::Pattern;
-use crate::source::tracker::{Tracker, Tracking};
-use crate::state::snapshot::Snapshot;
-use crate::state::store::{Recovered, Store};
+use super::world::SharedWorld;
+use crate::base::clock::{Tick, earliest};
+use crate::base::notice::{Notice, Notifier};
+use crate::config::{Compression, Input, Layout, Output, Pipeline, Settings, Sink, Source, Start, Target};
+use crate::runtime::host::Host;
+use crate::runtime::mailbox::{Alarm, Command, Mailbox, Message};
+use crate::runtime::prepare::{self, Prepared};
+use crate::runtime::reload::Current;
+use crate::runtime::supervisor::Supervisor;
+use crate::state::checkpoint::store::{Recovered, Store};
+use crate::state::spool::Caps;
+use crossbeam_channel::{Receiver, TryRecvError, bounded};
 use fastrand::Rng;
-use std::collections::VecDeque;
-use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-struct Request {
-    rows: Rows,
-    records: Vec<Option<usize>>,
-    delivery: Delivery,
-    /// For a flush, the records that were read after it. No checkpoint counts them before it is answered.
-    followers: Option<Vec<usize>>,
+/// What the user gives a run, at its start and again at each reload.
+struct Setup {
+    random: Rng,
+    world: SharedWorld,
+    disk: SimulatedDisk,
+    queue: Source,
+    mailbox: Mailbox,
+    notifier: Notifier,
 }
 
 pub(super) struct Agent {
-    random: Rng,
-    world: SharedWorld,
-    plan: Arc<Plan>,
-    coordinator: Coordinator,
-    scanner: Scanner,
-    store: Store<SimulatedDisk>,
-    mailbox: Mailbox,
-    events: crossbeam_channel::Receiver<(PipelineId, Event)>,
-    notices: crossbeam_channel::Receiver<Box<Notice>>,
-    jobs: VecDeque<Job>,
-    requests: Vec<Request>,
-    history: History,
-    /// Acknowledged in an event that the coordinator has yet to see.
-    answered: Vec<Option<usize>>,
-    saving: Option<Snapshot>,
-    last_scanned: Option<usize>,
+    setup: Setup,
+    supervisor: Supervisor,
+    pub(super) stages: Stages,
+    messages: Receiver<Message>,
+    notices: Receiver<Box<Notice>>,
+    is_woken: Arc<AtomicBool>,
+    /// It hears when the reload that was asked for is over.
+    reloading: Option<Receiver<()>>,
 }
 
-impl Agent {
-    pub(super) fn start(world: &SharedWorld, disk: &SimulatedDisk, receiver: &mut Receiver, mut random: Rng) -> Self {
-        let mut output = Output::new(Target::Stdout);
-        output.layout = Some(Layout::Raw);
-        let pipeline = Pipeline {
-            inputs: vec![Input::Stdin],
-            outputs: vec![output],
+impl Setup {
+    /// Each time, the inputs and outputs may have another order, and the files may be polled or not.
+    fn prepare(&mut self, current: &Current) -> Vec<Prepared> {
+        let mut batches =
+            Output::new(Target::Custom(Sink::with_batches("batches", |_| unreachable!("it is simulated"))));
+        batches.layout = Some(Layout::Raw);
+        let mut lines = Output::new(Target::Http("http://127.0.0.1:1".to_owned()));
+        lines.compression = Some(Compression::None);
+        lines.meta = Some(false);
+        let world = self.world.lock();
+        let paths = world.logs.iter().map(|log| Input::Path(log.input().into()));
+        let mut pipeline = Pipeline {
+            inputs: paths.chain([Input::Custom(self.queue.clone())]).collect(),
+            outputs: vec![batches, lines],
             start: Some(Start::Beginning),
-            poll: random.u8(..4) == 0,
-            state_dir: Some("simulated".into()),
+            poll: self.random.u8(..4) == 0,
+            state_dir: Some("/simulated".into()),
             time_zone: Some("+00:00".to_owned()),
             ..Pipeline::default()
         };
-        let settings = Settings { threads: Some(1), ..Settings::default() };
-        let plan = Arc::new(Plan::new(&pipeline, &settings, Company::default(), 0).unwrap());
-        let pattern = match world.lock().glob {
-            None => Pattern::file(0, &Path::new(DIRECTORY).join(LOG)),
-            Some(glob) => Pattern::glob(0, &Path::new(DIRECTORY).join(glob)),
+        self.random.shuffle(&mut pipeline.inputs);
+        self.random.shuffle(&mut pipeline.outputs);
+        trace(format_args!("polling: {}, inputs: {:?}", pipeline.poll, pipeline.inputs));
+        // File events alone must lead to every file whose name a rule knows.
+        let rescan_interval = (world.naming == Naming::Logrotate).then_some(Duration::from_secs(3600));
+        let settings = Settings { threads: Some(1), rescan_interval, ..Settings::default() };
+        let mut plans = prepare::plan(&[pipeline], &settings, world.now().wall).unwrap();
+        // No setting makes a spool so small that a few records fill a segment.
+        let cap = [400, 2000, 1 << 20][self.random.usize(..3)];
+        Arc::get_mut(&mut plans[0]).unwrap().spool_caps = Caps { disk: cap, memory: cap };
+        prepare::open(plans, current, |_| Arc::new(self.disk.clone()), &self.mailbox, &self.notifier).unwrap()
+    }
+}
+
+impl Agent {
+    pub(super) fn start(world: &SharedWorld, disk: &SimulatedDisk, mut random: Rng) -> Self {
+        let restored = match Store::open(Arc::new(disk.clone()), Notifier::new(2).0).unwrap() {
+            (_, Recovered::Saved(snapshot)) => Some(snapshot.encode()),
+            (_, Recovered::Fresh | Recovered::Damaged) => None,
         };
-        let max_open = [4, 100][random.usize(..2)];
-        let tracking = Tracking {
-            patterns: vec![pattern.unwrap()],
-            follow: true,
-            rotation: true,
-            max_open,
-            max_deleted: 1 << 20,
-            waits: false,
-            excluded_directories: Vec::new(),
-            own_files: Vec::new(),
-        };
-        let ((notifier, notices), (mailbox, events)) = (Notifier::new(32), Mailbox::new(None));
-        let (store, recovered) = Store::open(disk.clone(), notifier.clone()).unwrap();
-        let restored = if let Recovered::Saved(snapshot) = &recovered { Some(snapshot) } else { None };
-        trace(format_args!("start, polling: {}, from {}", pipeline.poll, serde_json::json!(restored)));
-        receiver.note_restart(restored);
+        trace(format_args!("start from {:?}", restored.as_deref().map(String::from_utf8_lossy)));
+        world.lock().receivers.iter_mut().for_each(|receiver| receiver.note_restart(restored.as_ref()));
         if restored.is_none() {
             // With no state, only the live file's name shows that the rotated ones are one log.
             world.lock().finish();
         }
-        world.lock().files.events.clear();
-        let now = world.lock().now();
-        let tracker = Tracker::new(Arc::new(world.clone()), Arc::new(tracking), notifier.clone(), random.u64(..));
-        let mut agent = Self {
-            world: world.clone(),
-            coordinator: Coordinator::new(plan.clone(), tracker, recovered, notifier.clone(), now),
-            scanner: Scanner::new(plan.clone(), mailbox.clone(), notifier),
-            random,
-            plan,
-            store,
-            mailbox,
-            events,
-            notices,
-            jobs: VecDeque::new(),
-            requests: Vec::new(),
-            history: History::new(usize::MAX),
-            answered: Vec::new(),
-            saving: None,
-            last_scanned: None,
-        };
-        agent.watch(receiver);
+        let (notifier, notices) = Notifier::new(32);
+        let is_woken = Arc::new(AtomicBool::new(false));
+        let waker = is_woken.clone();
+        let wake = Box::new(move || waker.store(true, Relaxed));
+        let (mailbox, messages) = Mailbox::new(Alarm { wake, are_jobs_few: Box::new(|| true) });
+        let mut stages = Stages::new(world, notifier.clone(), random.fork());
+        let queue = Source::pulled(SOURCES[QUEUE], world.clone());
+        let mut setup = Setup { random, world: world.clone(), disk: disk.clone(), queue, mailbox, notifier };
+        let prepared = setup.prepare(&Current::default());
+        let supervisor =
+            Supervisor::start(prepared, setup.mailbox.clone(), setup.notifier.clone(), &mut stages).unwrap();
+        let mut agent = Self { setup, supervisor, stages, messages, notices, is_woken, reloading: None };
+        agent.watch();
         agent
     }
 
     pub(super) fn stop(&mut self) {
         trace(format_args!("stop"));
-        self.mailbox.interrupt(Event::Stop);
+        self.setup.mailbox.command(Command::Stop);
+    }
+
+    /// Like a handle, it asks for one reload at a time.
+    pub(super) fn reload(&mut self) {
+        if self.reloading.as_ref().is_some_and(|done| done.try_recv() == Err(TryRecvError::Empty)) {
+            return;
+        }
+        trace(format_args!("reload"));
+        let next = self.setup.prepare(&self.supervisor.inspect(&self.stages).current);
+        let (done, reloading) = bounded(1);
+        self.setup.mailbox.command(Command::Reload(next, done));
+        self.reloading = Some(reloading);
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        self.coordinator.is_finished()
+        self.supervisor.is_finished()
     }
 
-    pub(super) fn deadline(&self, now: Now) -> Option<Tick> {
-        self.coordinator.deadline(now)
-    }
-
-    pub(super) fn do_something(&mut self, receiver: &mut Receiver) {
-        match self.random.u8(..10) {
-            0..3 => self.watch(receiver),
-            3..6 => self.scan(),
-            6..9 => self.send(receiver, true),
-            _ => self.finish_save(),
+    /// Checks that the report of a run that has ended accounts for every record.
+    pub(super) fn conclude(mut self) {
+        self.supervisor.end_pipelines(&mut self.stages).unwrap();
+        for output in self.supervisor.conclude(&self.stages).outputs {
+            let fates = output.delivered + output.rejected + output.undelivered + output.filtered;
+            assert_eq!(output.read, fates, "{output:?}");
         }
     }
 
-    /// Tells whether there was anything to do.
-    pub(super) fn do_everything(&mut self, receiver: &mut Receiver) -> bool {
-        self.watch(receiver);
-        self.finish_save();
-        while !self.jobs.is_empty() || !self.requests.is_empty() {
-            self.scan();
-            self.send(receiver, false);
+    pub(super) fn deadline(&self) -> Option<Tick> {
+        earliest(self.supervisor.deadline(self.stages.now()), self.stages.deadline())
+    }
+
+    pub(super) fn do_something(&mut self) {
+        if self.setup.random.u8(..4) == 0 { self.watch() } else { self.stages.do_something() }
+    }
+
+    /// Tells whether there was anything to do. The watcher runs only when a real one would wake.
+    pub(super) fn do_everything(&mut self) -> bool {
+        let now = self.stages.now();
+        let is_due = self.supervisor.deadline(now).is_some_and(|due| due <= now.tick);
+        let has_events = !self.setup.world.lock().files.events.is_empty();
+        if self.is_woken.load(Relaxed) || is_due || has_events {
+            self.watch();
         }
-        !self.events.is_empty()
+        self.stages.do_everything() || self.is_woken.load(Relaxed)
     }
 
     /// One turn of the watcher's loop.
-    fn watch(&mut self, receiver: &mut Receiver) {
-        let now = self.world.lock().now();
-        let changes = std::mem::take(&mut self.world.lock().files.events);
-        self.events.try_iter().for_each(|(_, event)| self.coordinator.on_event(event, now));
-        receiver.acknowledge(&std::mem::take(&mut self.answered));
-        for change in changes.into_iter().filter(|_| !self.plan.pipeline.poll) {
-            self.coordinator.on_file_event(&change, now);
+    fn watch(&mut self) {
+        self.is_woken.store(false, Relaxed);
+        let now = self.stages.now();
+        while let Ok(message) = self.messages.try_recv() {
+            self.stages.note_message(&message);
+            self.supervisor.handle_message(message, &mut self.stages, now).unwrap();
         }
-        if self.coordinator.advance(now) {
-            let tracker = &self.coordinator.tracker;
-            let known = tracker.sources.values().flat_map(|source| tracker.generations_of(source));
-            trace(format_args!(
-                "scanned: {:?}",
-                known.map(|known| (known.id.0 % 1000, &known.path, known.presence, known.length)).collect::<Vec<_>>()
-            ));
-        }
-        self.plan.outputs[0].chunk_len.store([9, 60, 400][self.random.usize(..3)], Relaxed);
-        while self.jobs.len() < 4
-            && let Some(job) = self.coordinator.next_job(now)
-        {
-            self.jobs.push_back(job);
-        }
-        if let Some(snapshot) = self.coordinator.next_snapshot(now) {
-            receiver
-                .note_snapshot(&snapshot, self.requests.iter().flat_map(|request| request.followers.iter().flatten()));
-            self.saving = Some(snapshot);
-        }
+        self.stages.take_file_events().iter().for_each(|event| self.supervisor.handle_file_event(event, now));
+        self.stages.vary_chunks();
+        self.supervisor.advance(&mut self.stages, now).unwrap();
+        self.stages.collect_snapshot();
         self.notices.try_iter().for_each(|notice| trace(format_args!("notice: {notice}")));
-    }
-
-    fn scan(&mut self) {
-        let Some(job) = self.jobs.pop_front() else { return };
-        let is_flush = matches!(&job, Job::Scan(job) if matches!(job.work.task, Task::Flush(_)));
-        let Content::Rows(rows) = self.scanner.run(job).1.content else { return };
-        let text = str::from_utf8(&rows.bytes).unwrap();
-        trace(format_args!("read {text:?}"));
-        let records: Vec<_> = text.lines().map(|line| self.world.lock().number_of(line)).collect();
-        // A directory that changes in mid-scan can hide a generation until a newer one was read.
-        for &number in records.iter().flatten().filter(|_| self.world.lock().race_odds.is_none()) {
-            assert!(self.last_scanned.replace(number) < Some(number), "record {number} is out of order");
-        }
-        for followers in self.requests.iter_mut().filter_map(|request| request.followers.as_mut()) {
-            followers.extend(records.iter().flatten());
-        }
-        self.requests.push(Request {
-            delivery: Delivery::new(vec![(0..rows.records.len()).collect()]),
-            rows,
-            records,
-            followers: is_flush.then(Vec::new),
-        });
-    }
-
-    /// Gets the reply to any one request.
-    fn send(&mut self, receiver: &mut Receiver, may_fail: bool) {
-        let Some(index) = self.random.choice(0..self.requests.len()) else { return };
-        let Request { records, delivery, .. } = &mut self.requests[index];
-        if delivery.part().is_none() {
-            delivery.resume();
-        }
-        let part: Vec<_> = delivery.part().unwrap().iter().map(|&index| records[index]).collect();
-        let (attempt, now) = (delivery.begin(part.len(), &mut self.history), self.world.lock().now());
-        delivery.on_verdict(attempt, receiver.answer(&part, may_fail), &mut self.history, now.tick, &mut self.random);
-        receiver.keep(&delivery.take_rejected().into_iter().map(|(index, _)| records[index]).collect::<Vec<_>>());
-        if delivery.part().is_none() && delivery.hold_reason().is_none() {
-            let Request { rows, records, .. } = self.requests.swap_remove(index);
-            let tickets = vec![rows.ticket];
-            self.mailbox.post(Event::Acknowledged { output: 0, tickets, records: records.len(), sorted: None });
-            self.answered.extend(records);
-        }
-    }
-
-    pub(super) fn finish_save(&mut self) {
-        if let Some(snapshot) = self.saving.take() {
-            let succeeded = self.store.save(&snapshot);
-            trace(format_args!("saved: {succeeded}"));
-            self.mailbox.post(Event::Saved { succeeded });
-        }
     }
 }

@@ -1,35 +1,47 @@
 //! A state directory whose writes fail, tear and rot.
 
 use super::trace;
-use crate::state::store::Disk;
+use crate::base::error::Error;
+use crate::base::sync::lock;
+use crate::state::disk::{Disk, DiskLock};
 use fastrand::Rng;
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex};
+
+type Files = BTreeMap<String, Vec<u8>>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fault {
+    /// Writes fail, but what they began can be undone, and files can be removed.
+    Full,
+    /// Nothing more reaches the disk, and a write stays half done.
+    Crash,
+}
 
 #[derive(Default)]
 struct Contents {
-    files: BTreeMap<String, Vec<u8>>,
-    operations_left: Option<u32>,
+    files: Files,
+    /// The fault to come, and how many operations succeed before it.
+    fault: Option<(Fault, u32)>,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct SimulatedDisk(Rc<RefCell<Contents>>);
+pub(super) struct SimulatedDisk(Arc<Mutex<Contents>>);
 
 impl SimulatedDisk {
-    pub(super) fn fail_after(&self, operations: u32) {
-        self.0.borrow_mut().operations_left = Some(operations);
+    pub(super) fn fail_after(&self, operations: u32, fault: Fault) {
+        lock(&self.0).fault = Some((fault, operations));
     }
 
     pub(super) fn heal(&self) {
-        self.0.borrow_mut().operations_left = None;
+        lock(&self.0).fault = None;
     }
 
-    /// Sometimes zeroes, halves or empties a file.
+    /// Sometimes zeroes, halves or empties a checkpoint.
     pub(super) fn damage(&self, random: &mut Rng) {
-        for (name, bytes) in &mut self.0.borrow_mut().files {
+        for (name, bytes) in lock(&self.0).files.iter_mut().filter(|(name, _)| name.starts_with("checkpoint")) {
             match random.u8(..16) {
                 0 => bytes.fill(0),
                 1 => bytes.truncate(bytes.len() / 2),
@@ -40,9 +52,13 @@ impl SimulatedDisk {
         }
     }
 
-    fn operate(&self, operation: impl FnOnce(&mut BTreeMap<String, Vec<u8>>)) -> io::Result<()> {
-        let contents = &mut *self.0.borrow_mut();
-        if let Some(left) = &mut contents.operations_left {
+    fn has_crashed(&self) -> bool {
+        lock(&self.0).fault == Some((Fault::Crash, 0))
+    }
+
+    fn operate(&self, operation: impl FnOnce(&mut Files)) -> io::Result<()> {
+        let contents = &mut *lock(&self.0);
+        if let Some((_, left)) = &mut contents.fault {
             *left = left.checked_sub(1).ok_or(io::ErrorKind::StorageFull)?;
         }
         operation(&mut contents.files);
@@ -51,13 +67,42 @@ impl SimulatedDisk {
 }
 
 impl Disk for SimulatedDisk {
+    fn lock(&self) -> Result<DiskLock, Error> {
+        Ok(Box::new(()))
+    }
+
+    fn list(&self, directory: &str) -> io::Result<Vec<(String, u64)>> {
+        let entry = |(path, bytes): (&String, &Vec<u8>)| {
+            let below = path.strip_prefix(directory)?.strip_prefix('/')?;
+            Some(below.split_once('/').map_or((below.to_owned(), bytes.len() as u64), |(name, _)| (name.to_owned(), 0)))
+        };
+        Ok(lock(&self.0).files.iter().filter_map(entry).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        self.0.borrow().files.get(name).cloned().ok_or(io::ErrorKind::NotFound.into())
+        lock(&self.0).files.get(name).cloned().ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn read_at(&self, name: &str, into: &mut [u8], offset: u64) -> io::Result<usize> {
+        io::Read::read(&mut self.read(name)?.get(offset as usize..).unwrap_or_default(), into)
+    }
+
+    fn create(&self, name: &str) -> io::Result<()> {
+        self.operate(|files| assert!(files.insert(name.to_owned(), Vec::new()).is_none(), "{name} is made twice"))
     }
 
     fn write_synced(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        self.0.borrow_mut().files.insert(name.to_owned(), bytes[..bytes.len() / 2].to_vec());
+        lock(&self.0).files.insert(name.to_owned(), bytes[..bytes.len() / 2].to_vec());
         self.operate(|files| drop(files.insert(name.to_owned(), bytes.to_vec())))
+    }
+
+    fn append_synced(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        if self.has_crashed()
+            && let Some(file) = lock(&self.0).files.get_mut(name)
+        {
+            file.extend(&bytes[..bytes.len() / 2]);
+        }
+        self.operate(|files| files.get_mut(name).unwrap().extend(bytes))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -67,7 +112,15 @@ impl Disk for SimulatedDisk {
         })
     }
 
-    fn sync(&self) -> io::Result<()> {
+    fn remove(&self, name: &str) -> io::Result<()> {
+        if !self.has_crashed() {
+            trace(format_args!("remove {name}"));
+            lock(&self.0).files.remove(name);
+        }
+        Ok(())
+    }
+
+    fn sync_directory(&self, _: &str) -> io::Result<()> {
         self.operate(|_| {})
     }
 

@@ -1,16 +1,16 @@
-//! One directory of files in memory.
+//! Directories of files in memory, on one device.
 
+use super::records::SOURCES;
 use super::trace;
 use super::world::SharedWorld;
-use crate::source::events::FileEvent;
-use crate::source::fs::{FileId, FileKind, FileSystem, LogFile, Meta};
+use crate::base::fs::{FileId, FileKind, FileMeta, FileSystem, LogFile};
+use crate::input::files::events::FileEvent;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-pub(super) const DIRECTORY: &str = "/logs";
+use xxhash_rust::xxh3::xxh3_64;
 
 pub(super) struct Inode {
     pub(super) bytes: Vec<u8>,
@@ -24,6 +24,7 @@ pub(super) struct Inode {
 pub(super) struct Files {
     /// Every file that ever existed. A handle is a place in this list.
     pub(super) inodes: Vec<Inode>,
+    /// The handle at each whole path.
     pub(super) names: BTreeMap<String, usize>,
     pub(super) events: Vec<FileEvent>,
     pub(super) has_birth_times: bool,
@@ -31,12 +32,12 @@ pub(super) struct Files {
 }
 
 impl Files {
-    fn is_linked(&self, handle: usize) -> bool {
+    pub(super) fn is_linked(&self, handle: usize) -> bool {
         self.names.values().any(|&named| named == handle)
     }
 
     fn name_changed(&mut self, name: &str) {
-        self.events.push(FileEvent::NameChanged(Path::new(DIRECTORY).join(name)));
+        self.events.push(FileEvent::NameChanged(name.into()));
     }
 
     /// Takes the lowest free inode number, as ext4 tends to.
@@ -61,7 +62,7 @@ impl Files {
         self.inodes[handle].modified = self.wall;
         let name = self.names.iter().find(|(_, named)| **named == handle).map(|(name, _)| name);
         trace(format_args!("{name:?} has {} bytes", self.inodes[handle].bytes.len()));
-        self.events.extend(name.map(|name| FileEvent::Modified(Path::new(DIRECTORY).join(name))));
+        self.events.extend(name.map(|name| FileEvent::Modified(name.into())));
     }
 
     pub(super) fn rename(&mut self, from: &str, to: &str) {
@@ -80,13 +81,12 @@ impl Files {
     }
 
     fn find(&self, path: &Path) -> io::Result<usize> {
-        let name = path.file_name().and_then(|name| name.to_str());
-        name.and_then(|name| self.names.get(name).copied()).ok_or(io::ErrorKind::NotFound.into())
+        path.to_str().and_then(|name| self.names.get(name).copied()).ok_or(io::ErrorKind::NotFound.into())
     }
 
-    fn meta(&self, handle: usize) -> Meta {
+    fn meta(&self, handle: usize) -> FileMeta {
         let inode = &self.inodes[handle];
-        Meta {
+        FileMeta {
             id: FileId { device: 1, inode: inode.number, born: inode.born },
             kind: FileKind::Regular,
             size: inode.bytes.len() as u64,
@@ -98,13 +98,19 @@ impl Files {
 
 /// The world may move on before any call, as it does between a real program's system calls.
 impl FileSystem for SharedWorld {
-    fn stat(&self, path: &Path) -> io::Result<Meta> {
+    fn stat(&self, path: &Path) -> io::Result<FileMeta> {
         let files = &self.race().files;
+        if SOURCES.iter().any(|directory| Path::new(directory).starts_with(path)) {
+            let id = FileId { device: 2, inode: xxh3_64(path.as_os_str().as_encoded_bytes()), born: 0 };
+            return Ok(FileMeta { id, kind: FileKind::Directory, size: 0, modified: 0, deleted: false });
+        }
         files.find(path).map(|handle| files.meta(handle))
     }
 
-    fn list(&self, _: &Path) -> io::Result<Vec<(OsString, FileKind)>> {
-        Ok(self.race().files.names.keys().map(|name| (name.into(), FileKind::Regular)).collect())
+    fn list(&self, directory: &Path) -> io::Result<Vec<(OsString, FileKind)>> {
+        let files = &self.race().files;
+        let names = files.names.keys().filter_map(|path| Path::new(path).strip_prefix(directory).ok());
+        Ok(names.map(|name| (name.into(), FileKind::Regular)).collect())
     }
 
     fn resolve(&self, _: &Path) -> io::Result<PathBuf> {
@@ -129,7 +135,7 @@ struct OpenFile {
 }
 
 impl LogFile for OpenFile {
-    fn meta(&self) -> io::Result<Meta> {
+    fn meta(&self) -> io::Result<FileMeta> {
         Ok(self.world.race().files.meta(self.handle))
     }
 

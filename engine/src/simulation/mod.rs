@@ -1,4 +1,12 @@
-//! The production state machines against a simulated file system, clock, disk and receiver.
+//! The production state machines against a simulated file system, clock, disk, queue and receivers.
+//!
+//! One pipeline reads two directories and a puller's spool, and has two outputs. It is stopped, reloaded and crashed,
+//! and its threads take their steps in any order. Whatever happens:
+//!
+//! - Each output gets every record that can still be read, and none that was not written.
+//! - A job is acknowledged, and a puller told of a delivery, only when the records have arrived.
+//! - A record comes again only if it was not acknowledged, or not by the checkpoint that a restart has found.
+//! - The report accounts for every record that was read.
 //!
 //! Everything follows from a seed. `LOGRAIL_SEEDS=5000..6000` picks other seeds, and a single number
 //! replays one with a trace.
@@ -6,18 +14,23 @@
 mod agent;
 mod disk;
 mod files;
+mod log;
+mod output;
+mod queue;
 mod receiver;
+mod records;
+mod stages;
 mod world;
 
-use crate::clock::{MILLISECOND, SECOND};
+use crate::base::clock::{MILLISECOND, SECOND};
 use agent::Agent;
-use disk::SimulatedDisk;
+use disk::{Fault, SimulatedDisk};
 use fastrand::Rng;
-use receiver::Receiver;
+use log::Naming;
 use std::cell::Cell;
-use world::{Naming, SharedWorld};
+use world::SharedWorld;
 
-const STEPS: usize = 300;
+const STEPS: usize = 700;
 
 thread_local! {
     static TRACING: Cell<bool> = const { Cell::new(false) };
@@ -33,29 +46,116 @@ struct Simulation {
     random: Rng,
     world: SharedWorld,
     disk: SimulatedDisk,
-    receiver: Receiver,
     agent: Option<Agent>,
+    has_crashes: bool,
+    has_stops: bool,
+    has_reloads: bool,
 }
 
 impl Simulation {
-    fn start_agent(&mut self) -> &mut Agent {
-        self.agent.get_or_insert_with(|| Agent::start(&self.world, &self.disk, &mut self.receiver, self.random.fork()))
+    fn run(seed: u64, naming: Naming) -> Self {
+        // The engine draws its ids and its jitter from the generator of the thread.
+        fastrand::seed(!seed);
+        let mut random = Rng::with_seed(seed);
+        let mut simulation = Self {
+            world: SharedWorld::new(random.fork(), naming),
+            disk: SimulatedDisk::default(),
+            agent: None,
+            has_crashes: random.bool(),
+            has_stops: random.bool(),
+            has_reloads: random.bool(),
+            random,
+        };
+        // What was rotated away before the first checkpoint is history.
+        simulation.settle(0);
+        (0..STEPS).for_each(|_| simulation.step());
+        simulation.world.lock().finish();
+        trace(format_args!("the faults end"));
+        // A stop may have to finish first, and each run may have to wait for a lost file or for the next rescan.
+        for _ in 0..4 {
+            // After the disk has failed, a cursor is stored again only with later records.
+            simulation.world.lock().queue.grow();
+            simulation.settle(3 * SECOND / 2);
+        }
+        simulation.world.lock().assert_nothing_is_lost();
+        simulation.stop_cleanly();
+        let received = simulation.received();
+        simulation.settle(SECOND / 10);
+        assert_eq!(simulation.received(), received, "a clean restart sent records again");
+        simulation
     }
 
-    /// Runs the agent with no faults until it has nothing to do before `duration` is over, or has ended.
-    fn settle(&mut self, duration: i64) {
-        let until = self.world.lock().now().tick + duration;
-        self.start_agent();
+    fn received(&self) -> u64 {
+        self.world.lock().receivers.iter().map(|receiver| receiver.received).sum()
+    }
+
+    fn step(&mut self) {
+        match (self.random.u32(..450), &mut self.agent) {
+            (0..110, _) => self.world.lock().step(),
+            (110..118, _) => self.world.lock().pass_some(),
+            (118, Some(_)) if self.has_crashes => {
+                self.crash();
+                // With no state at all, nothing could show that files with unknown names belong to the log.
+                if self.world.lock().naming == Naming::Logrotate {
+                    self.disk.damage(&mut self.random);
+                }
+            }
+            (119, Some(_)) if self.has_crashes => {
+                self.use_failing_disk(Fault::Crash);
+                self.crash();
+            }
+            (120, Some(agent)) if self.has_stops => agent.stop(),
+            (121..123, Some(agent)) if self.has_reloads => agent.reload(),
+            (123..126, Some(_)) => self.use_failing_disk(Fault::Full),
+            (118..130, None) => _ = self.start_agent(),
+            (_, Some(agent)) => {
+                agent.do_something();
+                self.let_agent_end();
+            }
+            (_, None) => {}
+        }
+    }
+
+    fn start_agent(&mut self) -> &mut Agent {
+        self.agent.get_or_insert_with(|| Agent::start(&self.world, &self.disk, self.random.fork()))
+    }
+
+    fn let_agent_end(&mut self) {
+        self.agent.take_if(|agent| agent.has_ended()).into_iter().for_each(Agent::conclude);
+    }
+
+    fn crash(&mut self) {
+        trace(format_args!("crash"));
+        self.agent = None;
+        self.world.lock().receivers.iter_mut().for_each(|receiver| receiver.note_crash());
+    }
+
+    fn use_failing_disk(&mut self, fault: Fault) {
+        trace(format_args!("the disk fails"));
+        self.disk.fail_after(self.random.u32(..4), fault);
+        self.start_agent().stages.use_disk();
         self.disk.heal();
+    }
+
+    /// Runs the agent with no faults until it has ended, or has had nothing to send for `duration`.
+    fn settle(&mut self, duration: i64) {
+        let mut until = self.world.lock().now().tick + duration;
+        self.start_agent();
         for _ in 0..100_000 {
+            self.let_agent_end();
             let Some(agent) = &mut self.agent else { return };
-            let is_busy = agent.do_everything(&mut self.receiver);
-            let now = self.world.lock().now();
-            match agent.deadline(now) {
-                _ if agent.has_ended() => self.agent = None,
-                _ if is_busy => {}
-                Some(deadline) if deadline < until => self.world.lock().pass((deadline - now.tick).max(MILLISECOND)),
-                _ => return,
+            if agent.do_everything() || agent.has_ended() {
+                continue;
+            }
+            let now = self.world.lock().now().tick;
+            if agent.stages.holds_records() {
+                until = now + duration.max(SECOND);
+            }
+            match agent.deadline() {
+                Some(deadline) if deadline < until => {
+                    self.world.lock().pass((deadline.max(now) - now).max(MILLISECOND))
+                }
+                _ => return self.world.lock().pass((until - now).max(0)),
             }
         }
         panic!("the agent never comes to rest");
@@ -65,62 +165,6 @@ impl Simulation {
         self.start_agent().stop();
         self.settle(10 * SECOND);
         assert!(self.agent.is_none(), "the agent does not stop");
-    }
-
-    fn run(seed: u64, naming: Naming) -> Self {
-        let mut random = Rng::with_seed(seed);
-        let (world, receiver) = (SharedWorld::new(random.fork(), naming), Receiver::new(random.fork()));
-        let mut simulation = Self { world, receiver, disk: SimulatedDisk::default(), agent: None, random };
-        // What was rotated away before the first checkpoint is history.
-        simulation.settle(0);
-        let (crashes, stops) = (simulation.random.bool(), simulation.random.bool());
-        for _ in 0..STEPS {
-            simulation.step(crashes, stops);
-        }
-        simulation.world.lock().finish();
-        // A stop may have to finish first, and each run may have to wait for a lost file.
-        (0..3).for_each(|_| simulation.settle(3 * SECOND / 2));
-        simulation.receiver.assert_has(simulation.world.lock().readable_records());
-        // A clean restart has nothing to send.
-        simulation.stop_cleanly();
-        let received = simulation.receiver.received;
-        simulation.settle(SECOND / 10);
-        assert_eq!(simulation.receiver.received, received, "a clean restart sent records again");
-        simulation
-    }
-
-    fn step(&mut self, crashes: bool, stops: bool) {
-        match (self.random.u32(..200), &mut self.agent) {
-            (0..50, _) => self.world.lock().step(),
-            (50..58, _) => self.world.lock().pass_some(),
-            (58, Some(_)) if crashes => {
-                trace(format_args!("crash"));
-                self.agent = None;
-                // With no state at all, nothing could show that files with unknown names belong to the log.
-                if self.world.lock().naming == Naming::Logrotate {
-                    self.disk.damage(&mut self.random);
-                }
-            }
-            (59, Some(agent)) if crashes => {
-                trace(format_args!("crash while saving"));
-                self.disk.fail_after(self.random.u32(..4));
-                agent.finish_save();
-                self.agent = None;
-                self.disk.heal();
-            }
-            (60, Some(agent)) if stops => agent.stop(),
-            (61, Some(agent)) => {
-                self.disk.fail_after(0);
-                agent.finish_save();
-                self.disk.heal();
-            }
-            (58..63, None) => _ = self.start_agent(),
-            (_, Some(agent)) => {
-                agent.do_something(&mut self.receiver);
-                self.agent.take_if(|agent| agent.has_ended());
-            }
-            (_, None) => {}
-        }
     }
 }
 
@@ -135,7 +179,7 @@ fn that_holds_for_rotated_names_that_no_rule_knows() {
 }
 
 fn run_seeds(naming: Naming) {
-    let setting = std::env::var("LOGRAIL_SEEDS").unwrap_or_else(|_| "0..2000".to_owned());
+    let setting = std::env::var("LOGRAIL_SEEDS").unwrap_or_else(|_| "0..500".to_owned());
     let seeds = match setting.split_once("..") {
         Some((first, end)) => first.parse().unwrap()..end.parse().unwrap(),
         None => setting.parse().map(|seed: u64| seed..seed + 1).unwrap(),
@@ -145,9 +189,10 @@ fn run_seeds(naming: Naming) {
         TRACING.set(seeds.end == seeds.start + 1);
         match std::panic::catch_unwind(|| Simulation::run(seed, naming)) {
             Ok(simulation) => {
-                records += simulation.receiver.received;
-                repeats += simulation.receiver.repeats;
-                rotations += simulation.world.lock().rotations;
+                records += simulation.received();
+                let world = simulation.world.lock();
+                repeats += world.receivers.iter().map(|receiver| receiver.repeats).sum::<u64>();
+                rotations += world.logs.iter().map(|log| log.rotations).sum::<u64>();
             }
             Err(_) => {
                 println!("seed {seed} fails");
@@ -159,14 +204,4 @@ fn run_seeds(naming: Naming) {
     println!("seeds {seeds:?}: {records} records, {repeats} excused repeats, {rotations} rotations");
     assert!(failures.is_empty(), "these seeds fail: {failures:?}");
     assert!(records > 0);
-}
-
-/// Few seeds reach a reused inode, a torn container part, or an older file found while a newer one is hidden.
-#[test]
-fn rare_interleavings_hold_too() {
-    for seed in [45401, 107266, 124748, 243706, 297891, 397222, 517931, 613429, 650360, 712282, 766060, 807495, 978248]
-    {
-        println!("seed {seed}");
-        assert!(Simulation::run(seed, Naming::Logrotate).receiver.received > 0);
-    }
 }

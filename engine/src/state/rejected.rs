@@ -1,7 +1,7 @@
 //! Records that an output refused for good, as JSON lines.
 
-use crate::counters::Counters;
-use crate::notice::{Notice, Notifier};
+use crate::base::counters::Counters;
+use crate::base::notice::{Notice, Notifier};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
@@ -11,26 +11,46 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// Version 1 had no `protocol` and no `action`.
+/// Version 1 had no `protocol`, `action` or `key`.
 const VERSION: u32 = 2;
 
 /// The kind of request that a record was in, which decides its form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Protocol {
+pub(crate) enum KeptForm {
     Otlp,
     Loki,
     Bulk,
     Lines,
+    /// The record is a string that holds what an embedder's sink was given.
+    Sink,
 }
 
-pub(crate) struct Kept {
-    pub(crate) protocol: Option<Protocol>,
+pub(crate) struct KeptRecord {
     pub(crate) reason: String,
+    /// The key of the request that it was in.
+    pub(crate) key: Vec<String>,
+    pub(crate) request: KeptRequest,
+}
+
+/// A record in the form that its kind of output keeps it in.
+pub(crate) struct KeptRequest {
+    /// Version 1 did not store it.
+    pub(crate) form: Option<KeptForm>,
     /// The line before a document in a bulk request, with its index and id.
     pub(crate) action: Option<String>,
-    /// JSON. It stays text, because parsing would round its numbers.
+    /// The record as JSON. It stays text, because parsing would round its numbers.
     pub(crate) record: String,
+}
+
+impl KeptRequest {
+    pub(crate) fn new(form: KeptForm, record: String) -> Self {
+        Self { form: Some(form), action: None, record }
+    }
+
+    pub(crate) fn may_be(&self, form: KeptForm) -> bool {
+        self.form.is_none_or(|kept| kept == form)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,18 +59,21 @@ struct Line<'a> {
     rejected_at: String,
     output: String,
     reason: String,
-    protocol: Option<Protocol>,
+    protocol: Option<KeptForm>,
     #[serde(borrow, skip_serializing_if = "Option::is_none")]
     action: Option<&'a RawValue>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    key: Vec<String>,
     #[serde(borrow)]
     record: &'a RawValue,
 }
 
 /// The output that a stored line is for, and its record. `None` if the line is torn, or of a later version.
-pub(crate) fn parse(line: &[u8]) -> Option<(String, Kept)> {
-    let Line { version, output, reason, protocol, action, record, .. } = serde_json::from_slice(line).ok()?;
+pub(crate) fn parse(line: &[u8]) -> Option<(String, KeptRecord)> {
+    let Line { version, output, reason, protocol, action, key, record, .. } = serde_json::from_slice(line).ok()?;
     let action = action.map(|action| action.get().to_owned());
-    (version <= VERSION).then(|| (output, Kept { protocol, reason, action, record: record.get().to_owned() }))
+    let request = KeptRequest { form: protocol, action, record: record.get().to_owned() };
+    (version <= VERSION).then_some((output, KeptRecord { reason, key, request }))
 }
 
 /// The two files of a state directory, the older first.
@@ -92,7 +115,7 @@ pub(crate) struct RejectedStore {
     older_path: PathBuf,
     /// Two files share the cap, so that the oldest records can be dropped by replacing one.
     max_file_bytes: u64,
-    /// By output, for counting the records that the cap drops.
+    /// The counters of each output, for the records that the cap drops.
     counters: BTreeMap<String, Arc<Counters>>,
     notifier: Notifier,
 }
@@ -109,7 +132,7 @@ impl RejectedStore {
     }
 
     /// Returns once the records are on disk.
-    pub(crate) fn keep(&mut self, output: &str, records: &[Kept]) -> io::Result<()> {
+    pub(crate) fn keep(&mut self, output: &str, records: &[KeptRecord]) -> io::Result<()> {
         let (mut file, mut size) = self.open()?;
         let (mut lines, now) = (Vec::new(), jiff::Timestamp::now().to_string());
         for kept in records {
@@ -118,9 +141,10 @@ impl RejectedStore {
                 rejected_at: now.clone(),
                 output: output.to_owned(),
                 reason: kept.reason.clone(),
-                protocol: kept.protocol,
-                action: kept.action.as_deref().map(serde_json::from_str).transpose()?,
-                record: serde_json::from_str(&kept.record)?,
+                protocol: kept.request.form,
+                action: kept.request.action.as_deref().map(serde_json::from_str).transpose()?,
+                key: kept.key.clone(),
+                record: serde_json::from_str(&kept.request.record)?,
             })?;
             line.push(b'\n');
             if size > 0 && size + line.len() as u64 > self.max_file_bytes {

@@ -4,6 +4,7 @@
 use lograil_engine::{Engine, Input, Output, Pinning, Pipeline, Settings, Sink, Source, Target};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::json;
+use lograil_kernel::parse::Certainty;
 use lograil_kernel::tape::Field;
 use std::io::{self, Cursor, Read};
 use std::sync::mpsc;
@@ -45,11 +46,11 @@ fn is_json(text: &[u8]) -> bool {
 }
 
 /// Whatever a record parser accepts makes a JSON object.
-pub(crate) fn check_parser(parse: fn(&mut Buffer, Span, bool, &mut Vec<Field>) -> bool, record: &[u8]) {
+pub(crate) fn check_parser(parse: fn(&mut Buffer, Span, Certainty, &mut Vec<Field>) -> bool, record: &[u8]) {
     let record = String::from_utf8_lossy(record);
-    for is_known in [false, true] {
+    for certainty in [Certainty::Guessed, Certainty::Declared] {
         let (mut text, mut tape, mut out) = (Buffer::from(record.as_bytes()), Vec::new(), Buffer::default());
-        if parse(&mut text, Span::new(0, record.len()), is_known, &mut tape) {
+        if parse(&mut text, Span::new(0, record.len()), certainty, &mut tape) {
             json::write::object(&mut out, &text, &tape);
             assert!(is_json(&out));
         }

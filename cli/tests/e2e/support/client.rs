@@ -20,8 +20,10 @@ impl Answer {
 }
 
 pub(crate) fn connect(address: SocketAddr) -> TcpStream {
-    let stream = TcpStream::connect(address).unwrap();
-    stream.set_nodelay(true).and_then(|()| stream.set_read_timeout(Some(Duration::from_secs(40)))).unwrap();
+    let stream = TcpStream::connect_timeout(&address, super::PATIENCE).unwrap();
+    stream.set_nodelay(true).unwrap();
+    stream.set_read_timeout(Some(super::PATIENCE)).unwrap();
+    stream.set_write_timeout(Some(super::PATIENCE)).unwrap();
     stream
 }
 

@@ -16,11 +16,14 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+/// No wait in a test lasts longer.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(40);
+
 pub(crate) const LOGRAIL: &str = env!("CARGO_BIN_EXE_lograil");
 
 #[track_caller]
 pub(crate) fn wait_until(mut condition: impl FnMut() -> bool, failure: impl FnOnce() -> String) {
-    let deadline = Instant::now() + Duration::from_secs(40);
+    let deadline = Instant::now() + PATIENCE;
     while !condition() {
         assert!(Instant::now() < deadline, "gave up waiting: {}", failure().chars().take(3000).collect::<String>());
         std::thread::sleep(Duration::from_millis(5));
@@ -98,6 +101,8 @@ impl Scratch {
         // bash replaces itself with the last command, so signals reach lograil.
         command.args(["-c", line]).current_dir(self.0.path()).env("PATH", path).env("TZ", "UTC").env("TERM", "xterm");
         command.env_remove("NO_COLOR").env_remove("LOGRAIL_THREADS").env_remove("NOTIFY_SOCKET");
+        // A rescan would find in a few seconds what a missed file event should have shown at once.
+        command.env("LOGRAIL_RESCAN", "1h");
         command.env_remove("STATE_DIRECTORY").env("XDG_STATE_HOME", self.path("xdg"));
         std::env::vars()
             .filter(|(name, _)| name.starts_with("OTEL_"))
@@ -115,8 +120,9 @@ impl Scratch {
         self.start(line).wait()
     }
 
-    /// Starts a command whose stdout, or else stderr, is a terminal of this width.
-    pub(crate) fn start_on_terminal(&self, line: &str, columns: u16, stdout: bool) -> Running {
+    /// Starts a command that has one of its streams on a terminal of this width.
+    pub(crate) fn start_on_terminal(&self, line: &str, columns: u16, stream: Stream) -> Running {
+        let stdout = stream == Stream::Stdout;
         use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
         let controller = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
         grantpt(&controller).and_then(|()| unlockpt(&controller)).unwrap();
@@ -136,6 +142,12 @@ impl Scratch {
         *(if stdout { &mut running.stdout } else { &mut running.stderr }) = Capture::of(Some(File::from(controller)));
         running
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stream {
+    Stdout,
+    Stderr,
 }
 
 struct Capture {
@@ -163,7 +175,9 @@ impl Capture {
     }
 
     fn finish(&mut self) -> String {
-        self.reader.take().map(JoinHandle::join);
+        if let Some(reader) = self.reader.take() {
+            wait_until(|| reader.is_finished(), || "a process still holds the pipe open".to_owned());
+        }
         String::from_utf8(self.bytes.lock().unwrap().clone()).expect("lograil writes only UTF-8")
     }
 }

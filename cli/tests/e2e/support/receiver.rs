@@ -55,6 +55,12 @@ pub(crate) struct Receiver {
     status: Arc<AtomicU16>,
 }
 
+#[derive(PartialEq)]
+enum Transport {
+    Http,
+    Grpc,
+}
+
 impl Receiver {
     pub(crate) fn new() -> Self {
         Self::judging(|_, _| 200.into())
@@ -62,7 +68,7 @@ impl Receiver {
 
     /// Keeps the records of each request that `judge` answers with 200.
     pub(crate) fn judging(judge: impl Fn(&Request<'_>, &[Received]) -> Reply + Send + Sync + 'static) -> Self {
-        Self::start(false, judge)
+        Self::start(Transport::Http, judge)
     }
 
     /// Answers 400 to each request that has a record which `is_bad`.
@@ -72,10 +78,11 @@ impl Receiver {
 
     /// Keeps the records of each call that `judge` answers with 200 and no trailers.
     pub(crate) fn judging_grpc(judge: impl Fn(&Request<'_>, &[Received]) -> Reply + Send + Sync + 'static) -> Self {
-        Self::start(true, judge)
+        Self::start(Transport::Grpc, judge)
     }
 
-    fn start(is_grpc: bool, judge: impl Fn(&Request<'_>, &[Received]) -> Reply + Send + Sync + 'static) -> Self {
+    fn start(transport: Transport, judge: impl Fn(&Request<'_>, &[Received]) -> Reply + Send + Sync + 'static) -> Self {
+        let is_grpc = transport == Transport::Grpc;
         let (received, requests, status) =
             (Arc::<Mutex<Vec<Received>>>::default(), Arc::<AtomicUsize>::default(), Arc::new(AtomicU16::new(200)));
         let shared = (received.clone(), requests.clone(), status.clone());

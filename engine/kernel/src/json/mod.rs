@@ -6,13 +6,13 @@ mod unescape;
 pub mod write;
 
 pub use predict::{Layout, MAX_LAYOUTS};
-pub(crate) use unescape::unescape;
+pub(crate) use unescape::{RawControls, unescape};
 
 use crate::buffer::{Buffer, Span};
 use crate::classify::{Backend, Bitmap, Index};
 use crate::tape::{Field, Kind};
 use alloc::vec::Vec;
-use predict::Outcome;
+use predict::Predicted;
 
 /// Deeper records are kept as text.
 pub const MAX_DEPTH: usize = 128;
@@ -60,8 +60,8 @@ impl Scanner {
         let [quotes, specials] = self.index.quotes_and_specials(range.end);
         let input = grammar::Input { text: text.padded(), end: range.end, quotes };
         let (end, layout) = match self.prediction.follow(&input, range.start, tape) {
-            Outcome::Whole(end, layout) => (Some(end), Some(layout)),
-            Outcome::Until(at) => (grammar::rest_of_record(&input, range.start, at, tape), None),
+            Predicted::Whole(end, layout) => (Some(end), Some(layout)),
+            Predicted::Until(at) => (grammar::rest_of_record(&input, range.start, at, tape), None),
         };
         if end.is_none_or(|end| input.skip_space(end) != range.end) {
             return false;
@@ -92,7 +92,7 @@ impl Scanner {
                 }
                 if next < span.end {
                     next = next_from(span.end);
-                    *span = unescape(text, *span, false)?;
+                    *span = unescape(text, *span, RawControls::Refused)?;
                 }
             }
         }

@@ -1,6 +1,19 @@
 //! Predicting everything between a record's values from the records before it.
 //!
 //! The layouts that were seen form a tree of steps, which forks where one has another key or type than the rest.
+//! Each step holds the bytes between two values, so one comparison checks a comma, a key, its quotes and its colon.
+//!
+//! # An example
+//!
+//! After `{"a":"x","n":1}` and `{"a":"y","ok":true}`, the tree is:
+//!
+//! ```text
+//! {"a":"  text ─┬─ ","n":   number ── }
+//!               └─ ","ok":  word   ── }
+//! ```
+//!
+//! `{"a":"z","ok":false}` fails the comparison with `","n":`, and takes the fork. `{"a":"z","b":2}` fits neither branch,
+//! so the grammar goes on from its second field, and the tree learns a third.
 
 use super::grammar::Input;
 use crate::buffer::Span;
@@ -51,7 +64,7 @@ enum Then {
 
 /// Bytes such as `,"level":"`. If they come again, so does the key.
 #[derive(Clone, Copy)]
-struct Step {
+struct LayoutStep {
     bytes: u8x16,
     /// A bit for each place after the step's bytes.
     ignored: u16,
@@ -63,7 +76,7 @@ struct Step {
     numbers: [u32; 2],
 }
 
-impl Step {
+impl LayoutStep {
     fn new(lead: &[u8], then: Then, numbers: [u32; 2]) -> Self {
         let (mut bytes, ignored) = ([0; STEP_BYTES], (u32::MAX << lead.len()) as u16);
         bytes[..lead.len()].copy_from_slice(lead);
@@ -87,7 +100,7 @@ impl Step {
     }
 }
 
-pub(super) enum Outcome {
+pub(super) enum Predicted {
     /// With the position after the closing brace.
     Whole(usize, Layout),
     /// The tape has the outermost fields before this position, and no others.
@@ -96,29 +109,29 @@ pub(super) enum Outcome {
 
 #[derive(Default)]
 pub(super) struct Prediction {
-    steps: Vec<Step>,
+    steps: Vec<LayoutStep>,
     most_fields: usize,
     misses: usize,
     /// The layouts before the tree was last started afresh.
     forgotten: u64,
     /// The steps of the record that is being learned.
-    path: Vec<Step>,
+    path: Vec<LayoutStep>,
 }
 
 impl Prediction {
     /// Fills `tape` for as long as the record at `start` keeps to a known layout.
     #[inline(always)]
-    pub(super) fn follow(&self, input: &Input<'_>, start: usize, tape: &mut Vec<Field>) -> Outcome {
+    pub(super) fn follow(&self, input: &Input<'_>, start: usize, tape: &mut Vec<Field>) -> Predicted {
         // A short record must not pay for a wide one before it.
         tape.resize(self.most_fields.min((input.end - start) / 2), BLANK);
         let (count, end) = walk(&self.steps, input, start, tape);
         tape.truncate(count);
         match end {
-            Some((at, ordinal)) => Outcome::Whole(
+            Some((at, ordinal)) => Predicted::Whole(
                 at,
                 Layout(core::num::NonZeroU64::MIN.saturating_add(self.forgotten + u64::from(ordinal))),
             ),
-            None => Outcome::Until(keep_whole_fields(start, tape)),
+            None => Predicted::Until(keep_whole_fields(start, tape)),
         }
     }
 
@@ -162,7 +175,7 @@ impl Prediction {
 
 /// Gives the number of fields and, at a layout's end, the position and its ordinal.
 #[inline(always)]
-fn walk(steps: &[Step], input: &Input<'_>, at: usize, fields: &mut [Field]) -> (usize, Option<(usize, u32)>) {
+fn walk(steps: &[LayoutStep], input: &Input<'_>, at: usize, fields: &mut [Field]) -> (usize, Option<(usize, u32)>) {
     let (mut at, mut count) = usual_values(steps, input, at, fields);
     let mut index = count;
     while let Some(step) = steps.get(index) {
@@ -209,7 +222,7 @@ fn walk(steps: &[Step], input: &Input<'_>, at: usize, fields: &mut [Field]) -> (
 /// Takes steps for as long as they match and give strings or short numbers. Gives the position, and how many.
 /// It is a function of its own so that it has the registers to itself.
 #[inline(never)]
-fn usual_values(steps: &[Step], input: &Input<'_>, at: usize, fields: &mut [Field]) -> (usize, usize) {
+fn usual_values(steps: &[LayoutStep], input: &Input<'_>, at: usize, fields: &mut [Field]) -> (usize, usize) {
     let Input { text, quotes, .. } = *input;
     let (mut at, mut left) = (at as u32, steps);
     for field in fields {
@@ -257,7 +270,7 @@ struct Tracer<'a> {
     text: &'a [u8],
     tape: &'a [Field],
     at: u32,
-    path: &'a mut Vec<Step>,
+    path: &'a mut Vec<LayoutStep>,
 }
 
 impl Tracer<'_> {
@@ -287,9 +300,9 @@ impl Tracer<'_> {
     /// The last step is never full, so that one which is full can't match where the other was meant.
     fn lead(&mut self, end: u32, then: Then, numbers: [u32; 2]) {
         let (full, rest) = self.text[self.at as usize..end as usize].as_chunks::<STEP_BYTES>();
-        let more = full.iter().map(|bytes| Step::new(bytes, Then::MoreBytes, [0, 0]));
+        let more = full.iter().map(|bytes| LayoutStep::new(bytes, Then::MoreBytes, [0, 0]));
         let room = MAX_STEPS - self.path.len();
-        self.path.extend(more.chain([Step::new(rest, then, numbers)]).take(room));
+        self.path.extend(more.chain([LayoutStep::new(rest, then, numbers)]).take(room));
         self.at = end;
     }
 }

@@ -14,9 +14,16 @@ static ESCAPED: [u8; 256] = {
     table
 };
 
-/// Appends the value of the string at `span` to `text`. Gives `None` for a bad escape or, unless it
-/// `allows_controls`, a control character. Half a surrogate pair becomes U+FFFD.
-pub(crate) fn unescape(text: &mut Buffer, span: Span, allows_controls: bool) -> Option<Span> {
+/// Whether a string may hold control characters that are not escaped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RawControls {
+    Refused,
+    Allowed,
+}
+
+/// Appends the value of the string at `span` to `text`. Gives `None` for a bad escape, or a control character that is
+/// refused. Half a surrogate pair becomes U+FFFD.
+pub(crate) fn unescape(text: &mut Buffer, span: Span, controls: RawControls) -> Option<Span> {
     let (start, end) = (text.len(), span.end as usize);
     // No escape is shorter than what it stands for.
     let bytes = text.padded_mut(span.len());
@@ -40,7 +47,7 @@ pub(crate) fn unescape(text: &mut Buffer, span: Span, allows_controls: bool) -> 
                 let (character, len) = unicode_escape(&bytes[from..end])?;
                 (len, character.encode_utf8(&mut bytes[to..]).len())
             }
-            [control, ..] if allows_controls => {
+            [control, ..] if controls == RawControls::Allowed => {
                 bytes[to] = control;
                 (1, 1)
             }

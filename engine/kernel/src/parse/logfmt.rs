@@ -1,16 +1,18 @@
 //! `key=value key="quoted value"`
 
+use super::Certainty;
 use crate::buffer::{Buffer, Span};
-use crate::json::unescape;
+use crate::json::{RawControls, unescape};
 use crate::number;
 use crate::tape::{Field, Kind};
 use alloc::vec::Vec;
 
 /// Fills `tape` with the pairs of `record`, if it holds nothing else.
 ///
-/// With `bare_keys`, a word with no value is a true flag, as long as some other word has one. That
-/// takes much prose for logfmt, so it is only for text that is known to be logfmt.
-pub fn parse(text: &mut Buffer, record: Span, bare_keys: bool, tape: &mut Vec<Field>) -> bool {
+/// If the text is declared to be logfmt, a word with no value is a true flag, as long as some other word has one.
+/// Otherwise that would take much prose for logfmt.
+pub fn parse(text: &mut Buffer, record: Span, certainty: Certainty, tape: &mut Vec<Field>) -> bool {
+    let bare_keys = certainty == Certainty::Declared;
     tape.clear();
     let (mut at, end) = (record.start as usize, record.end as usize);
     let mut has_value = false;
@@ -71,7 +73,7 @@ fn quoted(text: &mut Buffer, start: usize, end: usize) -> Option<(Span, usize)> 
     }
     let raw = Span::new(start, at);
     // A backslash that starts no escape, as in a Windows path, means that the writer escapes nothing.
-    let value = has_escapes.then(|| unescape(text, raw, true)).flatten().unwrap_or(raw);
+    let value = has_escapes.then(|| unescape(text, raw, RawControls::Allowed)).flatten().unwrap_or(raw);
     Some((value, at + 1))
 }
 

@@ -5,3 +5,12 @@ pub mod logfmt;
 pub mod plain;
 pub mod syslog;
 pub mod trace;
+
+/// Why a parser is tried on a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Certainty {
+    /// The user has named the format, so the parser takes whatever it can make sense of.
+    Declared,
+    /// The line may be of any format, so the parser takes only what is unmistakably its own.
+    Guessed,
+}

@@ -1,5 +1,6 @@
 //! RFC 5424, RFC 3164, and the files that syslog daemons write.
 
+use super::Certainty;
 use crate::buffer::{Buffer, Span};
 use crate::level::Level;
 use crate::number;
@@ -16,17 +17,17 @@ const SEVERITIES: [&str; 8] = ["emerg", "alert", "crit", "err", "warning", "noti
 /// Fills `tape` with the fields of `record`, if that is a syslog message.
 ///
 /// A line with no `<priority>` looks much like any log that starts with a time. Unless the text is
-/// `known` to be syslog, it needs a host, a tag, and a time spelled as syslog daemons spell it.
-pub fn parse(text: &mut Buffer, record: Span, known: bool, tape: &mut Vec<Field>) -> bool {
+/// declared to be syslog, it needs a host, a tag, and a time written as syslog daemons write it.
+pub fn parse(text: &mut Buffer, record: Span, certainty: Certainty, tape: &mut Vec<Field>) -> bool {
     tape.clear();
     let mut message = Message { text, rest: record, tape };
-    let Some(priority) = message.priority() else { return message.traditional(known).is_some() };
+    let Some(priority) = message.priority() else { return message.traditional(certainty).is_some() };
     for (key, name) in [("facility", FACILITIES[priority / 8]), ("severity", SEVERITIES[priority % 8])] {
         let value = message.text.append(name.as_bytes());
         message.add(key, value);
     }
     let body = message.rest;
-    for form in [Message::rfc5424, |message: &mut Message<'_>| message.traditional(true)] {
+    for form in [Message::rfc5424, |message: &mut Message<'_>| message.traditional(Certainty::Declared)] {
         if form(&mut message).is_some() {
             return true;
         }
@@ -144,14 +145,15 @@ impl Message<'_> {
     }
 
     /// `time host tag[pid]: message`
-    fn traditional(&mut self, known: bool) -> Option<()> {
+    fn traditional(&mut self, certainty: Certainty) -> Option<()> {
+        let is_declared = certainty == Certainty::Declared;
         let (stamp, len) = time::prefix(self.peek())?;
-        let daemon_spelling = match stamp {
+        let is_daemon_form = match stamp {
             Stamp::Yearless { .. } => self.peek()[0].is_ascii_alphabetic(),
             Stamp::Instant(_) => self.peek()[10] == b'T' && self.peek()[len - 3] == b':',
             Stamp::Local(_) | Stamp::Abbreviated(..) => false,
         };
-        if !known && !daemon_spelling {
+        if !is_declared && !is_daemon_form {
             return None;
         }
         let timestamp = self.take(len);
@@ -160,7 +162,7 @@ impl Message<'_> {
         self.skip(if has_zone && self.peek().starts_with(b":") { b": " } else { b" " })?;
         self.add("timestamp", timestamp);
         // A sender on the same machine leaves the host out.
-        if !known || self.tag().is_none() {
+        if !is_declared || self.tag().is_none() {
             let host = self.take_until(b" ");
             let name = self.text.at(host);
             let is_host = name.iter().all(|byte| byte.is_ascii_alphanumeric() || b".-_:".contains(byte));
@@ -169,7 +171,7 @@ impl Message<'_> {
             }
             self.skip(b" ")?;
             self.add("host", host);
-            self.tag().or(known.then_some(()))?;
+            self.tag().or(is_declared.then_some(()))?;
         }
         self.add("message", self.rest);
         Some(())

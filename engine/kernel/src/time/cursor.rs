@@ -126,7 +126,7 @@ impl Cursor<'_> {
             let is_spaced = cursor.byte(b" ").is_some();
             let zone = match cursor.text.get(cursor.at)? {
                 b'Z' | b'z' if !is_spaced => return cursor.byte(b"Zz").map(|_| NamedZone::Lead(0)),
-                b'+' | b'-' => cursor.offset(is_spaced)?,
+                b'+' | b'-' => cursor.offset(if is_spaced { Gap::Space } else { Gap::None })?,
                 b'A'..=b'Z' => cursor.zone_name()?,
                 b'(' => cursor.byte(b"(").and_then(|_| cursor.zone_name()).filter(|_| cursor.literal(b")"))?,
                 _ => return None,
@@ -137,7 +137,7 @@ impl Cursor<'_> {
 
     /// `+08:00`, `+0800` or `+08`
     #[inline(always)]
-    fn offset(&mut self, is_spaced: bool) -> Option<NamedZone> {
+    fn offset(&mut self, gap: Gap) -> Option<NamedZone> {
         let (sign, hours) = (self.byte(b"+-")?, self.digits::<2>().filter(|&hours| hours < 24)?);
         let Some(minutes) = self.offset_minutes() else {
             // After a space a number may start the message, as in "-12 left" or "+10.5".
@@ -146,7 +146,7 @@ impl Cursor<'_> {
                 [b'.' | b',', b'0'..=b'9', ..] => true,
                 _ => !self.ends_word(),
             };
-            return (!is_spaced || (hours <= 14 && !is_a_count)).then(|| lead(sign, hours, 0));
+            return (gap == Gap::None || (hours <= 14 && !is_a_count)).then(|| lead(sign, hours, 0));
         };
         // Go's default format names the zone after giving its offset, or repeats the hours if it has no name.
         self.optional(|cursor| {
@@ -183,4 +183,11 @@ impl Cursor<'_> {
 
 fn lead(sign: u8, hours: u32, minutes: u32) -> NamedZone {
     NamedZone::Lead((hours * 60 + minutes) as i16 * if sign == b'-' { -1 } else { 1 })
+}
+
+/// What stands between a time and its zone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Gap {
+    None,
+    Space,
 }

@@ -31,21 +31,27 @@ impl<'de> Visitor<'de> for Members {
     }
 }
 
-/// Compact JSON as serde_json writes it, with numbers as they were. With `first_wins`, without repeated keys.
-fn canonical(text: &str, first_wins: bool) -> Option<String> {
+#[derive(Clone, Copy, PartialEq)]
+enum RepeatedKeys {
+    Kept,
+    FirstWins,
+}
+
+/// Compact JSON as serde_json writes it, with numbers as they were.
+fn canonical(text: &str, repeated: RepeatedKeys) -> Option<String> {
     let list = |items: Vec<Option<String>>| Some(items.into_iter().collect::<Option<Vec<_>>>()?.join(","));
     Some(match text.trim_start().chars().next()? {
         '{' => {
             let (Members(members), mut seen) = (serde_json::from_str(text).ok()?, std::collections::HashSet::new());
-            let kept = members.iter().filter(|(key, _)| !first_wins || seen.insert(key));
+            let kept = members.iter().filter(|(key, _)| repeated == RepeatedKeys::Kept || seen.insert(key));
             let member = |(key, value): &(String, Box<RawValue>)| {
-                Some(format!("{}:{}", serde_json::json!(key), canonical(value.get(), first_wins)?))
+                Some(format!("{}:{}", serde_json::json!(key), canonical(value.get(), repeated)?))
             };
             format!("{{{}}}", list(kept.map(member).collect())?)
         }
         '[' => {
             let elements: Vec<&RawValue> = serde_json::from_str(text).ok()?;
-            format!("[{}]", list(elements.iter().map(|element| canonical(element.get(), first_wins)).collect())?)
+            format!("[{}]", list(elements.iter().map(|element| canonical(element.get(), repeated)).collect())?)
         }
         '"' => serde_json::json!(serde_json::from_str::<String>(text).ok()?).to_string(),
         _ => text.to_owned(),
@@ -79,8 +85,8 @@ pub(crate) fn check_every_backend(lines: &[String], shift: usize) {
         let is_object = line.trim_start().starts_with('{') && serde_json::from_str::<&RawValue>(line).is_ok();
         assert_eq!(ours.is_some(), is_object, "{line}");
         // serde_json can't decode half a surrogate pair.
-        if let (Some(ours), Some(theirs)) = (ours, canonical(line, true)) {
-            assert_eq!(canonical(&ours, false), Some(theirs), "{line}");
+        if let (Some(ours), Some(theirs)) = (ours, canonical(line, RepeatedKeys::FirstWins)) {
+            assert_eq!(canonical(&ours, RepeatedKeys::Kept), Some(theirs), "{line}");
         }
     }
 }

@@ -1,14 +1,14 @@
 //! Calls of scalar and aggregate functions.
 
-use super::super::accumulator::{AGGREGATES, Aggregate};
-use super::super::functions::Function;
-use super::super::graph::{Comparison, Id, Op};
-use super::super::plan::AggregateCall;
-use super::super::value::{Type, Value};
 use super::Binder;
 use super::expression::start;
 use super::refusal::{Bound, refuse, refuse_any, refuse_at};
 use super::scope::Scope;
+use crate::query::accumulator::{AGGREGATES, Aggregate};
+use crate::query::functions::Function;
+use crate::query::graph::{Comparison, Id, Op};
+use crate::query::plan::{AggregateCall, Duplicates};
+use crate::query::value::{Collation, Type, Value};
 use sqlparser::ast::{
     self, DuplicateTreatment, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, OrderBySort, Spanned,
 };
@@ -66,7 +66,9 @@ impl Binder<'_> {
             }
         }
         if let Some((_, aggregate)) = AGGREGATES.iter().find(|(names, _)| names.contains(&name.as_str())) {
-            return self.aggregate(scope, call, *aggregate, &arguments, is_distinct || name == "approx_distinct");
+            let duplicates =
+                if is_distinct || name == "approx_distinct" { Duplicates::Ignored } else { Duplicates::Counted };
+            return self.aggregate(scope, call, *aggregate, &arguments, duplicates);
         }
         if is_distinct || call.filter.is_some() || !call.within_group.is_empty() {
             return refuse_at(at, format!("{name} is no aggregate, so it takes no DISTINCT, FILTER or WITHIN GROUP"));
@@ -128,7 +130,7 @@ impl Binder<'_> {
         call: &ast::Function,
         mut aggregate: Aggregate,
         written: &[&Expr],
-        is_distinct: bool,
+        duplicates: Duplicates,
     ) -> Bound<Id> {
         let at = call.name.span().start;
         if self.in_aggregate_call || self.aggregate_calls.is_none() {
@@ -164,22 +166,28 @@ impl Binder<'_> {
         }
         if matches!(aggregate, Aggregate::Extreme(_)) && self.are_levels(&[input]) {
             let severity = self.severity(input, at)?;
-            let extreme = self.aggregate_slot(aggregate, severity, is_distinct);
+            let extreme = self.aggregate_slot(aggregate, severity, duplicates);
             return self.call("level with severity", &[extreme], at);
         }
-        Ok(self.aggregate_slot(aggregate, input, is_distinct))
+        Ok(self.aggregate_slot(aggregate, input, duplicates))
     }
 
     /// Equal calls share one.
-    fn aggregate_slot(&mut self, aggregate: Aggregate, input: Id, is_distinct: bool) -> Id {
+    fn aggregate_slot(&mut self, aggregate: Aggregate, input: Id, duplicates: Duplicates) -> Id {
         let (input_type, calls) = (self.graph[input].ty, self.aggregate_calls.get_or_insert_default());
         let is_same =
-            |call: &&AggregateCall| (call.aggregate, call.input, call.is_distinct) == (aggregate, input, is_distinct);
+            |call: &&AggregateCall| (call.aggregate, call.input, call.duplicates) == (aggregate, input, duplicates);
         if let Some(same) = calls.iter().find(is_same) {
             return same.slot;
         }
         let slot = self.graph.add_slot(aggregate.result_type(input_type));
-        calls.push(AggregateCall { aggregate, input, is_distinct, is_text: input_type == Type::Text, slot });
+        calls.push(AggregateCall {
+            aggregate,
+            input,
+            duplicates,
+            collation: if input_type == Type::Text { Collation::AsText } else { Collation::ByValue },
+            slot,
+        });
         slot
     }
 }

@@ -1,17 +1,13 @@
 //! What a name stands for after a subquery's `EXCEPT` and `REPLACE`. An outer query must not bring back what they took out.
 
-use super::super::graph::{Id, Op};
-use super::super::path::Path;
-use super::super::plan::Item;
-use super::super::value::{Type, Value};
 use super::Binder;
 use super::refusal::Bound;
 use super::scope::Relation;
-use lograil_kernel::shape::{LEVEL_KEYS, MESSAGE_KEYS, TIME_KEYS};
+use crate::query::graph::{Id, Op};
+use crate::query::path::Path;
+use crate::query::plan::Item;
+use crate::query::value::{Type, Value};
 use sqlparser::ast::Ident;
-
-/// Each built-in column that comes from a field, and that field's keys, best first.
-const SOURCES: [(&str, &[&str]); 3] = [("_time", &TIME_KEYS), ("_level", &LEVEL_KEYS), ("_message", &MESSAGE_KEYS)];
 
 impl Binder<'_> {
     /// `own` is what the name stands for in `logs`.
@@ -20,20 +16,24 @@ impl Binder<'_> {
             relations.iter().filter_map(|relation| Some((relation, relation.items.iter().find_map(Item::edits)?)));
         let Some((relation, edits)) = with_fields.next() else { return Ok(own) };
         let (name, at, null) = (ident.value.as_str(), ident.span.start, self.graph.add_constant(Value::Null));
-        if name == "_message" && MESSAGE_KEYS.into_iter().any(|key| !relation.is_open_to(key)) {
+        let formats = &self.resources.formats;
+        let (level_keys, message_keys) = (formats.keys(|keys| keys.level), formats.keys(|keys| keys.message));
+        if name == "_message" && message_keys.iter().copied().any(|key| !relation.is_open_to(key)) {
             let mut sources = vec![null];
-            for key in MESSAGE_KEYS.into_iter().filter(|key| !edits.leaves_out(key.as_bytes())) {
+            for key in message_keys.iter().copied().filter(|key| !edits.leaves_out(key.as_bytes())) {
                 sources.push(self.column(relations, &Ident { value: key.to_owned(), ..ident.clone() })?);
                 self.optional_field(key);
             }
             return self.call("coalesce", &sources, at);
         }
-        if let Some(new) = LEVEL_KEYS.into_iter().find_map(|key| relation.column(key)).filter(|_| name == "_level") {
+        if let Some(new) = level_keys.iter().find_map(|key| relation.column(key)).filter(|_| name == "_level") {
             let severity = self.call("severity of", &[new], at)?;
             let level = self.call("level with severity", &[severity], at)?;
             return self.call("coalesce", &[level, own], at);
         }
-        let Some((built_in, keys)) = SOURCES.into_iter().find(|(_, keys)| keys.contains(&name)) else { return Ok(own) };
+        // These are the built-in columns that come from a field, each with that field's keys, best first.
+        let sources = [("_time", formats.keys(|keys| keys.time)), ("_level", level_keys), ("_message", message_keys)];
+        let Some((built_in, keys)) = sources.into_iter().find(|(_, keys)| keys.contains(&name)) else { return Ok(own) };
         let replaced = relation.column(built_in).filter(|&id| !matches!(self.graph[id].op, Op::BuiltIn(_)));
         let Some(new) = replaced.or(edits.leaves_out(built_in.as_bytes()).then_some(null)) else { return Ok(own) };
         // The field was the built-in column's source if it is there, and none with a better key is.
@@ -42,7 +42,7 @@ impl Binder<'_> {
         let mut conditions: Vec<Id> =
             better.iter().map(|&field| self.graph.add(Op::IsNull, &[field], Type::Bool)).collect();
         let is_absent = self.graph.add(Op::IsNull, &[own], Type::Bool);
-        conditions.push(self.not_if(true, is_absent));
+        conditions.push(self.not(is_absent));
         let was_source = self.graph.add(Op::And, &conditions, Type::Bool);
         Ok(self.case(&[was_source, new, own]))
     }
@@ -63,7 +63,9 @@ impl Binder<'_> {
     ) -> Bound<Id> {
         let (name, at) = (ident.value.as_str(), ident.span.start);
         let edits = relations.iter().flat_map(|relation| &relation.items).find_map(Item::edits);
-        let Some(edits) = edits.filter(|_| name == "_message" || MESSAGE_KEYS.contains(&name)) else {
+        let Some(edits) =
+            edits.filter(|_| name == "_message" || self.resources.formats.keys(|keys| keys.message).contains(&name))
+        else {
             return Ok(message);
         };
         for key in edits.removed_keys.iter().filter(|key| self.resources.extracted.contains(key) && *key != name) {

@@ -1,16 +1,17 @@
 //! From sqlparser's expressions to nodes of the graph.
 
-use super::super::functions::interval;
-use super::super::graph::{Comparison, Id, Op};
-use super::super::value::{Type, Value};
 use super::Binder;
 use super::refusal::{Bound, refuse, refuse_at, unsupported};
 use super::scope::Scope;
+use crate::base::regex::Case;
+use crate::query::functions::interval;
+use crate::query::graph::{Comparison, Id, Op};
+use crate::query::value::{Type, Value};
 use lograil_kernel::number;
 use sqlparser::ast::{
-    self, AccessExpr, BinaryOperator, CeilFloorKind, DataType, DateTimeField, Expr, InTarget, Spanned,
+    self, AccessExpr, BinaryOperator, CeilFloorKind, DataType, DateTimeField, Expr, InTarget, Spanned, Subscript,
+    TrimWhereField, UnaryOperator,
 };
-use sqlparser::ast::{Subscript, TrimWhereField, UnaryOperator};
 use sqlparser::tokenizer::Location;
 
 /// Binding and evaluating both recurse.
@@ -135,7 +136,7 @@ impl Binder<'_> {
                 let set = trim_what.as_deref().or(trim_characters.iter().flatten().next());
                 self.call_on(scope, name, [&**expr].into_iter().chain(set), at)
             }
-            _ => self.predicate(scope, whole, at).map(|(negated, id)| self.not_if(negated, id)),
+            _ => self.predicate(scope, whole, at).map(|(negated, id)| if negated { self.not(id) } else { id }),
         }
     }
 
@@ -153,7 +154,7 @@ impl Binder<'_> {
             }
             Expr::IsTrue(inner) | Expr::IsNotTrue(inner) | Expr::IsFalse(inner) | Expr::IsNotFalse(inner) => {
                 let id = self.condition(scope, inner)?;
-                let id = self.not_if(matches!(whole, Expr::IsFalse(_) | Expr::IsNotFalse(_)), id);
+                let id = if matches!(whole, Expr::IsFalse(_) | Expr::IsNotFalse(_)) { self.not(id) } else { id };
                 (
                     matches!(whole, Expr::IsNotTrue(_) | Expr::IsNotFalse(_)),
                     self.graph.add(Op::IsTrue, &[id], Type::Bool),
@@ -181,7 +182,8 @@ impl Binder<'_> {
                     return refuse(escape, "the only escape character is the backslash");
                 }
                 let ids = self.all(scope, [&**expr, pattern])?;
-                (*negated, self.like(ids[0], ids[1], matches!(whole, Expr::ILike { .. }), start(pattern))?)
+                let case = if matches!(whole, Expr::ILike { .. }) { Case::Ignored } else { Case::Sensitive };
+                (*negated, self.like(ids[0], ids[1], case, start(pattern))?)
             }
             _ => return unsupported(whole),
         })

@@ -1,15 +1,15 @@
 //! FROM and JOIN.
 
-use super::super::graph::{Id, Op};
-use super::super::join::Join;
-use super::super::plan::{Action, Edits, Item};
-use super::super::table::Table;
-use super::super::value::Type;
 use super::Binder;
 use super::call::bare_name;
 use super::expression::{chain, start};
 use super::refusal::{Bound, refuse, refuse_any, refuse_at};
 use super::scope::{Relation, Scope};
+use crate::query::graph::{Id, Op};
+use crate::query::join::{Join, JoinKind};
+use crate::query::plan::{Action, Edits, Item};
+use crate::query::table::Table;
+use crate::query::value::Type;
 use sqlparser::ast::{self, BinaryOperator, Cte, Expr, JoinConstraint, JoinOperator, Spanned, TableAlias, TableFactor};
 use std::sync::Arc;
 
@@ -64,9 +64,9 @@ impl Binder<'_> {
 
     fn join(&mut self, scope: &mut Scope, join: &ast::Join) -> Bound<()> {
         let at = join.relation.span().start;
-        let (constraint, keeps_unmatched) = match &join.join_operator {
-            JoinOperator::Join(constraint) | JoinOperator::Inner(constraint) => (constraint, false),
-            JoinOperator::Left(constraint) | JoinOperator::LeftOuter(constraint) => (constraint, true),
+        let (constraint, kind) = match &join.join_operator {
+            JoinOperator::Join(constraint) | JoinOperator::Inner(constraint) => (constraint, JoinKind::Inner),
+            JoinOperator::Left(constraint) | JoinOperator::LeftOuter(constraint) => (constraint, JoinKind::Left),
             _ => return refuse_at(at, "only JOIN and LEFT JOIN are supported"),
         };
         let (name, alias) = plain_name(&join.relation)?;
@@ -103,7 +103,7 @@ impl Binder<'_> {
             _ => return refuse_at(at, "a join needs ON or USING"),
         }
         let condition = (!others.is_empty()).then(|| self.graph.add(Op::And, &others, Type::Bool));
-        self.actions.push(Action::Join(Arc::new(Join::new(table, columns, keys, condition, keeps_unmatched))));
+        self.actions.push(Action::Join(Arc::new(Join::new(table, columns, keys, condition, kind))));
         Ok(())
     }
 

@@ -1,10 +1,10 @@
 //! Comparing and ordering levels by severity.
 
-use super::super::functions::level_of;
-use super::super::graph::{BuiltIn, Id, Op};
-use super::super::value::{Type, Value};
 use super::Binder;
 use super::refusal::{Bound, refuse_at};
+use crate::query::functions::level_of;
+use crate::query::graph::{BuiltIn, Id, Op};
+use crate::query::value::{Type, Value};
 use sqlparser::tokenizer::Location;
 
 impl Binder<'_> {

@@ -1,10 +1,11 @@
 //! Choosing what an operator does from the types of its operands.
 
-use super::super::functions::{BadArgument, Function, Setup};
-use super::super::graph::{Comparison, Id, Op};
-use super::super::value::{Type, Value};
 use super::Binder;
 use super::refusal::{Bound, refuse_at};
+use crate::base::regex::Case;
+use crate::query::functions::{BadArgument, Function, Setup};
+use crate::query::graph::{Comparison, Id, Op};
+use crate::query::value::{Type, Value};
 use sqlparser::ast::BinaryOperator;
 use sqlparser::tokenizer::Location;
 
@@ -55,8 +56,8 @@ impl Binder<'_> {
         }
     }
 
-    pub(super) fn not_if(&mut self, negated: bool, id: Id) -> Id {
-        if negated { self.graph.add(Op::Not, &[id], Type::Bool) } else { id }
+    pub(super) fn not(&mut self, id: Id) -> Id {
+        self.graph.add(Op::Not, &[id], Type::Bool)
     }
 
     /// The type in which two operands are compared: the more particular of theirs.
@@ -138,10 +139,11 @@ impl Binder<'_> {
         self.graph.add_with(Op::Call("case when"), parts, ty, routine)
     }
 
-    pub(super) fn like(&mut self, text: Id, pattern: Id, ignore_case: bool, at: Location) -> Bound<Id> {
+    pub(super) fn like(&mut self, text: Id, pattern: Id, case: Case, at: Location) -> Bound<Id> {
         let (text, pattern) = (self.convert(text, Type::Text, at)?, self.convert(pattern, Type::Text, at)?);
         // For all but the simplest patterns, Arrow would compile a regex for each batch.
-        let is_simple = |pattern: &str| !ignore_case && !pattern.trim_matches('%').contains(['%', '_', '\\']);
+        let is_simple =
+            |pattern: &str| case == Case::Sensitive && !pattern.trim_matches('%').contains(['%', '_', '\\']);
         match self
             .graph
             .constant(pattern)
@@ -151,14 +153,14 @@ impl Binder<'_> {
         {
             Some(regex) => {
                 let regex = self.graph.add_constant(Value::Text(&regex));
-                self.matches(text, regex, ignore_case, at)
+                self.matches(text, regex, case, at)
             }
-            None => Ok(self.graph.add(Op::Like { ignore_case }, &[text, pattern], Type::Bool)),
+            None => Ok(self.graph.add(Op::Like { case }, &[text, pattern], Type::Bool)),
         }
     }
 
-    fn matches(&mut self, text: Id, regex: Id, ignore_case: bool, at: Location) -> Bound<Id> {
-        let flags = self.graph.add_constant(Value::Text(if ignore_case { "i" } else { "" }));
+    fn matches(&mut self, text: Id, regex: Id, case: Case, at: Location) -> Bound<Id> {
+        let flags = self.graph.add_constant(Value::Text(if case == Case::Ignored { "i" } else { "" }));
         self.call("regexp_like", &[text, regex, flags], at)
     }
 
@@ -174,8 +176,14 @@ impl Binder<'_> {
             (GtEq, ..) => return self.compare(Comparison::AtMost, right, left, at),
             (Spaceship, ..) => return self.is_same(left, right, at),
             (PGRegexMatch | PGRegexIMatch | PGRegexNotMatch | PGRegexNotIMatch, ..) => {
-                let matches = self.matches(left, right, matches!(operator, PGRegexIMatch | PGRegexNotIMatch), at)?;
-                return Ok(self.not_if(matches!(operator, PGRegexNotMatch | PGRegexNotIMatch), matches));
+                let case =
+                    if matches!(operator, PGRegexIMatch | PGRegexNotIMatch) { Case::Ignored } else { Case::Sensitive };
+                let matches = self.matches(left, right, case, at)?;
+                return Ok(if matches!(operator, PGRegexNotMatch | PGRegexNotIMatch) {
+                    self.not(matches)
+                } else {
+                    matches
+                });
             }
             (Plus, Type::Interval, Type::Interval) => "interval + interval",
             (Minus, Type::Interval, Type::Interval) => "interval - interval",

@@ -1,11 +1,11 @@
 //! What the names in a clause stand for.
 
-use super::super::graph::{BuiltIn, Id, Op};
-use super::super::path::{Access, Path};
-use super::super::plan::Item;
-use super::super::value::{Type, Value};
 use super::Binder;
 use super::refusal::{Bound, refuse_at};
+use crate::query::graph::{BuiltIn, Id, Op};
+use crate::query::path::{Access, Path};
+use crate::query::plan::Item;
+use crate::query::value::{Type, Value};
 use sqlparser::ast::Ident;
 
 /// The columns of a table or a subquery.

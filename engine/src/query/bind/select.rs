@@ -1,13 +1,13 @@
 //! A SELECT's clauses, as steps in the order in which they apply.
 
-use super::super::graph::{BuiltIn, Id, Op};
-use super::super::plan::{Action, Grouping, Item, SortKey};
-use super::super::value::{Type, Value};
 use super::Binder;
 use super::call::bare_name;
 use super::expression::start;
 use super::refusal::{Bound, refuse, refuse_any, refuse_at};
 use super::scope::{Relation, Scope};
+use crate::query::graph::{BuiltIn, Id, Op};
+use crate::query::plan::{Action, Grouping, Item, SortKey};
+use crate::query::value::{Collation, Type, Value};
 use sqlparser::ast::{self, Cte, Distinct, Expr, GroupByExpr, LimitClause, OrderByKind, OrderBySort, SetExpr, Spanned};
 use sqlparser::tokenizer::Location;
 use std::sync::Arc;
@@ -153,9 +153,15 @@ impl Binder<'_> {
             let nulls_first = key.options.nulls_first.unwrap_or(descending);
             // What is no level has no severity, and is ordered by its text.
             let severity = self.are_levels(&[id]).then(|| self.severity(id, at)).transpose()?;
-            let is_text = |id: Id| matches!(self.graph[id].ty, Type::Text | Type::Level);
+            let collation = |id: Id| {
+                if matches!(self.graph[id].ty, Type::Text | Type::Level) {
+                    Collation::AsText
+                } else {
+                    Collation::ByValue
+                }
+            };
             let keys = severity.into_iter().chain([id]);
-            Ok(keys.map(|id| (SortKey { id, descending, nulls_first, is_text: is_text(id) }, at)).collect())
+            Ok(keys.map(|id| (SortKey { id, descending, nulls_first, collation: collation(id) }, at)).collect())
         };
         Ok(written.iter().map(key).collect::<Bound<Vec<Vec<_>>>>()?.concat())
     }

@@ -1,12 +1,12 @@
 //! The columns that a SELECT gives, and their names.
 
-use super::super::graph::Id;
-use super::super::plan::Item;
 use super::Binder;
 use super::call::bare_name;
 use super::expression::start;
 use super::refusal::{Bound, refuse, refuse_at};
 use super::scope::{Relation, Scope};
+use crate::query::graph::Id;
+use crate::query::plan::Item;
 use sqlparser::ast::{Expr, SelectItem, SelectItemQualifiedWildcardKind};
 use sqlparser::tokenizer::Location;
 

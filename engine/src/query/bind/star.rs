@@ -1,11 +1,11 @@
 //! `*`, and what its `EXCEPT` and `REPLACE` change.
 
-use super::super::graph::Id;
-use super::super::plan::{Edits, Item, Replacement};
-use super::super::value::Value;
 use super::Binder;
 use super::refusal::{Bound, refuse_any, refuse_at};
 use super::scope::{Relation, Scope};
+use crate::query::graph::Id;
+use crate::query::plan::{Edits, Item, Replacement};
+use crate::query::value::Value;
 use sqlparser::ast::{ExcludeSelectItem, Ident, WildcardAdditionalOptions};
 use sqlparser::tokenizer::Location;
 

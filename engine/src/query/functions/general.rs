@@ -1,8 +1,8 @@
 //! Conditions and conversions.
 
-use super::super::value::Type::{Any, Bool, Number};
-use super::super::value::{Type, Value};
 use super::{Function, Prepared, Setup, plain, prepared, routine};
+use crate::query::value::Type::{Any, Bool, Number};
+use crate::query::value::{Collation, Type, Value};
 use lograil_kernel::buffer::Buffer;
 use std::cmp::Ordering;
 use std::collections::HashSet;
@@ -50,10 +50,12 @@ pub(super) const TABLE: &[Function] = &[
 
 fn extreme(setup: &Setup<'_>, wanted: Ordering) -> Prepared {
     let is_text = setup.types.iter().all(|ty| matches!(ty, Type::Text | Type::Null));
+    let collation = if is_text { Collation::AsText } else { Collation::ByValue };
     routine(move |args, _| {
         let present = args.iter().filter_map(|value| value.present());
-        present
-            .reduce(|best, value| if value.place(is_text).cmp(&best.place(is_text)) == wanted { value } else { best })
+        present.reduce(
+            |best, value| if value.place(collation).cmp(&best.place(collation)) == wanted { value } else { best },
+        )
     })
 }
 

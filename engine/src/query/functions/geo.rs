@@ -1,8 +1,9 @@
 //! Places and networks from MMDB files.
 
-use super::super::value::Value;
 use super::{BadArgument, Prepared, Setup, routine};
-use maxminddb::{PathElement::Key, Reader};
+use crate::query::value::Value;
+use maxminddb::PathElement::Key;
+use maxminddb::Reader;
 use std::fmt::Write;
 use std::net::IpAddr;
 use std::path::Path;

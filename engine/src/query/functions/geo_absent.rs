@@ -1,7 +1,7 @@
 //! Stands in for `geo_lookup` in a build without it.
 
 use super::{BadArgument, Prepared, Setup};
-use crate::Error;
+use crate::base::error::Error;
 use std::path::Path;
 
 pub(in crate::query) enum Database {}

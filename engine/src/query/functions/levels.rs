@@ -1,8 +1,8 @@
 //! Levels, which compare and sort by severity however they are spelled.
 
-use super::super::value::Type::{self, Any, Number, Text};
-use super::super::value::Value;
 use super::{Function, plain};
+use crate::query::value::Type::{Any, Number, Text};
+use crate::query::value::{Type, Value};
 use lograil_kernel::level::Level;
 
 pub(super) const TABLE: &[Function] = &[

@@ -1,11 +1,12 @@
 //! What logs need and other tables don't: picking text apart, sampling and redaction.
 
-use super::super::columns::tag_of;
-use super::super::path::{Access, Documents};
-use super::super::value::Type::{Any, Number, Text};
-use super::super::value::Value;
 use super::{BadArgument, Function, Prepared, Setup, plain, prepared, routine};
-use crate::format::extract::Extractor;
+use crate::base::regex::Case;
+use crate::query::columns::tag_of;
+use crate::query::path::{Access, Documents};
+use crate::query::value::Type::{Any, Number, Text};
+use crate::query::value::Value;
+use crate::record::extraction::Extractor;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::json;
 use lograil_kernel::tape::{Field, Kind, Member, members};
@@ -94,7 +95,7 @@ impl Clone for Bench {
 
 fn grok(setup: &Setup<'_>) -> Prepared {
     let mut extractor =
-        Extractor::new(&[setup.literal(1)?.to_owned()], false).map_err(|reason| BadArgument(1, reason))?;
+        Extractor::new(&[setup.literal(1)?.to_owned()], Case::Sensitive).map_err(|reason| BadArgument(1, reason))?;
     let mut bench = Bench::default();
     routine(move |args, out| {
         let Bench { text, fields, object } = bench.cleared();

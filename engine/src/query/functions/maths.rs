@@ -1,8 +1,8 @@
 //! Arithmetic. A result that is no 64-bit integer or finite double is NULL.
 
-use super::super::value::Type::Number as Numeric;
-use super::super::value::{Number, Value};
 use super::{Function, plain};
+use crate::query::value::Type::Number as Numeric;
+use crate::query::value::{Number, Value};
 
 const ONE: &[super::Type] = &[Numeric];
 const TWO: &[super::Type] = &[Numeric, Numeric];

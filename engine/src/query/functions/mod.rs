@@ -16,7 +16,8 @@ pub(super) use levels::level_of;
 pub(super) use time::{interval, unit_length};
 
 use super::value::{Type, Value};
-use crate::format::times::Times;
+use crate::record::formats::Formats;
+use crate::record::times::Times;
 use lograil_kernel::classify::Backend;
 
 /// No function makes a longer text, whatever a log holds.
@@ -50,6 +51,7 @@ pub(super) struct Resources {
     pub(super) geo: Vec<geo::Database>,
     /// The names of the fields that `-e` makes.
     pub(super) extracted: Vec<String>,
+    pub(super) formats: Formats,
 }
 
 /// A call as it is known at the start.

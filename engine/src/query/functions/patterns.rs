@@ -1,9 +1,9 @@
 //! Regexes. Each is compiled once, so it must be written out in the query.
 
-use super::super::value::Type::{Any, Bool, Text};
-use super::super::value::Value;
 use super::{BadArgument, Function, MAX_TEXT, Prepared, Setup, prepared, routine};
-use crate::filter::syntax;
+use crate::base::regex::{self, Case};
+use crate::query::value::Type::{Any, Bool, Text};
+use crate::query::value::Value;
 use regex_automata::meta::Regex;
 use regex_automata::util::iter::Searcher;
 use regex_automata::{Input, PatternID};
@@ -27,8 +27,8 @@ fn compile(setup: &Setup<'_>, flags: &str, flags_argument: usize) -> Result<Rege
         return Err(BadArgument(flags_argument, format!("there is no flag {flag:?} here")));
     }
     let flags = if flags.is_empty() { String::new() } else { format!("(?{flags})") };
-    let hir = syntax::parse(&format!("{flags}{}", setup.literal(1)?), false);
-    hir.and_then(|hir| syntax::compile(&hir)).map_err(|reason| BadArgument(1, reason))
+    let hir = regex::parse(&format!("{flags}{}", setup.literal(1)?), Case::Sensitive);
+    hir.and_then(|hir| regex::compile(&hir)).map_err(|reason| BadArgument(1, reason))
 }
 
 fn extract(setup: &Setup<'_>) -> Prepared {

@@ -1,8 +1,8 @@
 //! Text. Places and lengths count characters, from 1.
 
-use super::super::value::Type::{Bool, Number, Text};
-use super::super::value::Value;
 use super::{Function, joined, plain};
+use crate::query::value::Type::{Bool, Number, Text};
+use crate::query::value::Value;
 use std::fmt::Write;
 use std::iter;
 
@@ -44,8 +44,8 @@ pub(super) const TABLE: &[Function] = &[
         Some(Value::Text(args[0].text()?.trim_end_matches(trimmed(args)?)))
     })
     .optional(1),
-    plain(&["lpad"], &[Text, Number, Text], Text, |args, out| padded(args, out, true)).optional(1),
-    plain(&["rpad"], &[Text, Number, Text], Text, |args, out| padded(args, out, false)).optional(1),
+    plain(&["lpad"], &[Text, Number, Text], Text, |args, out| padded(args, out, Side::Left)).optional(1),
+    plain(&["rpad"], &[Text, Number, Text], Text, |args, out| padded(args, out, Side::Right)).optional(1),
     plain(&["repeat"], &[Text, Number], Text, |args, out| {
         let (text, times) = (args[0].text()?, args[1].int()?.max(0) as usize);
         (text.len().checked_mul(times)? <= MAX_PADDED)
@@ -127,10 +127,17 @@ fn trimmed<'a>(args: &[Value<'a>]) -> Option<impl Fn(char) -> bool + 'a> {
     Some(move |character| set.contains(character))
 }
 
-fn padded<'a>(args: &[Value<'a>], out: &'a mut String, on_the_left: bool) -> Option<Value<'a>> {
+fn padded<'a>(args: &[Value<'a>], out: &'a mut String, side: Side) -> Option<Value<'a>> {
     let width = args[1].int().filter(|&width| width <= MAX_PADDED as i64)?.max(0);
     let (text, fill) = (split(args[0].text()?, width).0, args.get(2).map_or(Some(" "), |fill| fill.text())?);
     out.extend(fill.chars().cycle().take(width as usize - text.chars().count()));
-    out.insert_str(if on_the_left { out.len() } else { 0 }, text);
+    out.insert_str(if side == Side::Left { out.len() } else { 0 }, text);
     Some(Value::Text(out))
+}
+
+/// Where the padding goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Side {
+    Left,
+    Right,
 }

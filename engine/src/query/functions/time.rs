@@ -1,10 +1,10 @@
 //! Times and intervals. Calendars are those of UTC.
 
-use super::super::value::Type::{Any, Interval, Number, Text, Time};
-use super::super::value::{self, Value};
 use super::{BadArgument, Function, Prepared, Setup, plain, prepared, routine};
-use crate::clock::{MILLISECOND, SECOND};
-use crate::format::times::{Times, timestamp};
+use crate::base::clock::{MILLISECOND, SECOND};
+use crate::query::value::Type::{Any, Interval, Number, Text, Time};
+use crate::query::value::{self, Value};
+use crate::record::times::{Times, timestamp};
 use jiff::civil::DateTime;
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;

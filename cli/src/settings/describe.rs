@@ -1,0 +1,126 @@
+//! From a document and the environment to the engine's description of a run.
+
+use super::document::{Document, Entry, Fault, PipelineSection, Syntax};
+use super::drafts::{PipelineDraft, Run};
+use super::flag::{Flag, Scope};
+use super::{otel, values};
+use crate::environment::{shows_color, variable};
+use jiff::Timestamp;
+use lograil_engine::command::OutputSetting;
+use lograil_engine::{Input, Output, Pipeline, Target, Terminal};
+use std::io;
+use std::path::PathBuf;
+
+pub(super) const NOT_A_LISTENER: &str = "it is for listeners: tcp://, udp:// or otlp://";
+
+pub(crate) fn run(document: &Document) -> Result<Run, Fault> {
+    let (mut run, mut state_root) = (Run::default(), None);
+    for entry in &document.entries {
+        match entry.flag.scope {
+            Scope::Run(apply) => entry.read(|value| apply(&mut run, value))?,
+            _ => state_root = Some(entry.read(|value| Ok(value.path.to_owned()))?),
+        }
+    }
+    if let (None, Some(threads)) = (run.settings.threads, variable("LOGRAIL_THREADS")) {
+        run.settings.threads = Some(values::number(&threads).map_err(|reason| format!("LOGRAIL_THREADS: {reason}"))?);
+    }
+    if let Some(interval) = variable("LOGRAIL_RESCAN") {
+        let interval = values::duration(&interval).map_err(|reason| format!("LOGRAIL_RESCAN: {reason}"))?;
+        run.settings.rescan_interval = Some(interval);
+    }
+    run.settings.simd = variable("LOGRAIL_SIMD");
+    for section in &document.pipelines {
+        let pipeline = run.pipelines.push_mut(pipeline(section, document.syntax())?);
+        if document.config.is_some()
+            && pipeline.state_dir.is_none()
+            && pipeline.outputs.iter().any(|output| output.checkpoint)
+        {
+            let root = state_root.clone().or_else(usual_state_root).ok_or_else(|| Fault {
+                place: section.place,
+                message: "set state_dir, because none of STATE_DIRECTORY, XDG_STATE_HOME and HOME is set".to_owned(),
+            })?;
+            pipeline.state_dir = Some(root.join(&pipeline.name));
+        }
+    }
+    let outputs = run.pipelines.iter_mut().flat_map(|pipeline| &mut pipeline.outputs);
+    let items = document.pipelines.iter().flat_map(|section| &section.outputs);
+    let otlp: Vec<_> = outputs.zip(items).filter(|(output, _)| output.takes(OutputSetting::Resource)).collect();
+    let count = otlp.len();
+    for (output, item) in otlp {
+        otel::complete(output, &item[0].read(|to| Ok(to.text.to_owned()))?, count)?;
+    }
+    Ok(run)
+}
+
+fn usual_state_root() -> Option<PathBuf> {
+    // systemd lists several with colons.
+    let of_service = std::env::var_os("STATE_DIRECTORY").and_then(|list| std::env::split_paths(&list).next());
+    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let of_user = absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")));
+    of_service.filter(|path| !path.as_os_str().is_empty()).or(of_user.map(|root| root.join("lograil")))
+}
+
+fn pipeline(section: &PipelineSection, syntax: Syntax) -> Result<Pipeline, Fault> {
+    let mut draft = PipelineDraft { now: Timestamp::now(), ..PipelineDraft::default() };
+    // Times are read in the zone, and a window's end may depend on its start.
+    let mut entries: Vec<_> = section.entries.iter().collect();
+    entries.sort_by_key(|entry| (entry.flag.long != "tz", entry.flag.long == "until"));
+    for entry in entries {
+        if let Scope::Pipeline(apply) = entry.flag.scope {
+            entry.read(|value| apply(&mut draft, value))?;
+        }
+    }
+    let PipelineDraft { mut pipeline, before, after, context, .. } = draft;
+    pipeline.context_before = before.unwrap_or(context);
+    pipeline.context_after = after.unwrap_or(context);
+    pipeline.name = section.name.clone();
+    pipeline.wait_for_paths = syntax == Syntax::Config;
+    pipeline.inputs = section.inputs.iter().map(|item| input(item)).collect::<Result<_, _>>()?;
+    pipeline.outputs = section.outputs.iter().map(|item| output(item, syntax)).collect::<Result<_, _>>()?;
+    Ok(pipeline)
+}
+
+/// Gives the reason if the input has no use for the flag.
+pub(super) fn input_takes(input: &Input, flag: &Flag) -> Result<(), &'static str> {
+    match (input, flag.scope) {
+        (Input::Listen(listener), Scope::Listener(setting, _)) if !listener.takes(setting) => Err(setting.refusal()),
+        (Input::Listen(_), _) => Ok(()),
+        _ => Err(NOT_A_LISTENER),
+    }
+}
+
+/// Gives the reason if the output has no use for the flag.
+pub(super) fn output_takes(output: &Output, flag: &Flag) -> Result<(), &'static str> {
+    match flag.scope {
+        Scope::Output(setting, _) if !output.takes(setting) => Err(setting.refusal()),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn input(item: &[Entry]) -> Result<Input, Fault> {
+    let mut input = item[0].read(|source| values::source(source.path))?;
+    for entry in &item[1..] {
+        input_takes(&input, entry.flag).map_err(|reason| entry.fault(reason))?;
+        if let (Input::Listen(listener), Scope::Listener(_, apply)) = (&mut input, entry.flag.scope) {
+            entry.read(|value| apply(listener, value))?;
+        }
+    }
+    Ok(input)
+}
+
+pub(crate) fn output(item: &[Entry], syntax: Syntax) -> Result<Output, Fault> {
+    let mut output = Output::new(item[0].read(|to| values::target(to.text))?);
+    let is_stdout = output.target == Target::Stdout;
+    output.color = shows_color(&output.target);
+    output.checkpoint = syntax == Syntax::Flags || !is_stdout;
+    let known = |cells: u16, usual| if cells == 0 { usual } else { cells.into() };
+    let size = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|_| is_stdout);
+    output.terminal = size.map(|size| Terminal::new(known(size.ws_col, 80), known(size.ws_row, 24)));
+    for entry in item {
+        if let Scope::Output(_, apply) | Scope::AnyOutput(apply) = entry.flag.scope {
+            entry.read(|value| apply(&mut output, value))?;
+        }
+    }
+    item.iter().try_for_each(|entry| output_takes(&output, entry.flag).map_err(|reason| entry.fault(reason)))?;
+    Ok(output)
+}

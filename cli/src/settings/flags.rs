@@ -1,0 +1,270 @@
+//! Every flag and config key, once. Parsing, `--help`, the man page and the completions all come from this table.
+
+use super::drafts::Manual;
+use super::flag::Count::{Many, Pairs};
+use super::flag::Scope::{AnyOutput, Command, Listener, Output, Pipeline, Run, Source, To};
+use super::flag::Takes::{Directory, File, Nothing, OneOf, Text};
+use super::flag::{Applied, ChoiceTable, Flag, flag};
+use super::values;
+use crate::environment::shows_color;
+use lograil_engine::command::{ListenerSetting as L, OutputSetting as O};
+use lograil_engine::{Compression, Format, Framing, Layout, Multiline, Start};
+
+const FRAMINGS: ChoiceTable<Option<Framing>> =
+    &[("auto", None), ("newline", Some(Framing::Newline)), ("counted", Some(Framing::Counted))];
+const LAYOUTS: ChoiceTable<Layout> = &[
+    ("stream", Layout::Stream),
+    ("table", Layout::Table),
+    ("pretty", Layout::Pretty),
+    ("raw", Layout::Raw),
+    ("json", Layout::Json),
+    ("csv", Layout::Csv),
+    ("arrow", Layout::Arrow),
+    ("parquet", Layout::Parquet),
+];
+const COLORS: ChoiceTable<Option<bool>> = &[("auto", None), ("always", Some(true)), ("never", Some(false))];
+const ON_OFF: ChoiceTable<bool> = &[("on", true), ("off", false)];
+const COMPRESSIONS: ChoiceTable<Compression> =
+    &[("gzip", Compression::Gzip), ("zstd", Compression::Zstd), ("none", Compression::None)];
+const GENERATED: ChoiceTable<Manual> =
+    &[("man", Manual::ManPage), ("bash", Manual::Bash), ("zsh", Manual::Zsh), ("fish", Manual::Fish)];
+
+/// The flags that a command line can have.
+pub(crate) fn flags() -> impl Iterator<Item = &'static Flag> + Clone {
+    FLAGS.iter().filter(|flag| !flag.long.is_empty())
+}
+
+pub(crate) fn keyed(key: &str) -> &'static Flag {
+    FLAGS.iter().find(|flag| flag.key() == key).expect("the program names only keys that it has")
+}
+
+fn set<T>(place: &mut T, value: Result<impl Into<T>, String>) -> Applied {
+    value.map(|value| *place = value.into())
+}
+
+fn add<T>(list: &mut Vec<T>, value: Result<impl Into<T>, String>) -> Applied {
+    value.map(|value| list.push(value.into()))
+}
+
+// In the closures, `v` is the value, and `a`, `r`, `p`, `l` and `o` are the actions, run, pipeline, listener and output.
+#[rustfmt::skip]
+pub(crate) const FLAGS: &[Flag] = &[
+    flag("match", Text("RE"), Pipeline(|p, v| add(&mut p.pipeline.matches, Ok(v.text))),
+        "Keep records that match this regex. Given more than once, any may match.")
+        .short('m').times(Many).sets("matches").opens("Filtering"),
+    flag("exclude", Text("RE"), Pipeline(|p, v| add(&mut p.pipeline.excludes, Ok(v.text))),
+        "Drop records that match this regex. Repeatable.")
+        .short('x').times(Many).sets("excludes"),
+    flag("ignore-case", Nothing, Pipeline(|p, v| set(&mut p.pipeline.ignore_case, Ok(v.is_on))),
+        "Ignore case in -m, -x and -e.")
+        .short('i'),
+    flag("after-context", Text("N"), Pipeline(|p, v| set(&mut p.after, values::number::<usize>(v.text))),
+        "Also keep N records after each match.")
+        .short('A'),
+    flag("before-context", Text("N"), Pipeline(|p, v| set(&mut p.before, values::number::<usize>(v.text))),
+        "Also keep N records before each match.")
+        .short('B'),
+    flag("context", Text("N"), Pipeline(|p, v| set(&mut p.context, values::number::<usize>(v.text))),
+        "Also keep N records before and after each match.")
+        .short('C'),
+
+    flag("since", Text("TIME"), Pipeline(|p, v| p.time(v.text, None).map(|time| p.pipeline.since = Some(time))),
+        "Keep records from this time on. TIME is an age (10m, 1h30m, 2d), a date (2026-01-31), a date and time \
+         (2026-01-31T14:30:00Z), or a time of day (14:30), which is yesterday's if it has not come yet.")
+        .opens("Time"),
+    flag("until", Text("TIME"),
+        Pipeline(|p, v| p.time(v.text, p.pipeline.since).map(|time| p.pipeline.until = Some(time))),
+        "Keep records from before this time. Following ends once it has passed.")
+        .sets("until"),
+    flag("tz", Text("ZONE"), Pipeline(|p, v| set(&mut p.pipeline.time_zone, Ok(v.text.to_owned()))),
+        "The zone of times that name none, and of the times shown: UTC, Europe/Paris, +02:00. Default: local.")
+        .sets("time_zone"),
+    flag("time-format", Text("FORMAT"), Pipeline(|p, v| set(&mut p.pipeline.time_format, Ok(v.text.to_owned()))),
+        "How the log writes its times, if lograil can't tell. Takes strptime's codes, as in '%d.%m.%Y %H:%M:%S'.")
+        .sets("time_format"),
+    flag("bisect", Nothing, Pipeline(|p, v| set(&mut p.pipeline.bisect, Ok(v.is_on))),
+        "Find --since and --until in a large file by sampling. Much faster, but it can miss records that are out of \
+         time order."),
+    flag("no-bisect", Nothing, Pipeline(|p, v| set(&mut p.pipeline.bisect, Ok(v.is_on))),
+        "Read the time of every line. This is the default."),
+    flag("sort", Nothing, Pipeline(|p, v| set(&mut p.pipeline.sort, Ok(v.is_on))),
+        "Merge the sources by time. When following, records wait 250 ms for earlier ones.")
+        .sets("sort"),
+
+    flag("where", Text("EXPR"), Pipeline(|p, v| add(&mut p.pipeline.conditions, Ok(v.text))),
+        "Keep records for which this SQL condition holds. Given more than once, all must.")
+        .times(Many).sets("conditions").opens("SQL"),
+    flag("sql", Text("QUERY"), Pipeline(|p, v| match p.pipeline.sql.replace(v.text.to_owned()) {
+        None => Ok(()),
+        Some(_) => Err("give one query; WITH can chain several".to_owned()),
+    }), "Run this SELECT on the table logs, which holds the records that pass the other filters.")
+        .sets("sql"),
+    flag("table", Text("NAME=FILE"), Pipeline(|p, v| add(&mut p.pipeline.tables, values::table(v.text))),
+        "A CSV or JSON-lines file for the query to join. It is read again when it changes. Repeatable.")
+        .keyed("tables").times(Pairs).sets("tables"),
+    flag("geo", File, Pipeline(|p, v| add(&mut p.pipeline.geo, Ok(v.path))),
+        "An MMDB file for geo_lookup. Repeatable, as for cities and ASNs.")
+        .times(Many).sets("geo"),
+    flag("lateness", Text("DURATION"), Pipeline(|p, v| set(&mut p.pipeline.lateness, values::duration(v.text))),
+        "When following, how long after its end a time window still takes records. Default: 5s."),
+
+    flag("no-follow", Nothing, Pipeline(|p, v| set(&mut p.pipeline.follow, Ok(v.is_on))),
+        "Read from the start to the end, and exit.")
+        .opens("Reading"),
+    flag("", File, Source, "A file, a directory, a glob, - for standard input, or a listener such as tcp://0.0.0.0:514.")
+        .keyed("source").sets("inputs"),
+    flag("lines", Text("N"), Pipeline(|p, v| set(&mut p.pipeline.start, values::number(v.text).map(Start::LastLines))),
+        "Start at each file's last N lines, counted before filtering. Default: 10 when following to stdout.")
+        .short('n'),
+    flag("from-start", Nothing, Pipeline(|p, v| {
+        let start = if v.is_on { Some(Start::Beginning) } else { p.pipeline.start.or(Some(Start::LastLines(0))) };
+        set(&mut p.pipeline.start, Ok(start))
+    }), "Start at the beginning of each file. This is the default when shipping."),
+    flag("poll", Nothing, Pipeline(|p, v| set(&mut p.pipeline.poll, Ok(v.is_on))),
+        "Look for changes every 200 ms instead of waiting for file events. Use it on network file systems."),
+    flag("format", OneOf("FORMAT", &Format::NAMES), Pipeline(|p, v| set(&mut p.pipeline.format, Ok(v.choice(Format::NAMES)))),
+        "How to find a record's fields. The default, auto, decides line by line. ebpf is experimental.")
+        .sets("format"),
+    flag("multiline", Text("auto|RE"), Pipeline(|p, v| {
+        set(&mut p.pipeline.multiline, Ok(if v.text == "auto" { Multiline::Auto } else { Multiline::FirstLine(v.text.to_owned()) }))
+    }), "Join continuation lines into one record: Java, Python, Go and Rust stack traces with auto, or every line \
+         up to the next that matches RE.")
+        .sets("multiline"),
+    flag("extract", Text("RE"), Pipeline(|p, v| add(&mut p.pipeline.extracts, Ok(v.text))),
+        "Make fields of named groups, (?P<name>...), and grok patterns, %{INT:name} or %{INT:name:int}. Given more \
+         than once, the first that matches wins.")
+        .short('e').times(Many).sets("extracts"),
+
+    flag("framing", OneOf("HOW", &FRAMINGS), Listener(L::Framing, |l, v| set(&mut l.framing, Ok(v.choice(FRAMINGS)))),
+        "How tcp:// finds where records end. The default, auto, recognises counted syslog.")
+        .opens("For the listener before them, or for all if they come first"),
+    flag("tls-cert", File, Listener(L::TlsCert, |l, v| set(&mut l.tls_cert, Ok(v.path.to_owned()))),
+        "Speak TLS, with this PEM certificate chain."),
+    flag("tls-key", File, Listener(L::TlsKey, |l, v| set(&mut l.tls_key, Ok(v.path.to_owned()))),
+        "Its PEM key, unless that is in the same file."),
+    flag("tls-client-ca", File, Listener(L::TlsClientCa, |l, v| set(&mut l.tls_client_ca, Ok(v.path.to_owned()))),
+        "Take only clients whose certificates were signed by one of these."),
+    flag("token", Text("SECRET"), Listener(L::Token, |l, v| set(&mut l.token, values::secret(v.text))),
+        "The bearer token that otlp:// requires. A value of @FILE or @env:NAME is read from there.")
+        .indirect(),
+    flag("socket-buffer", Text("SIZE"), Listener(L::SocketBuffer, |l, v| set(&mut l.socket_buffer, values::size::<usize>(v.text))),
+        "The kernel's receive buffer for udp://. Default: 4MiB, or as much as the system allows."),
+    flag("idle-timeout", Text("DURATION"), Listener(L::IdleTimeout, |l, v| set(&mut l.idle_timeout, values::duration(v.text))),
+        "How long a connection must be silent before it is closed to make room for a waiting one. Default: 5m."),
+    flag("max-connections", Text("N"), Listener(L::MaxConnections, |l, v| set(&mut l.max_connections, values::number::<usize>(v.text))),
+        "Further connections wait to be accepted. Default: 1024."),
+    flag("max-request", Text("SIZE"), Listener(L::MaxRequest, |l, v| set(&mut l.max_request, values::size::<usize>(v.text))),
+        "The largest request that otlp:// takes, after decompression. Default: 32MiB."),
+
+    flag("output", OneOf("LAYOUT", &LAYOUTS), Output(O::Layout, |o, v| set(&mut o.layout, Ok(v.choice(LAYOUTS)))),
+        "How stdout and files get records. Stdout's default is stream, which is 'label | text'; with -e or a select \
+         list, table. A file's is json.")
+        .short('o').keyed("layout").opens("Showing"),
+    flag("color", OneOf("WHEN", &COLORS), Output(O::Color, |o, v| {
+        let color = v.choice(COLORS).unwrap_or_else(|| shows_color(&o.target));
+        set(&mut o.color, Ok(color))
+    }), "The default, auto, uses colour on a terminal unless NO_COLOR is set."),
+    flag("meta", OneOf("on|off", &ON_OFF), Output(O::Meta, |o, v| set(&mut o.meta, Ok(v.is_on))),
+        "Add _log to JSON records: time, source, stream and Kubernetes names. Default: on, except on stdout."),
+
+    flag("to", Text("KIND[=TARGET]"), To,
+        "Where records go: otlp=URL, otlp-grpc=URL, loki=URL, elasticsearch=URL/INDEX, JSON lines to http=URL, \
+         tcp=[tls://]HOST:PORT or file=PATH, stdout (the default), or null. Repeatable; each output keeps its own \
+         position.")
+        .sets("target").opens("Shipping"),
+    flag("", Text("NAME"), AnyOutput(|o, v| set(&mut o.name, values::name(v.text))),
+        "Its name in checkpoints, metrics and messages. With a name, its target can change and its position stays.")
+        .keyed("name").sets("name"),
+    flag("", Nothing, AnyOutput(|o, v| set(&mut o.checkpoint, Ok(v.is_on))),
+        "Keep its position in the state directory. Default: true, except for stdout.")
+        .keyed("checkpoint").sets("checkpoint"),
+    flag("state-dir", Directory, Pipeline(|p, v| set(&mut p.pipeline.state_dir, Ok(v.path.to_owned()))),
+        "Keep checkpoints, spools and rejected records here, so that a restart resumes where delivery stopped.")
+        .sets("state_dir"),
+    flag("replay-rejected", Nothing, Command(|a, _| a.replay_rejected = true),
+        "Send the rejected records in the state directory to their outputs again, remove those that arrive, and exit."),
+    flag("drain-timeout", Text("DURATION"), Run(|r, v| set(&mut r.settings.drain_timeout, values::duration(v.text))),
+        "How long SIGINT or SIGTERM waits for the outputs. Default: 5s."),
+    flag("retry-for", Text("DURATION"), Run(|r, v| set(&mut r.settings.retry_for, values::duration(v.text))),
+        "How long a run that ends by itself retries a request. Following retries without end. Default: 30s."),
+
+    flag("compress", OneOf("HOW", &COMPRESSIONS),
+        Output(O::Compression, |o, v| set(&mut o.compression, Ok(v.choice(COMPRESSIONS)))),
+        "Default: snappy for loki, gzip for other URLs, otherwise none.")
+        .opens("For the --to before them, or for all if they come first"),
+    flag("header", Text("K=V"), Output(O::Headers, |o, v| add(&mut o.headers, values::pair(v.text))),
+        "Send this header. Here and below, a value of @FILE or @env:NAME is read from there. Repeatable.")
+        .keyed("headers").times(Pairs).indirect(),
+    flag("auth", Text("KIND=SECRET"), Output(O::Headers, |o, v| add(&mut o.headers, values::authorization(v.text))),
+        "Log in with basic=USER:PASSWORD, api-key=KEY or bearer=TOKEN.")
+        .times(Pairs).indirect(),
+    flag("timeout", Text("DURATION"), Output(O::Timeout, |o, v| set(&mut o.timeout, values::duration(v.text))),
+        "How long a connect, a write or a reply may take. Default: 30s."),
+    flag("ca-file", File, Output(O::CaFile, |o, v| set(&mut o.ca_file, Ok(v.path.to_owned()))),
+        "Trust these PEM certificates instead of the system's."),
+    flag("client-cert", File, Output(O::ClientCert, |o, v| set(&mut o.client_cert, Ok(v.path.to_owned()))),
+        "Present this PEM certificate chain."),
+    flag("client-key", File, Output(O::ClientKey, |o, v| set(&mut o.client_key, Ok(v.path.to_owned()))),
+        "Its PEM key, unless that is in the same file."),
+    flag("resource", Text("K=V"), Output(O::Resource, |o, v| add(&mut o.resource, values::pair(v.text))),
+        "Add an attribute to OTLP's resource. Repeatable.")
+        .times(Pairs).indirect(),
+    flag("label", Text("K[=V]"), Output(O::Labels, |o, v| add(&mut o.labels, values::field_or_pair(v.text))),
+        "Give Loki a label from a field, or a constant one. Repeatable. Default: service_name, host, filename and \
+         the Kubernetes names. A file's records always have host and filename.")
+        .keyed("labels").times(Pairs).indirect(),
+    flag("loki-metadata", Text("K[=V]"), Output(O::Metadata, |o, v| add(&mut o.metadata, values::field_or_pair(v.text))),
+        "Give Loki structured metadata, in the same way.")
+        .times(Pairs).indirect(),
+    flag("max-label-values", Text("N"), Output(O::MaxLabelValues, |o, v| set(&mut o.max_label_values, values::number::<usize>(v.text))),
+        "How many values a field may give a label. Further ones go as metadata. Default: 100."),
+    flag("max-line", Text("SIZE"), Output(O::MaxLine, |o, v| set(&mut o.max_line, values::size::<usize>(v.text))),
+        "Cut and mark longer lines for Loki. Default: 256KiB."),
+    // A tenant is a header, but only the outputs that take labels have tenants.
+    flag("tenant", Text("NAME"), Output(O::Labels, |o, v| add(&mut o.headers, values::tenant(v.text))),
+        "Send this tenant to Loki, as X-Scope-OrgID.")
+        .indirect(),
+    flag("dedot", Nothing, Output(O::Dedot, |o, v| set(&mut o.dedot, Ok(v.is_on))),
+        "Replace the dots in keys with underscores for Elasticsearch, which takes them for nesting."),
+
+    flag("threads", Text("N"), Run(|r, v| set(&mut r.settings.threads, values::number::<usize>(v.text))),
+        "Scanner threads. Default: LOGRAIL_THREADS, or one for each core.")
+        .sets("threads").opens("Resources"),
+    flag("pin", Text("auto|off|LIST"), Run(|r, v| set(&mut r.settings.pinning, values::pinning(v.text))),
+        "The cores to pin threads to, as in 0,2-3. The default, auto, uses all that the process may.")
+        .sets("pinning"),
+    flag("memory", Text("SIZE"), Run(|r, v| set(&mut r.settings.memory, values::size::<usize>(v.text))),
+        "The budget for buffers in flight. Reading waits when it is used up. Default: 16MiB, and 2MiB a thread.")
+        .sets("memory"),
+    flag("max-record", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_record, values::size::<usize>(v.text))),
+        "Cut and mark longer records. Default: 4MiB.")
+        .sets("max_record"),
+    flag("query-memory", Text("SIZE"), Run(|r, v| set(&mut r.settings.query_memory, values::size::<usize>(v.text))),
+        "Stop if a query must keep more than this, in groups or rows to sort. Default: 512MiB."),
+    flag("max-deleted", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_deleted, values::size::<u64>(v.text))),
+        "How many undelivered bytes of deleted files to hold open for an output that lags. Default: 1GiB."),
+    flag("max-rejected", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_rejected, values::size::<u64>(v.text))),
+        "How much of rejected records to keep in the state directory. Default: 64MiB."),
+    flag("max-spool", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_spool, values::size::<u64>(v.text))),
+        "How much each listener may keep in the state directory before senders must wait. Default: 1GiB.")
+        .sets("max_spool"),
+
+    flag("config", File, Command(|a, v| a.config = Some(v.path.to_owned())),
+        "Run the pipelines of this YAML file. SIGHUP reloads it.")
+        .opens("As a service"),
+    flag("check", Nothing, Command(|a, _| a.check = true),
+        "Check the config or the flags, compile the regexes and SQL, read the tables, and exit."),
+    flag("print-config", Nothing, Command(|a, _| a.print_config = true),
+        "Print the YAML that is equal to these flags, and exit."),
+    flag("admin", Text("ADDRESS"), Run(|r, v| set(&mut r.admin, values::admin_address(v.text))),
+        "Serve /live, /ready, /metrics, /status and a live page at HOST:PORT. A port alone is on loopback.")
+        .sets("admin"),
+
+    flag("stats", Nothing, Run(|r, v| set(&mut r.stats, Ok(v.is_on))),
+        "At exit, account for every record on stderr.")
+        .opens("Other"),
+    flag("generate", OneOf("WHAT", &GENERATED), Command(|a, v| a.print = Some(v.choice(GENERATED))),
+        "Print the man page, or the completions for a shell."),
+    flag("help", Nothing, Command(|a, _| a.print = Some(Manual::Help)), "Print this help.").short('h'),
+    flag("version", Nothing, Command(|a, _| a.print = Some(Manual::Version)), "Print the version.").short('V'),
+];

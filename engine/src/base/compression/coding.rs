@@ -1,0 +1,140 @@
+//! Compressed and UTF-16 input. Offsets in such a file count the bytes of its text as UTF-8.
+
+use super::archives;
+use crate::base::fs::LogFile;
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Coding {
+    #[default]
+    Plain,
+    Utf16,
+    Gzip,
+    Zstd,
+    Xz,
+    Bzip2,
+    Lz4,
+}
+
+/// Enough to tell every coding.
+pub(crate) const MAGIC_BYTES: usize = 10;
+/// Stands for any digit in a magic number.
+const DIGIT: u8 = b'#';
+const MAGIC: [(&[u8], Coding); 9] = [
+    (b"\x1F\x8B", Coding::Gzip),
+    (b"\x28\xB5\x2F\xFD", Coding::Zstd),
+    (b"\xFD7zXZ\0", Coding::Xz),
+    // Text may start with "BZh9", so the mark of the first block, or of the end, is part of it.
+    (b"BZh#1AY&SY", Coding::Bzip2),
+    (b"BZh#\x17rE8P\x90", Coding::Bzip2),
+    (b"\x04\x22\x4D\x18", Coding::Lz4),
+    (b"\x02\x21\x4C\x18", Coding::Lz4),
+    (b"\xFF\xFE", Coding::Utf16),
+    (b"\xFE\xFF", Coding::Utf16),
+];
+
+pub(crate) type TextReader = Box<dyn Read + Send>;
+
+impl Coding {
+    /// `None` while the first bytes are too few to tell.
+    pub(crate) fn detect(head: &[u8]) -> Option<Self> {
+        let agrees =
+            |(wanted, found): (&u8, &u8)| if *wanted == DIGIT { found.is_ascii_digit() } else { wanted == found };
+        match MAGIC.iter().find(|(magic, _)| magic.iter().zip(head).all(agrees)) {
+            Some((magic, coding)) => (head.len() >= magic.len()).then_some(*coding),
+            None => Some(Self::Plain),
+        }
+    }
+
+    pub(crate) fn is_compressed(self) -> bool {
+        !matches!(self, Self::Plain | Self::Utf16)
+    }
+
+    pub(crate) fn decode(self, bytes: impl Read + Send + 'static) -> io::Result<TextReader> {
+        let transcode = |bytes: TextReader| {
+            Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(false).build(bytes))
+        };
+        Ok(match self {
+            Self::Plain => Box::new(bytes),
+            Self::Utf16 => transcode(Box::new(bytes)),
+            Self::Gzip => transcode(Box::new(flate2::read::MultiGzDecoder::new(bytes))),
+            Self::Zstd => transcode(Box::new(crate::base::compression::zstd::decoder(bytes)?)),
+            Self::Xz | Self::Bzip2 | Self::Lz4 => transcode(archives::decoder(self, bytes)?),
+        })
+    }
+}
+
+struct Sequential {
+    file: Arc<dyn LogFile>,
+    offset: Arc<AtomicU64>,
+    /// A decoder finishes for good at the end of its input, so one for a growing file must not see an end.
+    may_grow: bool,
+}
+
+impl Read for Sequential {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.fill_at(into, self.offset.load(Relaxed))?;
+        self.offset.fetch_add(count as u64, Relaxed);
+        if count == 0 && self.may_grow && !into.is_empty() { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(count) }
+    }
+}
+
+/// Reads a file's text from its start, forward only.
+pub(crate) struct CodedReader {
+    reader: TextReader,
+    position: u64,
+    /// How many of the file's own bytes that took.
+    consumed: Arc<AtomicU64>,
+}
+
+impl CodedReader {
+    pub(crate) fn new(file: Arc<dyn LogFile>, coding: Coding) -> io::Result<Self> {
+        let consumed = Arc::<AtomicU64>::default();
+        let bytes = Sequential { file, offset: consumed.clone(), may_grow: coding == Coding::Utf16 };
+        Ok(Self { reader: coding.decode(bytes)?, position: 0, consumed })
+    }
+
+    /// How much text a file of `size` bytes holds, if the rest is like what has been decoded.
+    pub(crate) fn estimate(&self, size: u64) -> u64 {
+        let consumed = self.consumed.load(Relaxed).clamp(1, size.max(1));
+        (u128::from(self.position) * u128::from(size) / u128::from(consumed)).try_into().unwrap_or(u64::MAX)
+    }
+
+    pub(crate) fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Reads until `into` is full, the text ends or an error comes. What came before the error is good.
+    pub(crate) fn fill(&mut self, into: &mut [u8]) -> (usize, io::Result<()>) {
+        let mut filled = 0;
+        let result = loop {
+            match self.reader.read(&mut into[filled..]) {
+                Ok(count) if count > 0 && filled + count < into.len() => filled += count,
+                Ok(count) => {
+                    filled += count;
+                    break Ok(());
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break Ok(()),
+                Err(error) => break Err(error),
+            }
+        };
+        self.position += filled as u64;
+        (filled, result)
+    }
+
+    /// Moves on to `offset`, or to the end of the text if that comes first.
+    pub(crate) fn skip_to(&mut self, offset: u64) -> io::Result<()> {
+        let mut scratch = vec![0; offset.saturating_sub(self.position).min(64 << 10) as usize];
+        while self.position < offset {
+            let wanted = (offset - self.position).min(scratch.len() as u64) as usize;
+            let (count, result) = self.fill(&mut scratch[..wanted]);
+            if count < wanted {
+                return result;
+            }
+        }
+        Ok(())
+    }
+}

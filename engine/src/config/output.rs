@@ -1,0 +1,213 @@
+//! Where records go, and how.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// One place that records go to. A setting that its target has no use for is refused.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Output {
+    /// Where its records go.
+    pub target: Target,
+    /// Its key in checkpoints, so that its target can change. By default its kind and target.
+    pub name: Option<String>,
+    /// Keep its position in the pipeline's state directory, if there is one. On by default.
+    pub checkpoint: bool,
+    /// For stdout, files and sinks. The last two have JSON by default. Stdout has a table if there are patterns to
+    /// extract or a select list, and otherwise a stream.
+    pub layout: Option<Layout>,
+    /// For stdout and files.
+    pub color: bool,
+    /// For stdout, if that is a terminal.
+    pub terminal: Option<Terminal>,
+    /// Add `_log` to JSON records. By default on everywhere but stdout.
+    pub meta: Option<bool>,
+    /// By default snappy for Loki, gzip for other URLs, and otherwise none.
+    pub compression: Option<Compression>,
+    /// Sent with each HTTP or gRPC request.
+    pub headers: Vec<(String, String)>,
+    /// For each connect, write and reply. By default 30 s.
+    pub timeout: Option<Duration>,
+    /// PEM certificates to trust instead of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// A PEM certificate chain to present.
+    pub client_cert: Option<PathBuf>,
+    /// Its PEM key, unless that is in the same file.
+    pub client_key: Option<PathBuf>,
+    /// For OTLP over HTTP: a URL with no path stands for `/`, and `/v1/logs` is not added to it.
+    pub exact_url: bool,
+    /// OTLP resource attributes. Of equal keys the last wins.
+    pub resource: Vec<(String, String)>,
+    /// Loki's labels: a name and a constant, or the name of a field.
+    pub labels: Vec<(String, Option<String>)>,
+    /// Loki's structured metadata, like `labels`.
+    pub metadata: Vec<(String, Option<String>)>,
+    /// Loki gets longer lines cut. By default 256 KiB.
+    pub max_line: Option<usize>,
+    /// How many values a field may give a label. Further ones become metadata. By default 100.
+    pub max_label_values: Option<usize>,
+    /// For Elasticsearch: replace the dots in keys with underscores.
+    pub dedot: bool,
+}
+
+impl Output {
+    /// An output with the default settings.
+    pub fn new(target: Target) -> Self {
+        Self {
+            target,
+            name: None,
+            checkpoint: true,
+            layout: None,
+            color: false,
+            terminal: None,
+            meta: None,
+            compression: None,
+            headers: Vec::new(),
+            timeout: None,
+            ca_file: None,
+            client_cert: None,
+            client_key: None,
+            exact_url: false,
+            resource: Vec::new(),
+            labels: Vec::new(),
+            metadata: Vec::new(),
+            max_line: None,
+            max_label_values: None,
+            dedot: false,
+        }
+    }
+}
+
+super::setting::settings! {
+    /// A setting that only some kinds of output have a use for.
+    OutputSetting of Output {
+        Layout: "layout", |output| output.layout.is_some(), "it is for stdout and files";
+        Color: "color", |output| output.color, "it is for stdout and files";
+        Terminal: "terminal", |output| output.terminal.is_some(), "it is for stdout";
+        Meta: "meta", |output| output.meta == Some(true), "it is for outputs that write JSON";
+        // The released API lets any output have this field set, so only the command line refuses it.
+        Compression: "compression", |_| false, "null writes nothing";
+        Headers: "headers", |output| !output.headers.is_empty(), "only an HTTP output has headers";
+        Timeout: "timeout", |output| output.timeout.is_some(), "it is for network outputs";
+        CaFile: "ca_file", |output| output.ca_file.is_some(), "it is for https:// and tls:// targets";
+        ClientCert: "client_cert", |output| output.client_cert.is_some(), "it is for https:// and tls:// targets";
+        ClientKey: "client_key", |output| output.client_key.is_some(), "it is for https:// and tls:// targets";
+        ExactUrl: "exact_url", |output| output.exact_url, "it is for OTLP over HTTP";
+        Resource: "resource", |output| !output.resource.is_empty(), "it is for OTLP";
+        Labels: "labels", |output| !output.labels.is_empty(), "it is for Loki";
+        Metadata: "metadata", |output| !output.metadata.is_empty(), "it is for Loki";
+        MaxLine: "max_line", |output| output.max_line.is_some(), "it is for Loki";
+        MaxLabelValues: "max_label_values", |output| output.max_label_values.is_some(), "it is for Loki";
+        Dedot: "dedot", |output| output.dedot, "it is for Elasticsearch";
+    }
+}
+
+/// Leaves out the URL and the headers, which may hold secrets.
+impl fmt::Debug for Output {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Output").field("layout", &self.layout).finish_non_exhaustive()
+    }
+}
+
+/// The kind of an output, with its address.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Target {
+    /// The standard output of the process.
+    Stdout,
+    /// Counts records and drops them.
+    Null,
+    /// OTLP/HTTP at this URL. `/v1/logs` is added to one with no path.
+    Otlp(String),
+    /// OTLP/gRPC at this `http` or `https` URL.
+    OtlpGrpc(String),
+    /// `/loki/api/v1/push` is added to a URL with no path.
+    Loki(String),
+    /// Elasticsearch or OpenSearch. The URL ends in an index or data stream, which may have `strftime` codes.
+    Elasticsearch(String),
+    /// JSON lines, posted to this URL.
+    Http(String),
+    /// JSON lines to `HOST:PORT` or `tls://HOST:PORT`.
+    Tcp(String),
+    /// Appends to this file.
+    File(PathBuf),
+    /// An embedder's own function.
+    Custom(super::Sink),
+}
+
+/// How the command line and configs name a kind of target: `name=ARGUMENT`, or the name alone.
+pub struct TargetKind {
+    /// What comes before the `=`.
+    pub name: &'static str,
+    /// What the help calls the text after the `=`, if the kind takes any.
+    pub argument: Option<&'static str>,
+    /// Makes the target from that text.
+    pub target: fn(&str) -> Target,
+}
+
+impl TargetKind {
+    /// Every kind that `--to` can name.
+    pub const ALL: &[Self] = &[
+        Self { name: "otlp", argument: Some("URL"), target: |url| Target::Otlp(url.into()) },
+        Self { name: "otlp-grpc", argument: Some("URL"), target: |url| Target::OtlpGrpc(url.into()) },
+        Self { name: "loki", argument: Some("URL"), target: |url| Target::Loki(url.into()) },
+        Self { name: "elasticsearch", argument: Some("URL/INDEX"), target: |url| Target::Elasticsearch(url.into()) },
+        Self { name: "http", argument: Some("URL"), target: |url| Target::Http(url.into()) },
+        Self { name: "tcp", argument: Some("ADDRESS"), target: |address| Target::Tcp(address.into()) },
+        Self { name: "file", argument: Some("PATH"), target: |path| Target::File(path.into()) },
+        Self { name: "stdout", argument: None, target: |_| Target::Stdout },
+        Self { name: "null", argument: None, target: |_| Target::Null },
+    ];
+}
+
+/// How stdout, files and sinks get their records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Layout {
+    /// Each record as it was written, after the label of its source.
+    Stream,
+    /// Fields lined up under a header.
+    Table,
+    /// The time, the level and the message, then the other fields as `key=value`.
+    Pretty,
+    /// Each record as it was written.
+    Raw,
+    /// A JSON object on each line.
+    Json,
+    /// Rows as in RFC 4180, under a header.
+    Csv,
+    /// An Arrow IPC stream.
+    Arrow,
+    /// A Parquet file, which is whole when the run has ended.
+    Parquet,
+}
+
+/// Control characters are made harmless on a terminal, and tables are cut to its width.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Terminal {
+    /// Its width in characters.
+    pub columns: usize,
+    /// Its height in lines.
+    pub rows: usize,
+}
+
+impl Terminal {
+    /// A terminal of this size.
+    pub fn new(columns: usize, rows: usize) -> Self {
+        Self { columns, rows }
+    }
+}
+
+/// How an output compresses what it sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Compression {
+    /// The bytes go as they are.
+    None,
+    /// gzip, at its fastest level.
+    Gzip,
+    /// Zstandard, which Loki and Elasticsearch do not take.
+    Zstd,
+}

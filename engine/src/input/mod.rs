@@ -1,0 +1,106 @@
+//! Where records come from: a file or folder for each kind, and the two matches that plan them.
+//!
+//! Files and pipes are read in place. Every other kind appends to a spool, through one of two seams: a listener has a
+//! [`Decoder`](decoder::Decoder), and whatever must be asked for its records is a [`Puller`](crate::Puller).
+
+mod capture;
+pub(crate) mod decoder;
+pub(crate) mod files;
+pub(crate) mod lines;
+mod listener;
+pub(crate) mod otlp;
+mod pending;
+pub(crate) mod pipe;
+pub(crate) mod puller;
+pub(crate) mod spool_input;
+pub(crate) mod spool_task;
+
+use crate::base::error::Error;
+use crate::config::{Format, Input, Listener, ListenerSetting, Protocol, Source, SourceKind};
+use crate::state::spool;
+use decoder::{ListenerKind, ListenerPlan};
+use files::pattern::{Pattern, has_wildcard};
+use lograil_kernel::classify::Backend;
+use pipe::{PipePlan, PipeSource};
+use puller::PullerPlan;
+use std::os::unix::fs::FileTypeExt;
+use std::sync::Arc;
+
+/// One input of a pipeline, checked and compiled.
+pub(crate) enum InputPlan {
+    Files(Pattern),
+    Pipe(PipePlan),
+    Listener(Arc<ListenerPlan>),
+    Puller(PullerPlan),
+}
+
+/// What an input needs to know of its pipeline.
+#[derive(Clone, Copy)]
+pub(crate) struct InputSettings {
+    /// The input's place among those of the pipeline.
+    pub(crate) index: u32,
+    pub(crate) format: Format,
+    pub(crate) max_record: usize,
+    pub(crate) backend: Backend,
+}
+
+impl InputPlan {
+    pub(crate) fn new(input: &Input, settings: InputSettings) -> Result<Self, Error> {
+        let pipe = |source| Self::Pipe(PipePlan::new(source, settings));
+        let plan = match input {
+            Input::Stdin => pipe(PipeSource::Stdin),
+            Input::Path(path) => match path.metadata().map(|metadata| metadata.file_type()) {
+                _ if settings.format == Format::Ebpf => pipe(PipeSource::Path(path.clone())),
+                Ok(kind) if kind.is_fifo() || kind.is_char_device() => pipe(PipeSource::Path(path.clone())),
+                Ok(kind) if kind.is_dir() => Self::Files(Pattern::directory(settings.index, path)?),
+                Err(_) if has_wildcard(path.as_os_str()) => Self::Files(Pattern::glob(settings.index, path)?),
+                Ok(_) | Err(_) => Self::Files(Pattern::file(settings.index, path)?),
+            },
+            Input::Listen(listener) => {
+                let kind = listener_kind(listener.protocol);
+                ListenerSetting::allow_only(kind.settings, listener)?;
+                Self::Listener(Arc::new(ListenerPlan::new(listener, (kind.transport)(listener, settings)?)?))
+            }
+            Input::Custom(Source { name, kind }) => match kind {
+                SourceKind::Reader(reader) => pipe(PipeSource::Reader { name: name.clone(), reader: reader.clone() }),
+                SourceKind::Puller(puller) => Self::Puller(PullerPlan::new(name, puller.clone(), settings)),
+            },
+        };
+        if let Some(name) = plan.spool_name() {
+            spool::check_name(name).map_err(|reason| Error::invalid("inputs", reason))?;
+            if settings.format == Format::Ebpf {
+                return Err(Error::invalid("format", "captured writes are read from files and pipes"));
+            }
+        }
+        Ok(plan)
+    }
+
+    /// The name of the spool that it appends to, if it has one.
+    pub(crate) fn spool_name(&self) -> Option<&str> {
+        match self {
+            Self::Files(_) | Self::Pipe(_) => None,
+            Self::Listener(listener) => Some(&listener.name),
+            Self::Puller(puller) => Some(&puller.name),
+        }
+    }
+
+    pub(crate) fn is_stdin(&self) -> bool {
+        matches!(self, Self::Pipe(pipe) if pipe.is_stdin())
+    }
+}
+
+fn listener_kind(protocol: Protocol) -> &'static ListenerKind {
+    match protocol {
+        Protocol::Tcp => &lines::TCP,
+        Protocol::Udp => &lines::UDP,
+        Protocol::Otlp => &otlp::OVER_HTTP,
+    }
+}
+
+impl Listener {
+    /// Whether it has a use for this setting. This is for the command line, and not part of the API.
+    #[doc(hidden)]
+    pub fn takes(&self, setting: ListenerSetting) -> bool {
+        listener_kind(self.protocol).settings.contains(&setting)
+    }
+}

@@ -1,0 +1,110 @@
+//! Blocking connections, plain or with TLS, that time out and can be broken off from another thread.
+
+use super::remote::Remote;
+use crate::net::tls;
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpStream, ToSocketAddrs};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+/// How much is encrypted at a time.
+const TLS_PIECE: usize = 64 << 10;
+
+pub(crate) struct Dialer {
+    address: (String, u16),
+    tls: Option<tls::Client>,
+    timeout: Duration,
+    /// `None` once it was interrupted.
+    open: Mutex<Option<Vec<Weak<TcpStream>>>>,
+}
+
+impl Dialer {
+    /// `protocol` is offered in a TLS handshake.
+    pub(crate) fn new(remote: &Remote, port: u16, protocol: Option<&str>) -> Self {
+        let tls = remote.tls.as_ref().map(|tls| tls.offering(protocol));
+        Self { address: (remote.host.clone(), port), tls, timeout: remote.timeout, open: Mutex::new(Some(Vec::new())) }
+    }
+
+    pub(crate) fn connect(&self) -> io::Result<Socket> {
+        let mut connected = Err(io::Error::other("the host has no address"));
+        for address in self.address.to_socket_addrs()? {
+            connected = connected.or_else(|_| TcpStream::connect_timeout(&address, self.timeout));
+        }
+        let tcp = Arc::new(connected?);
+        tcp.set_nodelay(true)?;
+        tcp.set_read_timeout(Some(self.timeout))?;
+        tcp.set_write_timeout(Some(self.timeout))?;
+        {
+            let mut open = self.open.lock().expect("no writer panicked");
+            let open = open.as_mut().ok_or(io::ErrorKind::ConnectionAborted)?;
+            open.retain(|socket| socket.strong_count() > 0);
+            open.push(Arc::downgrade(&tcp));
+        }
+        let handshake = |tls: &tls::Client| tls.connect(&self.address.0, &tcp).map_err(name_timeout);
+        Ok(Socket { tls: self.tls.as_ref().map(handshake).transpose()?, tcp })
+    }
+
+    pub(crate) fn interrupt(&self) {
+        let open = self.open.lock().ok().and_then(|mut open| open.take());
+        open.iter().flatten().filter_map(Weak::upgrade).for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+    }
+}
+
+pub(crate) struct Socket {
+    tcp: Arc<TcpStream>,
+    tls: Option<tls::Session>,
+}
+
+impl Socket {
+    pub(crate) fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut tcp = &*self.tcp;
+        let written = match &mut self.tls {
+            None => tcp.write_all(bytes),
+            Some(tls) => bytes.chunks(TLS_PIECE).try_for_each(|piece| {
+                tls.queue(piece);
+                tls.flush(tcp)
+            }),
+        };
+        written.map_err(name_timeout)
+    }
+
+    /// Gives 0 if nothing comes within `patience`. The end of the connection is an error.
+    pub(crate) fn read(&mut self, into: &mut [u8], patience: Duration) -> io::Result<usize> {
+        let mut tcp = &*self.tcp;
+        if patience.is_zero() {
+            tcp.set_nonblocking(true)?
+        } else {
+            tcp.set_read_timeout(Some(patience))?
+        }
+        let result = match &mut self.tls {
+            None => tcp.read(into),
+            Some(tls) => loop {
+                if let Some(result) = tls.read(tcp, into).transpose() {
+                    break result;
+                }
+            },
+        };
+        if patience.is_zero() {
+            tcp.set_nonblocking(false)?;
+        }
+        match result.as_ref().map_err(io::Error::kind) {
+            Ok(0) | Err(io::ErrorKind::UnexpectedEof) => Err(io::Error::other("the server closed the connection")),
+            Err(io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => Ok(0),
+            _ => result,
+        }
+    }
+
+    /// Tells the server that nothing more will come.
+    pub(crate) fn finish(&mut self) -> io::Result<()> {
+        if let Some(tls) = &mut self.tls {
+            tls.close();
+            tls.flush(&self.tcp)?;
+        }
+        self.tcp.shutdown(Shutdown::Write)
+    }
+}
+
+/// The system calls a timeout "temporarily unavailable".
+fn name_timeout(error: io::Error) -> io::Error {
+    if error.kind() == io::ErrorKind::WouldBlock { io::ErrorKind::TimedOut.into() } else { error }
+}

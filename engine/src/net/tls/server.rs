@@ -1,0 +1,40 @@
+//! Who a listener says that it is, and whom it lets in.
+
+use super::verify::Verifier;
+use super::{Session, pem};
+use crate::Listener;
+use crate::base::error::Error;
+use rustls::server::WebPkiClientVerifier;
+use rustls::{ServerConfig, ServerConnection};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+pub(crate) struct Server(Arc<ServerConfig>);
+
+impl Server {
+    pub(crate) fn new(chain_path: &Path, listener: &Listener) -> Result<Self, Error> {
+        let builder = ServerConfig::builder_with_provider(pem::provider())
+            .with_safe_default_protocol_versions()
+            .expect("ring has the default versions");
+        let builder = match &listener.tls_client_ca {
+            None => builder.with_no_client_auth(),
+            Some(path) => {
+                let named = pem::certificates(path, "tls_client_ca")?;
+                let roots = pem::trust(&named, "tls_client_ca")?;
+                let strict = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), pem::provider()).build();
+                let strict = strict.map_err(|error| Error::invalid("tls_client_ca", error))?;
+                builder.with_client_cert_verifier(Verifier::new(strict, named, &pem::provider()))
+            }
+        };
+        let identity = pem::identity((chain_path, "tls_cert"), (listener.tls_key.as_deref(), "tls_key"))?;
+        let mut config = builder.with_cert_resolver(identity);
+        // A sender that closes with a ticket unread resets the connection, and its last records are lost.
+        config.send_tls13_tickets = 0;
+        Ok(Self(Arc::new(config)))
+    }
+
+    pub(crate) fn accept(&self) -> io::Result<Session> {
+        ServerConnection::new(self.0.clone()).map(Session::new).map_err(io::Error::other)
+    }
+}

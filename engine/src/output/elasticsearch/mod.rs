@@ -1,0 +1,131 @@
+//! Elasticsearch and OpenSearch, through their `_bulk` API.
+
+mod documents;
+mod fallback;
+mod reply;
+
+use super::assembler::Assembler;
+use super::http_endpoint::HttpTarget;
+use super::kind::{Batching, Builder, Endpoint, Needs, OutputHistory, OutputKind, codec_of};
+use super::layouts::json::{self, LogKey};
+use super::renderer::Renderer;
+use super::splitter::{FoundRecord, Splitter, json_text};
+use super::verdict::Reason;
+use crate::base::compression::codec::Codec;
+use crate::base::error::Error;
+use crate::base::output_state::OutputState;
+use crate::config::{Output, OutputSetting};
+use crate::net::client::remote::{HTTP, Remote};
+use crate::record::parser::{Depth, Parser};
+use crate::state::rejected::{KeptForm, KeptRequest};
+use documents::{BulkPlan, Documents, Index};
+use lograil_kernel::buffer::Buffer;
+use std::io;
+use std::sync::Arc;
+
+/// It keeps the statuses of the good items too, or the bad ones would lose their places.
+const FILTER: &str = "filter_path=errors,items.*.status,items.*.error";
+
+pub(super) fn builder<'a>(url: &'a str, output: &'a Output) -> Builder<'a> {
+    let settings = HttpTarget::settings(url, &[OutputSetting::Meta, OutputSetting::Dedot]);
+    Builder::new(settings, |_| Elasticsearch::new(url, output))
+}
+
+struct Elasticsearch {
+    /// The URL without its secrets.
+    name: String,
+    target: HttpTarget,
+    plan: BulkPlan,
+}
+
+impl Elasticsearch {
+    fn new(url: &str, output: &Output) -> Result<Self, Error> {
+        let codec = codec_of(output, Codec::Gzip)?;
+        if codec == Codec::Zstd {
+            return Err(Error::invalid(OutputSetting::Compression.field(), "Elasticsearch takes no zstd"));
+        }
+        // A date pattern is not valid in a URL, so it comes off first.
+        let (address, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+        let parts = address.trim_end_matches('/').rsplit_once('/').filter(|(server, _)| server.contains("://"));
+        let (server, index) = parts
+            .ok_or_else(|| Error::invalid("target", "the URL must end in an index, as in http://HOST:9200/logs"))?;
+        let mut remote = Remote::new(&format!("{server}/{query}"), HTTP, output)?;
+        remote.path.truncate(remote.path.trim_end_matches('/').len());
+        let name = format!("{}/{index}", remote.name());
+        remote.path += "/_bulk";
+        remote.query = Some(remote.query.iter().fold(FILTER.to_owned(), |filter, own| format!("{own}&{filter}")));
+        let index = Index::new(index)?;
+        let plan = BulkPlan { index: index.clone(), dedot: output.dedot, log_key: LogKey::for_shipping(output) };
+        let target = HttpTarget {
+            remote: Arc::new(remote),
+            codec,
+            content_type: "application/x-ndjson",
+            judge: Arc::new(move |reply| reply::judge(reply, &index)),
+        };
+        Ok(Self { name, target, plan })
+    }
+}
+
+impl OutputKind for Elasticsearch {
+    fn name(&self) -> String {
+        format!("elasticsearch={}", self.name)
+    }
+
+    fn needs(&self) -> Needs {
+        let usual = Needs::new(Depth::Meaning, self.target.codec, Batching::Network);
+        Needs { ids: true, connections: 4, max_request_bytes: 8 << 20, ..usual }
+    }
+
+    fn renderer(&self, _: &Arc<OutputState>) -> Box<dyn Renderer> {
+        Box::new(Documents::new(&self.plan))
+    }
+
+    fn assembler(&self, _: OutputHistory) -> Option<Box<dyn Assembler>> {
+        None
+    }
+
+    fn open(&self) -> io::Result<Box<dyn Endpoint>> {
+        Ok(self.target.open())
+    }
+
+    fn splitter(&self) -> Option<&dyn Splitter> {
+        Some(self)
+    }
+}
+
+/// A record is its document, and its context is its action.
+impl Splitter for Elasticsearch {
+    fn find(&self, body: &[u8], count: usize) -> Vec<FoundRecord> {
+        let mut lines = json::lines(body);
+        let items = std::iter::from_fn(|| lines.next().zip(lines.next())).take(count);
+        items.map(|(action, document)| FoundRecord::new(body, document, &[action])).collect()
+    }
+
+    fn join(&self, body: &[u8], records: &[(FoundRecord, Option<&Reason>)]) -> Buffer {
+        let mut joined = Buffer::default();
+        for (record, clash) in records {
+            joined.extend(record.context(body)[0]);
+            match clash {
+                Some(reason) => fallback::write(&mut joined, record.own(body), &reason.to_string()),
+                None => joined.extend(record.own(body)),
+            }
+        }
+        joined
+    }
+
+    fn keep(&self, body: &[u8], record: FoundRecord) -> io::Result<KeptRequest> {
+        let action = Some(json_text(record.context(body)[0]));
+        Ok(KeptRequest { action, ..KeptRequest::new(KeptForm::Bulk, json_text(record.own(body))) })
+    }
+
+    fn restore(&self, kept: &KeptRequest, _: &mut Parser, body: &mut Buffer) -> bool {
+        let action = kept.action.clone().or_else(|| self.plan.index.action_for(kept.record.as_bytes()));
+        let Some(action) = action.filter(|_| kept.may_be(KeptForm::Bulk)) else { return false };
+        body.extend(format!("{action}\n{}\n", kept.record).as_bytes());
+        true
+    }
+
+    fn divide_restored(&self, _: &[u8]) -> Vec<Vec<usize>> {
+        Vec::new()
+    }
+}

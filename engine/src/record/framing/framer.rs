@@ -1,0 +1,219 @@
+//! The ordered step of a source: finishing the records that cross from one chunk into the next.
+
+use super::joiner::Joiner;
+use super::spool_line;
+use super::unspool::Unspooler;
+use crate::base::clock::{SECOND, Tick};
+use crate::record::chunk::{BOM, Chunk, HEADROOM, Record, RecordId};
+use crate::record::formats::Formats;
+use crate::record::origin::Origin;
+use crate::record::parser::Parser;
+use lograil_kernel::buffer::Span;
+use lograil_kernel::ledger::{GenerationId, Position};
+use regex_automata::meta::Regex;
+
+/// How long the parts of a container's record wait for the last of them.
+pub(crate) const PART_TIMEOUT: i64 = 3 * SECOND;
+/// A wrapped line may be this much longer than the record inside it.
+const WRAPPER_ALLOWANCE: usize = 128 << 10;
+
+#[derive(Clone)]
+pub(crate) enum Continuation {
+    StackTraces,
+    FirstLine(Regex),
+}
+
+/// What one output's framers are to do.
+#[derive(Clone)]
+pub(crate) struct FramingPlan {
+    pub(crate) formats: Formats,
+    pub(crate) continuation: Option<Continuation>,
+    pub(crate) max_record: usize,
+    /// A later step needs every record listed, in order.
+    pub(crate) list_records: bool,
+    pub(crate) needs_time: bool,
+    pub(crate) needs_ids: bool,
+    pub(crate) needs_senders: bool,
+}
+
+/// What to send on without waiting for the rest of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flush {
+    /// The generation's last line, which has no newline.
+    Line,
+    /// The same, when the rest of that line was written and is lost.
+    TornLine,
+    /// The joined records whose time is up.
+    Overdue,
+    /// Multi-line records, but not container parts.
+    Multiline,
+    /// Every joined record.
+    Joins,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Unfinished {
+    pub(crate) holds: Vec<Position>,
+    /// The generation that was just read ends in the middle of a line.
+    pub(crate) line: bool,
+    /// That line is a whole JSON object, which lacks only its newline.
+    pub(crate) is_object: bool,
+    /// When the first joined record is overdue.
+    pub(crate) due: Option<Tick>,
+}
+
+/// The start of a line.
+struct Carry {
+    start: Position,
+    bytes: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(crate) struct Framer {
+    /// One for each generation: a writer may stay on the old file while the new one grows.
+    carries: Vec<Carry>,
+    /// Where the last line ended that was sent without its newline. If that comes after all, it starts no record.
+    ended_early: Option<Position>,
+    joiner: Joiner,
+    unspooler: Unspooler,
+}
+
+/// The occasion of one call of [`Framer::frame`].
+#[derive(Clone, Copy)]
+pub(crate) struct Occasion<'a> {
+    pub(crate) origin: &'a Origin,
+    /// Where the chunk's bytes were read.
+    pub(crate) start: Position,
+    pub(crate) flush: Option<Flush>,
+    pub(crate) now: Tick,
+}
+
+impl Framer {
+    /// Finds the records that the chunk's bytes complete.
+    pub(crate) fn frame(
+        &mut self,
+        framing: &FramingPlan,
+        parser: &mut Parser,
+        chunk: &mut Chunk,
+        occasion: Occasion<'_>,
+    ) {
+        let Occasion { origin, start, flush, now } = occasion;
+        let carry = self.carries.iter().position(|carry| carry.start.generation == start.generation);
+        let mut carry = carry.map_or(Carry { start, bytes: Vec::new() }, |index| self.carries.swap_remove(index));
+        if matches!(flush, Some(Flush::Line | Flush::TornLine)) && !carry.bytes.is_empty() {
+            chunk.text.push(b'\n');
+            self.ended_early = Some(start);
+        }
+        let read = &chunk.text[chunk.read_start..];
+        let whole_len = memchr::memrchr(b'\n', read).map_or(0, |newline| newline + 1);
+        let mut first_line = if carry.bytes.is_empty() { start } else { carry.start };
+        let mut read_start = chunk.read_start;
+        if whole_len > 0 {
+            let gap = carry.bytes.len().saturating_sub(read_start);
+            if gap > 0 {
+                chunk.text.open_gap(read_start, gap);
+            }
+            read_start += gap;
+            chunk.lines = Span::new(read_start - carry.bytes.len(), read_start + whole_len);
+            chunk.text[chunk.lines.start as usize..read_start].copy_from_slice(&carry.bytes);
+            carry.bytes.clear();
+            carry.bytes.shrink_to(HEADROOM);
+        }
+        let rest = &chunk.text[read_start + whole_len..];
+        let is_spooled = chunk.spool_damage.is_some();
+        let hole = if is_spooled { 0 } else { carry.hole_in(rest) };
+        let limit = if is_spooled { spool_line::LONGEST } else { framing.max_record + WRAPPER_ALLOWANCE };
+        carry.extend(&rest[hole..], start.offset + (whole_len + hole) as u64, limit);
+        if !carry.bytes.is_empty() {
+            self.carries.push(carry);
+        }
+        if flush.is_none() && whole_len > 0 && self.ended_early.take_if(|end| *end == first_line).is_some() {
+            let newline =
+                [&b"\n"[..], b"\r\n"].into_iter().find(|newline| chunk.text.at(chunk.lines).starts_with(newline));
+            let len = newline.map_or(0, <[u8]>::len);
+            chunk.lines.start += len as u32;
+            first_line.offset += len as u64;
+        }
+        if !chunk.lines.is_empty() && framing.formats.may_have_header() {
+            skip_header(&framing.formats, origin, chunk, &mut first_line);
+        }
+        parser.use_header_of(origin);
+        if first_line.offset == 0 && !chunk.lines.is_empty() {
+            chunk.lines.start += if chunk.text.at(chunk.lines).starts_with(BOM) { BOM.len() as u32 } else { 0 };
+            self.joiner.look_for_wrappers();
+        }
+
+        let is_torn = flush == Some(Flush::TornLine);
+        let is_plain = !(self.joiner.is_active(framing) || framing.needs_ids || is_torn || is_spooled);
+        if !is_plain || chunk.lines.len() > framing.max_record {
+            let (lines, mut splitter) = (chunk.lines, std::mem::take(&mut chunk.splitter));
+            parser.forget_text();
+            self.unspooler.begin(chunk);
+            for line in splitter.split(&chunk.text, lines) {
+                let offset = if line.start == lines.start {
+                    first_line.offset
+                } else {
+                    start.offset + u64::from(line.start) - read_start as u64
+                };
+                let id = RecordId { start: Position { offset, ..start }, ..RecordId::default() };
+                let record = if is_spooled {
+                    self.unspooler.read(framing, &mut self.joiner, chunk, line, id, occasion)
+                } else {
+                    Some(Record { truncated: is_torn, id, ..Record::of_line(&chunk.text, line) })
+                };
+                if let Some(record) = record {
+                    self.joiner.push(framing, parser, chunk, record, now);
+                }
+            }
+            self.joiner.flush(framing, chunk, flush, now);
+            (chunk.listed, chunk.splitter) = (true, splitter);
+        } else if framing.list_records {
+            chunk.list_lines();
+        }
+    }
+
+    pub(crate) fn unfinished(&self, generation: GenerationId) -> Unfinished {
+        let carry = self.carries.iter().find(|carry| carry.start.generation == generation);
+        Unfinished {
+            holds: self.carries.iter().map(|carry| carry.start).chain(self.joiner.holds()).collect(),
+            line: carry.is_some(),
+            is_object: carry.is_some_and(Carry::is_object),
+            due: self.joiner.due(),
+        }
+    }
+}
+
+/// Takes the source's header off the chunk's lines, which start at `first_line`, and finds it first if need be.
+#[cold]
+fn skip_header(formats: &Formats, origin: &Origin, chunk: &mut Chunk, first_line: &mut Position) {
+    if origin.is_spool() {
+        return;
+    }
+    if first_line.offset == 0 {
+        origin.settle_header(|| formats.find_header(chunk.text.at(chunk.lines)));
+    }
+    let header_end = origin.header().map_or(0, |header| header.len as u64);
+    let len = header_end.saturating_sub(first_line.offset).min(chunk.lines.len() as u64);
+    chunk.lines.start += len as u32;
+    first_line.offset += len;
+}
+
+impl Carry {
+    fn is_object(&self) -> bool {
+        let text = self.bytes.strip_prefix(BOM).unwrap_or(&self.bytes).trim_ascii();
+        matches!(text, [b'{', .., b'}']) && serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
+    }
+
+    /// How many of the bytes that would start it are a hole in the file.
+    fn hole_in(&self, bytes: &[u8]) -> usize {
+        bytes.iter().take_while(|&&byte| byte == 0 && self.bytes.is_empty()).count()
+    }
+
+    /// Keeps no more than `limit` bytes: the record will be cut before that anyway.
+    fn extend(&mut self, bytes: &[u8], offset: u64, limit: usize) {
+        if self.bytes.is_empty() {
+            self.start.offset = offset;
+        }
+        self.bytes.extend_from_slice(&bytes[..bytes.len().min(limit - self.bytes.len())]);
+    }
+}

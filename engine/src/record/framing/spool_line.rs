@@ -1,0 +1,255 @@
+//! The lines of a spool.
+//!
+//! Lines let the framing of files serve for spools, and let reading go on after any damage. Each has a checksum of the
+//! rest, a time, flags, the sender and the text:
+//!
+//! ```text
+//! 6ad2f1c0 18f4dad8a0b35115 02 203.0.113.5:40112 the text      version 2
+//! 1badd105 18f4dad8a0b35115 2 the text                         version 1, with one digit of flags and no sender
+//! ```
+
+use lograil_kernel::buffer::{Buffer, Span};
+use std::fmt::Write;
+use std::net::SocketAddr;
+use xxhash_rust::xxh3::xxh3_64;
+
+const TIME_START: usize = 9;
+const FLAGS_START: usize = TIME_START + 17;
+/// The text of version 1 starts one byte earlier.
+const SENDER_START: usize = FLAGS_START + 3;
+/// Offsets in a chunk have 32 bits. Nothing longer is ever written.
+pub(crate) const LONGEST: usize = 1 << 30;
+const NO_SENDER: &str = "-";
+
+/// The text has `\n` for each newline and `\\` for each backslash.
+const ESCAPED: u8 = 1;
+/// Another sender's record comes before it, so it continues nothing.
+const NEW_SENDER: u8 = 2;
+const TRUNCATED: u8 = 4;
+/// The text is the JSON that lograil made of an OTLP record.
+const OTLP: u8 = 8;
+/// The text is no record, but the cursor of a puller after the records before it.
+const CURSOR: u8 = 16;
+
+fn hex<const DIGITS: usize>(number: u64) -> [u8; DIGITS] {
+    std::array::from_fn(|place| b"0123456789abcdef"[(number >> (4 * (DIGITS - 1 - place))) as usize & 0xF])
+}
+
+/// Whether the end of a record is missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Extent {
+    Whole,
+    Cut,
+}
+
+/// Lines on their way into a spool.
+pub(crate) struct SpoolLines {
+    bytes: Buffer,
+    records: u64,
+    sender: Option<SocketAddr>,
+    sender_text: String,
+    /// The flag [`NEW_SENDER`], if the next record is to have it.
+    sender_flag: u8,
+    /// The time that a record has if its text gives none, in hexadecimal.
+    time: [u8; 16],
+}
+
+impl Default for SpoolLines {
+    fn default() -> Self {
+        let (bytes, sender_text) = (Buffer::default(), NO_SENDER.to_owned());
+        Self { bytes, records: 0, sender: None, sender_text, sender_flag: 0, time: hex(0) }
+    }
+}
+
+impl SpoolLines {
+    /// The records that follow came from `sender` at the time `wall`.
+    #[inline]
+    pub(crate) fn begin(&mut self, sender: Option<SocketAddr>, wall: i64) {
+        self.time = hex(wall as u64);
+        if self.sender != sender {
+            self.sender = sender;
+            self.sender_flag = NEW_SENDER;
+            self.sender_text.clear();
+            let _ = match sender {
+                Some(address) => write!(self.sender_text, "{address}"),
+                None => self.sender_text.write_str(NO_SENDER),
+            };
+        }
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, record: &[u8], extent: Extent) {
+        let flags = std::mem::take(&mut self.sender_flag) | if extent == Extent::Cut { TRUNCATED } else { 0 };
+        self.write(flags, record);
+        self.records += 1;
+    }
+
+    /// Adds the JSON of an OTLP record, which has `time` if the JSON gives none.
+    pub(crate) fn push_otlp(&mut self, json: &[u8], time: i64) {
+        self.time = hex(time as u64);
+        self.write(OTLP, json);
+        self.records += 1;
+    }
+
+    pub(crate) fn push_cursor(&mut self, cursor: &[u8]) {
+        self.write(CURSOR, cursor);
+    }
+
+    /// Moves the lines of `other` to the end of these.
+    pub(crate) fn append(&mut self, other: &Self) {
+        self.bytes.extend(&other.bytes);
+        self.records += other.records;
+    }
+
+    /// Runs `write`, and takes back what it has added if it fails.
+    pub(crate) fn all_or_none<E>(&mut self, write: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<u64, E> {
+        let (len, records) = (self.bytes.len(), self.records);
+        if let Err(error) = write(self) {
+            self.bytes.truncate(len);
+            self.records = records;
+            return Err(error);
+        }
+        Ok(self.records - records)
+    }
+
+    /// Takes the lines out, and goes on in `spare` with the same sender.
+    pub(crate) fn take(&mut self, mut spare: Buffer) -> Self {
+        spare.clear();
+        let bytes = std::mem::replace(&mut self.bytes, spare);
+        Self { bytes, records: std::mem::take(&mut self.records), ..Self::default() }
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub(crate) fn into_buffer(self) -> Buffer {
+        self.bytes
+    }
+
+    pub(crate) fn records(&self) -> u64 {
+        self.records
+    }
+
+    #[inline]
+    fn write(&mut self, mut flags: u8, text: &[u8]) {
+        let (start, out) = (self.bytes.len(), &mut self.bytes);
+        out.extend(&[b' '; SENDER_START]);
+        out.extend(self.sender_text.as_bytes());
+        out.push(b' ');
+        if memchr::memchr(b'\n', text).is_none() {
+            out.extend(text);
+        } else {
+            flags |= ESCAPED;
+            for &byte in text {
+                match byte {
+                    b'\n' => out.extend(b"\\n"),
+                    b'\\' => out.extend(b"\\\\"),
+                    _ => out.push(byte),
+                }
+            }
+        }
+        let line = &mut out[start..];
+        line[TIME_START..][..16].copy_from_slice(&self.time);
+        line[FLAGS_START..][..2].copy_from_slice(&hex::<2>(flags.into()));
+        let checksum = hex::<8>(xxh3_64(&line[TIME_START..]));
+        line[..8].copy_from_slice(&checksum);
+        out.push(b'\n');
+    }
+}
+
+/// A line that was read back.
+pub(crate) struct Spooled {
+    pub(crate) text: Span,
+    /// The sender's address as text. It is no address if the sender is not known.
+    pub(crate) sender: Span,
+    pub(crate) time: i64,
+    flags: u8,
+}
+
+impl Spooled {
+    pub(crate) fn has_new_sender(&self) -> bool {
+        self.flags & NEW_SENDER != 0
+    }
+
+    pub(crate) fn is_truncated(&self) -> bool {
+        self.flags & TRUNCATED != 0
+    }
+
+    pub(crate) fn is_otlp(&self) -> bool {
+        self.flags & OTLP != 0
+    }
+
+    pub(crate) fn is_cursor(&self) -> bool {
+        self.flags & CURSOR != 0
+    }
+}
+
+/// Reads a line of either version, which is without its newline. `None` if it is damaged. It may append to `text`.
+#[inline]
+pub(crate) fn read(text: &mut Buffer, line: Span) -> Option<Spooled> {
+    let bytes = text.at(line);
+    let head: &[u8; FLAGS_START + 2] = bytes.first_chunk()?;
+    if head[..8] != hex::<8>(xxh3_64(&bytes[TIME_START..])) {
+        return None;
+    }
+    let digit = |byte: u8| (byte & 0xF) + 9 * (byte >> 6);
+    let time = head[TIME_START..][..16].iter().fold(0, |time, &byte| time << 4 | i64::from(digit(byte)));
+    let (flags, sender, text_start) = match [head[FLAGS_START], head[FLAGS_START + 1]] {
+        [only, b' '] => (digit(only), Span::default(), head.len()),
+        [high, low] => {
+            let sender_end = SENDER_START + bytes.get(SENDER_START..)?.iter().position(|&byte| byte == b' ')?;
+            (digit(high) << 4 | digit(low), line.part(SENDER_START..sender_end), sender_end + 1)
+        }
+    };
+    let body = line.part(text_start..line.len());
+    Some(Spooled { text: if flags & ESCAPED == 0 { body } else { unescape(text, body) }, sender, time, flags })
+}
+
+/// The last whole cursor among some lines.
+pub(crate) fn last_cursor(lines: &[u8]) -> Option<Vec<u8>> {
+    let mut text = Buffer::default();
+    lines[..memchr::memrchr(b'\n', lines)?].rsplit(|&byte| byte == b'\n').find_map(|line| {
+        text.clear();
+        let line = text.append(line);
+        read(&mut text, line).filter(Spooled::is_cursor).map(|cursor| text.at(cursor.text).to_vec())
+    })
+}
+
+fn unescape(text: &mut Buffer, mut rest: Span) -> Span {
+    let start = text.len();
+    while let Some(at) = memchr::memchr(b'\\', text.at(rest)).filter(|at| at + 1 < rest.len()) {
+        text.extend_within(rest.part(0..at).range());
+        text.push(if text.at(rest)[at + 1] == b'n' { b'\n' } else { b'\\' });
+        rest = rest.part(at + 2..rest.len());
+    }
+    text.extend_within(rest.range());
+    Span::new(start, text.len())
+}
+
+#[test]
+fn any_text_comes_back_with_its_sender_and_any_flipped_bit_is_noticed() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..2000 {
+        let text: Vec<u8> = (0..random.usize(..40)).map(|_| b"\\\nn\r\0a \xFF"[random.usize(..8)]).collect();
+        let sender = ["-", "10.0.0.1:514", "[fe80::1%2]:1"][random.usize(..3)];
+        let (time, extent) = (random.i64(..), [Extent::Whole, Extent::Cut][random.usize(..2)]);
+        let mut lines = SpoolLines::default();
+        lines.begin(sender.parse().ok(), time);
+        lines.push_cursor(&text);
+        let start = lines.bytes().len();
+        lines.push(&text, extent);
+        assert_eq!(last_cursor(lines.bytes()).as_ref(), Some(&text));
+
+        let mut buffer = lines.into_buffer();
+        let line = Span::new(start, buffer.len() - 1);
+        assert!(!buffer.at(line).contains(&b'\n'));
+        let found = read(&mut buffer, line).unwrap();
+        assert_eq!((buffer.at(found.text), buffer.at(found.sender)), (&text[..], sender.as_bytes()));
+        assert_eq!((found.time, found.is_truncated()), (time, extent == Extent::Cut));
+        // The space after the checksum means nothing.
+        let place = random.usize(..line.len());
+        buffer[start + place] ^= 1 << random.u8(..8);
+        assert!(read(&mut buffer, line).is_none() || place == TIME_START - 1);
+    }
+}

@@ -1,0 +1,82 @@
+//! Turning the lines of a spool back into records, each with its sender.
+
+use super::framer::{Flush, FramingPlan, Occasion};
+use super::joiner::{Joiner, emit};
+use super::spool_line;
+use crate::record::chunk::{Chunk, Fallback, Record, RecordId};
+use crate::record::origin::Origin;
+use lograil_kernel::buffer::Span;
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+/// Past this many senders the table of their origins starts afresh, since anyone can forge an address over UDP.
+const MAX_KNOWN_SENDERS: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Unspooler {
+    /// The sender of the last line, as the spool has it.
+    last_sender: Vec<u8>,
+    /// The origin of that sender. The records that are still being joined are all from it.
+    last_origin: Option<Arc<Origin>>,
+    known: HashMap<SocketAddr, Arc<Origin>>,
+}
+
+impl Unspooler {
+    /// A chunk goes on with the sender that the last one ended with.
+    pub(super) fn begin(&self, chunk: &mut Chunk) {
+        chunk.senders.start_run(0, self.last_origin.clone());
+    }
+
+    /// Gives the line's record if that has yet to be unwrapped and joined.
+    #[inline(always)]
+    pub(super) fn read(
+        &mut self,
+        framing: &FramingPlan,
+        joiner: &mut Joiner,
+        chunk: &mut Chunk,
+        line: Span,
+        id: RecordId,
+        occasion: Occasion<'_>,
+    ) -> Option<Record> {
+        let Some(spooled) = spool_line::read(&mut chunk.text, line) else {
+            let damage = chunk.spool_damage.get_or_insert_default();
+            damage.lines += 1;
+            damage.bytes += line.len() as u64 + 1;
+            return None;
+        };
+        if spooled.is_cursor() {
+            return None;
+        }
+        if spooled.has_new_sender() {
+            joiner.flush(framing, chunk, Some(Flush::Joins), occasion.now);
+        }
+        if framing.needs_senders && chunk.text.at(spooled.sender) != self.last_sender {
+            self.change_sender(chunk, spooled.sender, occasion.origin);
+        }
+        let record = Record {
+            time: Fallback::Time(spooled.time),
+            truncated: spooled.is_truncated(),
+            is_from_otlp: spooled.is_otlp(),
+            id,
+            ..Record::of_line(&chunk.text, spooled.text)
+        };
+        // lograil wrote this text, so it has no wrapper and nothing continues it.
+        if record.is_from_otlp {
+            emit(framing, chunk, record);
+            return None;
+        }
+        Some(record)
+    }
+
+    fn change_sender(&mut self, chunk: &mut Chunk, sender: Span, spool: &Origin) {
+        chunk.text.at(sender).clone_into(&mut self.last_sender);
+        if self.known.len() == MAX_KNOWN_SENDERS {
+            self.known.clear();
+        }
+        let address = str::from_utf8(&self.last_sender).ok().and_then(|text| text.parse().ok());
+        self.last_origin = address
+            .map(|address| self.known.entry(address).or_insert_with(|| Arc::new(spool.with_sender(address))).clone());
+        chunk.senders.start_run(chunk.records.len(), self.last_origin.clone());
+    }
+}

@@ -1,0 +1,300 @@
+//! A pipeline's description, checked and compiled. Nothing in a plan changes: [`live`](super::live) has what does.
+
+pub(crate) mod output;
+
+use crate::base::clock::{nanoseconds, unix_nanoseconds};
+use crate::base::error::Error;
+use crate::base::fs::regular_file;
+use crate::base::regex::{self, Case};
+use crate::config::{Multiline, Output, Pipeline, Settings, Target};
+use crate::input::decoder::ListenerPlan;
+use crate::input::files::pattern::Pattern;
+use crate::input::pipe::PipePlan;
+use crate::input::puller::PullerPlan;
+use crate::input::{InputPlan, InputSettings};
+use crate::query::{Outline, Pace, Query, QuerySettings};
+use crate::record::extraction::Extractor;
+use crate::record::filter::context::Reach;
+use crate::record::filter::{Filter, Patterns};
+use crate::record::formats::{Formats, Wrappers};
+use crate::record::framing::framer::Continuation;
+use crate::record::parser::ParserPlan;
+use crate::record::times::Times;
+use crate::state::spool::Caps;
+use lograil_kernel::classify::Backend;
+use output::OutputPlan;
+use std::io;
+use std::num::NonZero;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+const MAX_THREADS: usize = 256;
+const MIN_MEMORY: usize = 64 << 10;
+const MIN_SPOOL: u64 = 64 << 10;
+const MAX_SPOOL_MEMORY: u64 = 4 << 20;
+/// Offsets in a chunk have 32 bits, and a record is copied when it is joined, repaired and unescaped.
+const MAX_RECORD: usize = 256 << 20;
+
+pub(crate) struct Plan {
+    pub(crate) name: String,
+    pub(crate) settings: Settings,
+    pub(crate) threads: usize,
+    pub(crate) state_dir: Option<PathBuf>,
+    pub(crate) inputs: Vec<InputPlan>,
+    /// It is false also when the time window has already closed.
+    pub(crate) follow: bool,
+    /// The input may go on without end.
+    pub(crate) is_live: bool,
+    pub(crate) poll: bool,
+    pub(crate) wait_for_paths: bool,
+    pub(crate) bisect: bool,
+    pub(crate) window: Option<Range<i64>>,
+    /// How many records of context to keep around each match.
+    pub(crate) reach: Option<Reach>,
+    pub(crate) filter: Filter,
+    pub(crate) parser: ParserPlan,
+    pub(crate) query: Option<Arc<Query>>,
+    /// Stands for the text of the query.
+    pub(crate) query_signature: u32,
+    /// Stands for the options that decide where records end.
+    pub(crate) framing_signature: u32,
+    /// Stands for the options that decide a record's time. There is none if there are no windows and no sorting, or if
+    /// the time by which a record is sorted may also depend on a query or on other records.
+    pub(crate) timing_signature: Option<u32>,
+    pub(crate) spool_caps: Caps,
+    pub(crate) outputs: Vec<Arc<OutputPlan>>,
+}
+
+impl Plan {
+    /// The run has this many `pipelines`, which share its memory. It starts at the time `wall`.
+    pub(crate) fn new(pipeline: &Pipeline, settings: &Settings, pipelines: usize, wall: i64) -> Result<Self, Error> {
+        let (threads, memory) = threads_and_memory(settings)?;
+        let memory = memory / pipelines;
+        let window = time_window(pipeline)?;
+        let follow = pipeline.follow && window.as_ref().is_none_or(|window| window.end > wall);
+        let case = if pipeline.ignore_case { Case::Ignored } else { Case::Sensitive };
+        let filter = Filter {
+            include: Patterns::new(&pipeline.matches, case, "matches")?,
+            exclude: Patterns::new(&pipeline.excludes, case, "excludes")?,
+        };
+        let extractor = (!pipeline.extracts.is_empty()).then(|| Extractor::new(&pipeline.extracts, case));
+        let parser = ParserPlan {
+            formats: Formats::of(pipeline.format),
+            backend: backend(settings.simd.as_deref())?,
+            extractor: extractor.transpose().map_err(|reason| Error::invalid("extracts", reason))?,
+            times: Times::new(pipeline.time_zone.as_deref(), pipeline.time_format.as_deref())?,
+        };
+        let continuation = continuation(pipeline).map_err(|reason| Error::invalid("multiline", reason))?;
+        let inputs = plan_inputs(pipeline, settings, parser.backend)?;
+        let reach = Reach { before: pipeline.context_before, after: pipeline.context_after };
+        let mut plan = Self {
+            name: pipeline.name.clone(),
+            settings: settings.clone(),
+            threads,
+            state_dir: pipeline.state_dir.clone(),
+            follow,
+            is_live: follow && !(inputs.iter().any(InputPlan::is_stdin) && regular_file(io::stdin()).is_some()),
+            inputs,
+            poll: pipeline.poll,
+            wait_for_paths: pipeline.wait_for_paths,
+            bisect: pipeline.bisect,
+            window,
+            reach: (reach.before > 0 || reach.after > 0).then_some(reach),
+            filter,
+            query: None,
+            query_signature: crc32fast::hash(pipeline.sql.as_deref().unwrap_or_default().as_bytes()),
+            framing_signature: framing_signature(pipeline, parser.formats.wrappers),
+            timing_signature: None,
+            parser,
+            spool_caps: Caps {
+                disk: settings.max_spool,
+                memory: (memory as u64 / 4).clamp(MIN_SPOOL, MAX_SPOOL_MEMORY),
+            },
+            outputs: Vec::new(),
+        };
+        for (index, input) in plan.inputs.iter().enumerate().filter(|_| !follow) {
+            if let InputPlan::Listener(listener) = input {
+                let reason = format!("{} has no end, so it must be followed", listener.name);
+                return Err(Error::invalid("inputs", reason).in_item(index));
+            }
+        }
+        plan.query = plan.plan_query(pipeline, wall)?;
+        plan.timing_signature = plan.timing_signature(pipeline);
+        plan.add_outputs(pipeline, continuation, memory)?;
+        Ok(plan)
+    }
+
+    fn add_outputs(
+        &mut self,
+        pipeline: &Pipeline,
+        continuation: Option<Continuation>,
+        memory: usize,
+    ) -> Result<(), Error> {
+        let stdout = [Output::new(Target::Stdout)];
+        let outputs = if pipeline.outputs.is_empty() { &stdout[..] } else { &pipeline.outputs };
+        for (index, output) in outputs.iter().enumerate() {
+            let planned = OutputPlan::new(self, pipeline, output, continuation.clone(), memory / outputs.len());
+            let planned = planned.map_err(|error| error.in_item(index))?;
+            if self.outputs.iter().any(|other| other.name == planned.name) {
+                return Err(Error::invalid("target", format!("{} is given twice", planned.name)).in_item(index));
+            }
+            self.outputs.push(Arc::new(planned));
+        }
+        Ok(())
+    }
+
+    fn plan_query(&self, pipeline: &Pipeline, started: i64) -> Result<Option<Arc<Query>>, Error> {
+        if pipeline.sql.is_none() && pipeline.conditions.is_empty() {
+            let given = [
+                ("tables", !pipeline.tables.is_empty()),
+                ("geo", !pipeline.geo.is_empty()),
+                ("lateness", pipeline.lateness != Pipeline::default().lateness),
+            ];
+            let unused = given.into_iter().find(|(_, is_given)| *is_given);
+            return unused.map_or(Ok(None), |(setting, _)| Err(Error::invalid(setting, "there is no query to use it")));
+        }
+        let settings = QuerySettings {
+            parser: self.parser.clone(),
+            follows: self.is_live,
+            has_checkpoints: pipeline.state_dir.is_some(),
+            started,
+            lateness: nanoseconds(pipeline.lateness),
+            memory: self.settings.query_memory,
+        };
+        let Some(query) = Query::new(pipeline, settings)? else { return Ok(None) };
+        // The query has read only the tables that it joins.
+        for (_, path) in &pipeline.tables {
+            path.metadata()
+                .map_err(|error| Error::invalid("tables", format!("cannot read {}: {error}", path.display())))?;
+        }
+        match query.outline.pace {
+            pace if pace >= Pace::InOrder && pipeline.sort => {
+                Err(Error::invalid("sort", "this query sets the order itself; use ORDER BY _time"))
+            }
+            pace if pace >= Pace::RowByRow && self.reach.is_some() => {
+                Err(Error::invalid("sql", "context is only for queries that do no more than pick records"))
+            }
+            _ => Ok(Some(query)),
+        }
+    }
+
+    fn timing_signature(&self, pipeline: &Pipeline) -> Option<u32> {
+        let Pipeline { sort, format, time_zone, time_format, extracts, .. } = pipeline;
+        let windows = self.has_windows();
+        (windows || (*sort && self.pace() == Pace::Selection && self.reach.is_none())).then(|| {
+            let zone = self.parser.times.zone.iana_name();
+            let options = format!("{format:?} {time_zone:?} {zone:?} {time_format:?} {extracts:?} {windows:?}");
+            crc32fast::hash(options.as_bytes())
+        })
+    }
+
+    pub(crate) fn outline(&self) -> Option<&Outline> {
+        self.query.as_ref().map(|query| &query.outline)
+    }
+
+    pub(crate) fn has_windows(&self) -> bool {
+        self.outline().is_some_and(|outline| outline.has_windows)
+    }
+
+    pub(crate) fn pace(&self) -> Pace {
+        self.outline().map_or(Pace::Selection, |outline| outline.pace)
+    }
+
+    pub(crate) fn absolute_state_dir(&self) -> Option<PathBuf> {
+        self.state_dir.as_ref().and_then(|path| std::path::absolute(path).ok())
+    }
+
+    pub(crate) fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+        self.inputs.iter().filter_map(|input| if let InputPlan::Files(pattern) = input { Some(pattern) } else { None })
+    }
+
+    pub(crate) fn pipes(&self) -> impl Iterator<Item = &PipePlan> {
+        self.inputs.iter().filter_map(|input| if let InputPlan::Pipe(pipe) = input { Some(pipe) } else { None })
+    }
+
+    pub(crate) fn listeners(&self) -> impl Iterator<Item = &Arc<ListenerPlan>> {
+        self.inputs.iter().filter_map(|input| if let InputPlan::Listener(plan) = input { Some(plan) } else { None })
+    }
+
+    pub(crate) fn pullers(&self) -> impl Iterator<Item = &PullerPlan> {
+        self.inputs.iter().filter_map(|input| if let InputPlan::Puller(puller) = input { Some(puller) } else { None })
+    }
+
+    pub(crate) fn fills_spool(&self, name: &str) -> bool {
+        self.inputs.iter().any(|input| input.spool_name() == Some(name))
+    }
+}
+
+/// Checks the limits of a run, and gives its scanners and its memory budget.
+fn threads_and_memory(settings: &Settings) -> Result<(usize, usize), Error> {
+    let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
+    let threads = settings.threads.unwrap_or_else(cores);
+    let memory = settings.memory.unwrap_or((16 + 2 * threads.min(MAX_THREADS)) << 20);
+    let (setting, reason) = if !(1..=MAX_THREADS).contains(&threads) {
+        ("threads", format!("must be from 1 to {MAX_THREADS}"))
+    } else if memory < MIN_MEMORY {
+        ("memory", format!("must be at least {} KiB", MIN_MEMORY >> 10))
+    } else if !(1..=MAX_RECORD).contains(&settings.max_record) {
+        ("max_record", format!("must be from 1 byte to {} MiB", MAX_RECORD >> 20))
+    } else if settings.max_spool < MIN_SPOOL {
+        ("max_spool", format!("must be at least {} KiB", MIN_SPOOL >> 10))
+    } else if settings.rescan_interval.is_some_and(|interval| interval.is_zero()) {
+        ("rescan_interval", "must be more than 0".to_owned())
+    } else {
+        return Ok((threads, memory));
+    };
+    Err(Error::invalid(setting, reason))
+}
+
+fn time_window(pipeline: &Pipeline) -> Result<Option<Range<i64>>, Error> {
+    let (since, until) = (pipeline.since.map(unix_nanoseconds), pipeline.until.map(unix_nanoseconds));
+    match since.or(until).map(|_| since.unwrap_or(i64::MIN)..until.unwrap_or(i64::MAX)) {
+        Some(window) if window.is_empty() => Err(Error::invalid("until", "must be later than the window's start")),
+        window => Ok(window),
+    }
+}
+
+fn continuation(pipeline: &Pipeline) -> Result<Option<Continuation>, String> {
+    Ok(match &pipeline.multiline {
+        None => None,
+        Some(Multiline::Auto) => Some(Continuation::StackTraces),
+        Some(Multiline::FirstLine(pattern)) => {
+            Some(Continuation::FirstLine(regex::compile(&regex::parse(pattern, Case::Sensitive)?)?))
+        }
+    })
+}
+
+/// There is a plan for each input, in order. With no inputs, standard input is read.
+fn plan_inputs(pipeline: &Pipeline, settings: &Settings, backend: Backend) -> Result<Vec<InputPlan>, Error> {
+    let inputs = if pipeline.inputs.is_empty() { &[crate::config::Input::Stdin][..] } else { &pipeline.inputs };
+    let plan = |(input, index)| {
+        let settings = InputSettings { index, format: pipeline.format, max_record: settings.max_record, backend };
+        InputPlan::new(input, settings).map_err(|error| error.in_item(index as usize))
+    };
+    inputs.iter().zip(0..).map(plan).collect()
+}
+
+/// Checkpoints store it, so these words must not change.
+fn framing_signature(pipeline: &Pipeline, wrappers: Wrappers) -> u32 {
+    let wrappers = match wrappers {
+        Wrappers::Detected => "auto",
+        Wrappers::Cri => "cri",
+        Wrappers::Docker => "docker",
+        Wrappers::None => "none",
+    };
+    let multiline = match &pipeline.multiline {
+        None => String::new(),
+        Some(Multiline::Auto) => "auto".to_owned(),
+        Some(Multiline::FirstLine(pattern)) => format!("/{pattern}"),
+    };
+    crc32fast::hash(format!("{wrappers} {multiline}").as_bytes())
+}
+
+fn backend(name: Option<&str>) -> Result<Backend, Error> {
+    let Some(name) = name else { return Ok(Backend::fastest()) };
+    Backend::available().find(|backend| backend.name() == name).ok_or_else(|| {
+        let names: Vec<_> = Backend::available().map(Backend::name).collect();
+        Error::invalid("simd", format!("{name:?} is not among this CPU's backends: {}", names.join(", ")))
+    })
+}

@@ -1,0 +1,4 @@
+//! Where each output stands in each source.
+
+pub(crate) mod snapshot;
+pub(crate) mod store;
