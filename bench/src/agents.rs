@@ -46,7 +46,7 @@ fn read(path: &Path) -> Result<Vec<Contender>> {
 }
 
 impl Contender {
-    /// Empty if it is not given.
+    /// Gives the value of a key, or nothing if that is not given.
     pub(crate) fn get(&self, key: &str) -> &str {
         self.values.get(key).map_or("", String::as_str)
     }

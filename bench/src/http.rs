@@ -8,7 +8,7 @@ pub struct Request<'a> {
     /// Counts the server's connections from 0.
     pub connection: usize,
     pub target: String,
-    /// With names in lower case.
+    /// The names are in lower case.
     pub headers: Vec<(String, String)>,
     /// Decompressed.
     pub body: &'a [u8],
@@ -23,7 +23,7 @@ impl Request<'_> {
 
 #[derive(Default)]
 pub struct Reply {
-    /// 0 closes the connection with no answer.
+    /// A status of 0 closes the connection with no answer.
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
     pub body: Vec<u8>,

@@ -54,7 +54,7 @@ impl Running {
         self.0.as_mut().and_then(|child| child.stdout.take()).context("its stdout is no pipe")
     }
 
-    /// To the nanosecond, summed over its present threads.
+    /// Sums the CPU time of its present threads, to the nanosecond.
     pub(crate) fn cpu_so_far(&self) -> Result<Duration> {
         let threads = std::fs::read_dir(format!("/proc/{}/task", self.0.as_ref().context("already ended")?.id()))?;
         let statistics =

@@ -17,7 +17,7 @@ pub(crate) enum Feed {
     /// Only its errors are wanted.
     FilteredBacklog,
     GrowingFiles(usize),
-    /// 1,000 lines a second.
+    /// The log grows by 1,000 lines a second.
     Trickle,
     Silence,
     Connections(usize),

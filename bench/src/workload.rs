@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use std::io::{self, Write};
 
-/// 2026-01-01T00:00:00Z
+/// This is 2026-01-01T00:00:00Z.
 const START_MILLISECONDS: i64 = 1_767_225_600_000;
 const SERVICES: [&str; 7] = ["checkout", "cart", "search", "auth", "payments", "gateway", "inventory"];
 const ROUTES: [&str; 6] = ["/api/v1/orders", "/api/v1/users", "/api/v2/search", "/healthz", "/static/app", "/login"];

@@ -11,7 +11,7 @@ use lograil_engine::{Input, Output, Pipeline, Target, Terminal};
 use std::io;
 use std::path::PathBuf;
 
-pub(super) const NOT_A_LISTENER: &str = "it is for listeners: tcp://, udp:// or otlp://";
+pub(super) const NOT_A_LISTENER: &str = "it is for listeners, such as tcp://ADDRESS";
 
 pub(crate) fn run(document: &Document) -> Result<Run, Fault> {
     let (mut run, mut state_root) = (Run::default(), None);

@@ -74,7 +74,7 @@ impl Flag {
     }
 }
 
-/// `head`, then `text` wrapped in a column that starts at `indent`.
+/// Gives `head`, and then `text` wrapped in a column that starts at `indent`.
 fn paragraph(head: &str, indent: usize, text: &str) -> String {
     let mut lines = vec![format!("{head:indent$}")];
     for word in text.split_whitespace() {

@@ -11,7 +11,8 @@ const INTRODUCTION: &str =
 # Flags and config keys
 
 `lograil --help` prints the flags, and `lograil FLAGS --print-config` prints the config that is equal to them.
-The place of a key is the top level of a [config](config.md), a pipeline, or one of its inputs or outputs.
+Each key is shown with its place in a [config](config.md): at the top, in one of the `pipelines`, or in one of a
+pipeline's `inputs` or `outputs`.
 ";
 
 /// Keeps text from being read as Markdown inside a table.

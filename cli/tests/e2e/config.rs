@@ -226,7 +226,7 @@ fn the_packaged_configs_pass_the_check() {
 
 #[test]
 fn the_docs_name_every_key() {
-    let (scratch, page) = (Scratch::new(), include_str!("../../../docs/config.md"));
+    let (scratch, page) = (Scratch::new(), include_str!("../../../docs/reference.md"));
     for config in [
         "zzzzzz: 1",
         "pipelines: {p: {zzzzzz: 1}}",
@@ -235,7 +235,7 @@ fn the_docs_name_every_key() {
     ] {
         let message = run_config(&scratch, config, "").stderr;
         for key in message.split_once("the keys here are ").unwrap().1.trim().split(", ") {
-            assert!(page.contains(&format!("`{key}`")), "{key}");
+            assert!(page.contains(&format!("`{key}`")) || page.contains(&format!("`{key}: ")), "{key}");
         }
     }
 }

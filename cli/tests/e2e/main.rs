@@ -17,6 +17,7 @@ mod formats;
 mod grpc;
 mod http_replies;
 mod json_lines;
+mod layers;
 mod layouts;
 mod levels;
 mod limits;

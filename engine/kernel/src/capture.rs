@@ -6,7 +6,7 @@ pub const MAGIC: u32 = u32::from_le_bytes(*b"LRWC");
 pub const VERSION: u32 = 1;
 pub const MAX_CAPTURED: u32 = 64 << 10;
 
-/// In little-endian order. `captured` bytes of payload follow it.
+/// The header of one capture. Its numbers are little-endian, and `captured` bytes of payload follow it.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {

@@ -64,7 +64,7 @@ impl Bookmark {
 pub struct Entry {
     pub ticket: u64,
     pub generation: GenerationId,
-    /// Empty for a flush, which sends unfinished records as they are.
+    /// It is empty for a flush, which sends unfinished records as they are.
     pub range: Range<u64>,
     /// Where each record of the source that is unfinished after this chunk has its first byte in each generation.
     pub holds: Vec<Position>,

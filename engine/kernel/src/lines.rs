@@ -37,7 +37,7 @@ impl Splitter {
         self.backend.run(Count(blocks)) + rest.iter().filter(|&&byte| byte == b'\n').count()
     }
 
-    /// Each whole line of `lines`, without its newline.
+    /// Gives each whole line of `lines`, without its newline.
     #[inline]
     pub fn split(&mut self, text: &Buffer, lines: Span) -> impl Iterator<Item = Span> + use<'_> {
         let (count, mut start) = (self.find_ends(text, lines), lines.start);

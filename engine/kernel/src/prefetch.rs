@@ -1,7 +1,7 @@
 //! Asking the CPU for memory before it is used.
 #![allow(unsafe_code)]
 
-/// Only a hint, so `address` may lie anywhere.
+/// This is only a hint, so `address` may lie anywhere.
 #[inline(always)]
 pub(crate) fn prefetch(address: *const u8) {
     core::cfg_select! {

@@ -32,7 +32,7 @@ pub enum Role {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Field {
-    /// Empty for an array's element.
+    /// It is empty for an array's element.
     pub key: Span,
     pub value: Span,
     /// How many of the fields after this one are inside it.

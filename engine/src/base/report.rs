@@ -134,7 +134,7 @@ pub struct ListenerReport {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct StageReport {
-    /// `watcher`, `spool`, `scanner`, `encoder` or `writer`.
+    /// It is one of `watcher`, `spool`, `scanner`, `encoder` and `writer`.
     pub stage: &'static str,
     /// The pipeline, and its listener or output, if the threads work for only one.
     pub owner: Option<(String, String)>,

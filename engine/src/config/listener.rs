@@ -12,7 +12,7 @@ pub struct Listener {
     pub protocol: Protocol,
     /// `HOST:PORT`, or a port alone for loopback. Port 0 takes a free one.
     pub address: String,
-    /// For TCP. By default each frame is judged by its first bytes.
+    /// How a TCP stream is cut into records. By default each frame is judged by its first bytes.
     pub framing: Option<Framing>,
     /// A PEM certificate chain, which turns TLS on.
     pub tls_cert: Option<PathBuf>,
@@ -66,7 +66,7 @@ super::setting::settings! {
     }
 }
 
-/// As in `tcp://0.0.0.0:514`. Records have this as their source.
+/// Writes its name, such as `tcp://0.0.0.0:514`. Records have this as their source.
 impl fmt::Display for Listener {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}://{}", self.protocol.scheme(), self.address)

@@ -130,7 +130,7 @@ pub enum Input {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Start {
-    /// At its first byte.
+    /// Each file is read from its first byte.
     Beginning,
     /// This many lines before its end, counted before any filter.
     LastLines(u64),

@@ -17,17 +17,17 @@ pub struct Output {
     /// For stdout, files and sinks. The last two have JSON by default. Stdout has a table if there are patterns to
     /// extract or a select list, and otherwise a stream.
     pub layout: Option<Layout>,
-    /// For stdout and files.
+    /// Whether stdout or a file gets colours.
     pub color: bool,
     /// For stdout, if that is a terminal.
     pub terminal: Option<Terminal>,
     /// Add `_log` to JSON records. By default on everywhere but stdout.
     pub meta: Option<bool>,
-    /// By default snappy for Loki, gzip for other URLs, and otherwise none.
+    /// The default is snappy for Loki, gzip for other URLs, and otherwise none.
     pub compression: Option<Compression>,
     /// Sent with each HTTP or gRPC request.
     pub headers: Vec<(String, String)>,
-    /// For each connect, write and reply. By default 30 s.
+    /// How long each connect, write and reply may take. The default is 30 s.
     pub timeout: Option<Duration>,
     /// PEM certificates to trust instead of the system's.
     pub ca_file: Option<PathBuf>,

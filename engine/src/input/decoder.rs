@@ -149,7 +149,7 @@ impl Transport {
 
 /// A listener's description, checked and compiled.
 pub(crate) struct ListenerPlan {
-    /// As in `tcp://0.0.0.0:514`. It names its spool too.
+    /// Its name, such as `tcp://0.0.0.0:514`, which names its spool too.
     pub(crate) name: String,
     address: SocketAddr,
     pub(super) transport: Transport,

@@ -237,7 +237,7 @@ impl SpoolInput {
         !self.spool.is_open() && self.in_transit.is_none() && !has_thread
     }
 
-    /// False once its producer is gone and its spool is empty.
+    /// It is out of use once its producer is gone and its spool is empty.
     pub(crate) fn is_in_use(&self) -> bool {
         self.spool.is_open() || !self.spool.segments().is_empty()
     }

@@ -4,9 +4,12 @@ use super::layouts::json;
 use super::splitter::{FoundRecord, Splitter, json_text};
 use super::verdict::Reason;
 use crate::record::parser::Parser;
-use crate::state::rejected::{KeptForm, KeptRequest};
+use crate::state::rejected::KeptRequest;
 use lograil_kernel::buffer::Buffer;
 use std::io;
+
+/// The file of rejected records knows the form of this kind's records by this name.
+const KEPT_FORM: &str = "lines";
 
 pub(super) struct LineSplitter;
 
@@ -22,11 +25,11 @@ impl Splitter for LineSplitter {
     }
 
     fn keep(&self, body: &[u8], record: FoundRecord) -> io::Result<KeptRequest> {
-        Ok(KeptRequest::new(KeptForm::Lines, json_text(record.own(body))))
+        Ok(KeptRequest::new(KEPT_FORM, json_text(record.own(body))))
     }
 
     fn restore(&self, kept: &KeptRequest, _: &mut Parser, body: &mut Buffer) -> bool {
-        let fits = kept.may_be(KeptForm::Lines);
+        let fits = kept.may_be(KEPT_FORM);
         if fits {
             body.extend(kept.record.as_bytes());
             body.push(b'\n');

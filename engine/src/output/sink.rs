@@ -16,11 +16,14 @@ use crate::config::{Output, OutputSetting, Sink, SinkBatch, SinkFunction, SinkOr
 use crate::record::origin::{Attributes, LastOrigin, Origin};
 use crate::record::parser::Parser;
 use crate::record::view::View;
-use crate::state::rejected::{KeptForm, KeptRequest};
+use crate::state::rejected::KeptRequest;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::protobuf::{self, Nested};
 use std::io;
 use std::sync::Arc;
+
+/// A kept record is a JSON string that holds what the sink was given.
+const KEPT_FORM: &str = "sink";
 
 /// In the body of a batch, each record is a protobuf field with this number. That gives each its length.
 const RECORD: u8 = 1;
@@ -192,11 +195,11 @@ impl Splitter for BatchSplitter {
     }
 
     fn keep(&self, body: &[u8], record: FoundRecord) -> io::Result<KeptRequest> {
-        Ok(KeptRequest::new(KeptForm::Sink, serde_json::to_string(&String::from_utf8_lossy(record.own(body)))?))
+        Ok(KeptRequest::new(KEPT_FORM, serde_json::to_string(&String::from_utf8_lossy(record.own(body)))?))
     }
 
     fn restore(&self, kept: &KeptRequest, _: &mut Parser, body: &mut Buffer) -> bool {
-        let text = serde_json::from_str::<String>(&kept.record).ok().filter(|_| kept.may_be(KeptForm::Sink));
+        let text = serde_json::from_str::<String>(&kept.record).ok().filter(|_| kept.may_be(KEPT_FORM));
         text.map(|text| protobuf::bytes(body, RECORD, text.as_bytes())).is_some()
     }
 

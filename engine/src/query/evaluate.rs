@@ -19,7 +19,7 @@ const WELL_TYPED: &str = "the binder gives kernels operands of one type";
 /// One thread's way to compute a graph's nodes.
 pub(super) struct Evaluator {
     pub(super) graph: Arc<Graph>,
-    /// By node.
+    /// There is an entry for each node, at that node's index.
     routines: Vec<Option<Box<dyn Routine>>>,
     /// The value of `now()`.
     pub(super) now: i64,

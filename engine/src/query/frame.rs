@@ -15,13 +15,13 @@ pub(super) struct Envelope {
     pub(super) record: Record,
     /// Its place in the chunk.
     pub(super) index: u32,
-    /// Set when the row leaves its chunk behind.
+    /// It is set when the row leaves its chunk behind.
     pub(super) origin: Option<Arc<Origin>>,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Frame {
-    /// One for each row.
+    /// There is one for each row.
     pub(super) envelopes: Vec<Envelope>,
     pub(super) vectors: BTreeMap<Id, Vector>,
 }
@@ -68,7 +68,7 @@ impl Frame {
         self.vectors.values_mut().for_each(Vector::detach);
     }
 
-    /// Of a detached frame.
+    /// How many bytes it takes, once it is detached from its chunk.
     pub(super) fn memory(&self) -> usize {
         self.envelopes.capacity() * size_of::<Envelope>() + self.vectors.values().map(Vector::memory).sum::<usize>()
     }

@@ -54,7 +54,7 @@ pub(super) enum Op {
     Rank {
         only_numbers: bool,
     },
-    /// Of two texts, or two ranks.
+    /// It compares two texts, or two ranks.
     Compare(Comparison),
     Like {
         case: Case,

@@ -41,7 +41,7 @@ struct Index {
     rows: usize,
     vectors: Vec<(Id, Vector)>,
     keys: KeySet,
-    /// By key.
+    /// The rows of the table that have each key, at that key's number.
     matches: Vec<Vec<u32>>,
 }
 

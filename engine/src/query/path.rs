@@ -9,7 +9,7 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Access {
     Key(String),
-    /// From 1, or from -1 at the end.
+    /// An element of an array, counted from 1, or from -1 at the end.
     Index(i64),
 }
 

@@ -156,7 +156,7 @@ pub(crate) struct Query {
 }
 
 impl Query {
-    /// `None` if the query changes nothing.
+    /// Gives `None` if the query changes nothing.
     pub(crate) fn new(pipeline: &Pipeline, settings: QuerySettings) -> Result<Option<Arc<Self>>, Error> {
         let geo = pipeline.geo.iter().map(|path| geo::open(path)).collect::<Result<_, _>>();
         let geo = geo.map_err(|reason| Error::invalid("geo", reason))?;

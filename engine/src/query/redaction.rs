@@ -75,7 +75,7 @@ pub(super) fn without_value<'t>(text: &'t [u8], value: &[u8]) -> Cow<'t, [u8]> {
 /// A change at a path inside a value. A path leads through arrays to each of their elements.
 pub(super) struct PathEdit<'a> {
     pub(super) text: &'a Buffer,
-    /// `None` removes.
+    /// With no new value, the field is removed.
     pub(super) new: Option<Value<'a>>,
     /// For text on the way, which may be JSON that was encoded twice.
     pub(super) keys: Option<&'a RemovedKeys>,

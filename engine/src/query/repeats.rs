@@ -8,14 +8,14 @@ use hashbrown::HashMap;
 const MAX_VALUES: usize = 56;
 
 pub(super) struct Repeats<'a, T> {
-    /// Empty if the rows can't be told apart by these.
+    /// It is empty if the rows can't be told apart by their tags.
     tags: &'a [u8],
     views: &'a [u128],
     results: HashMap<u128, T>,
 }
 
 impl<'a, T: Copy> Repeats<'a, T> {
-    /// For results that depend on nothing but a row of `inputs`.
+    /// Finds the repeated rows, for results that depend on nothing but a row of `inputs`.
     pub(super) fn of(inputs: &'a [Vector]) -> Self {
         let (tags, views) = match inputs {
             [Vector::Mixed { tags, spellings, words }] if words.is_empty() => {

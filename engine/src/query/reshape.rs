@@ -45,7 +45,7 @@ impl Fate {
 /// A row, and the record that it came from, which `parser` has just parsed.
 pub(super) struct Reshaping<'a> {
     pub(super) query: &'a Query,
-    /// For each of [`BUILT_INS`].
+    /// There is one for each of [`BUILT_INS`].
     pub(super) fates: [Fate; 3],
     pub(super) frame: &'a Frame,
     pub(super) row: usize,

@@ -28,7 +28,7 @@ pub(super) struct SourceClock {
     pub(super) last: i64,
     written: i64,
     heard: Tick,
-    /// Only for a pipe. A file tells by its size whether more is waiting.
+    /// Only a pipe has this. A file tells by its size whether more is waiting.
     pace: Option<Pace>,
 }
 

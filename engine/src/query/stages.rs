@@ -57,7 +57,7 @@ pub(super) struct Stages {
     query: Arc<Query>,
     notifier: Notifier,
     pub(super) evaluator: Evaluator,
-    /// By step.
+    /// There is one for each step of the query, in order.
     states: Vec<State>,
     /// Its owner takes it, and adds it to the output's counters.
     pub(super) tally: Tally,

@@ -51,7 +51,7 @@ pub(super) enum Value<'a> {
     Null,
     Bool(bool),
     Int(i64),
-    /// Always finite.
+    /// It is always finite.
     Float(f64),
     /// A JSON number that nothing has computed on.
     Digits(&'a str),
@@ -87,7 +87,7 @@ impl Number {
         }
     }
 
-    /// Without any fraction.
+    /// Gives the number without its fraction.
     pub(super) fn whole(self) -> i128 {
         match self {
             Self::Int(int) => int,
@@ -127,12 +127,12 @@ pub(super) enum Collation {
 }
 
 impl<'a> Value<'a> {
-    /// `None` if it is not finite.
+    /// Gives `None` if it is not finite.
     pub(super) fn from_float(float: f64) -> Option<Self> {
         float.is_finite().then_some(Self::Float(float))
     }
 
-    /// `None` on overflow.
+    /// Gives `None` on overflow.
     pub(super) fn from_number(number: Number) -> Option<Self> {
         match number {
             Number::Int(int) => int.try_into().ok().map(Self::Int),
@@ -180,7 +180,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// Of a time or an interval.
+    /// The nanoseconds of a time or an interval.
     pub(super) fn nanoseconds(self) -> Option<i64> {
         match self {
             Self::Time(nanoseconds) | Self::Interval(nanoseconds) => Some(nanoseconds),
@@ -297,7 +297,7 @@ impl<'a> Value<'a> {
     }
 }
 
-/// As `CAST(value AS TEXT)` spells it.
+/// Writes the value as `CAST(value AS TEXT)` gives it.
 impl fmt::Display for Value<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {

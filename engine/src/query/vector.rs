@@ -11,7 +11,7 @@ use std::fmt::Write;
 pub(super) enum Vector {
     Truths(BooleanArray),
     Texts(StringViewArray),
-    /// Only for comparing. See [`Value::rank`].
+    /// These serve only for comparing. See [`Value::rank`].
     Ranks(Decimal128Array),
     /// Each row's tag tells which of the other arrays has its value. `words` is empty if no row needs it.
     Mixed {
@@ -51,7 +51,7 @@ impl Vector {
         (0..self.len()).map(|row| self.get(row))
     }
 
-    /// With exactly `rows` rows.
+    /// Gives the values as truths, in an array of exactly `rows` rows.
     pub(super) fn truths(&self, rows: usize) -> BooleanArray {
         match self {
             Self::Truths(truths) if truths.len() == rows => truths.clone(),
@@ -103,7 +103,7 @@ impl Vector {
         }
     }
 
-    /// Of a detached vector.
+    /// How many bytes it takes, once it is detached from its chunk.
     pub(super) fn memory(&self) -> usize {
         match self {
             Self::Truths(truths) => truths.get_array_memory_size(),

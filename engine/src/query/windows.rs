@@ -93,7 +93,7 @@ pub(super) struct Added {
 
 /// The windows that close together.
 pub(super) struct Closure {
-    /// Each with its start, earliest first.
+    /// Each window comes with its start, and the earliest is first.
     pub(super) windows: Vec<(i64, Groups)>,
     /// No window that ends by this time is left open, nor any whose time is absurd.
     pub(super) until: i64,
@@ -108,7 +108,7 @@ pub(super) enum Memory {
 
 pub(crate) struct Windows {
     windowing: Windowing,
-    /// By start.
+    /// The open windows, each under the time of its start.
     open: BTreeMap<i64, Window>,
     /// The starts of windows that were sent. All before `all_sent_until` count as such.
     sent: BTreeSet<i64>,

@@ -21,7 +21,7 @@ pub(crate) struct RecordId {
     pub(crate) start: Position,
     /// A joined record may be sent in part when its time is up, and whole when it is read again.
     pub(crate) len: u32,
-    /// Among the rows that a query made of one record.
+    /// Its place among the rows that a query made of one record.
     pub(crate) ordinal: u32,
 }
 
@@ -39,7 +39,7 @@ pub(crate) enum Fallback {
 }
 
 impl Fallback {
-    /// `None` for a stamp that is unread.
+    /// Gives `None` for a stamp that is unread.
     pub(crate) fn known(self) -> Option<i64> {
         if let Self::Time(time) | Self::Stamp(time) = self { Some(time) } else { None }
     }
@@ -86,7 +86,7 @@ impl Record {
         Self { text: line, ..Self::default() }
     }
 
-    /// Only white space, which structured outputs and queries skip.
+    /// Whether it has only white space. Structured outputs and queries skip such a record.
     #[inline(always)]
     pub(crate) fn is_blank(&self, text: &Buffer) -> bool {
         self.text.is_empty() || text.at(self.text).trim_ascii_start().is_empty() && !self.truncated

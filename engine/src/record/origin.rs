@@ -108,7 +108,7 @@ impl Origin {
         matches!(self.place, OriginPlace::Spool(_))
     }
 
-    /// False for rows that many records went into.
+    /// Whether it stands for one source. The origin of rows that many records went into does not.
     pub(crate) fn is_source(&self) -> bool {
         !matches!(self.place, OriginPlace::Nowhere)
     }

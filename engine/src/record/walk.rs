@@ -12,7 +12,7 @@ pub(crate) struct Walk<'w> {
     pub(crate) depth: Depth,
     /// If records with no time take an earlier one's: an index, and the time of the record before it.
     pub(crate) inherited: Option<(usize, Option<i64>)>,
-    /// `None` if times leave no record out. That is the usual case, and it costs each record one test.
+    /// There is none if times leave no record out. That is the usual case, and it costs each record one test.
     pub(crate) sieve: Option<Sieve<'w>>,
     /// Times decide which records come out, in what order or with what values, so a lack of them is reported.
     pub(crate) answer_needs_time: bool,
@@ -61,7 +61,7 @@ impl<'w> Sieve<'w> {
 }
 
 impl Walk<'_> {
-    /// `None` if the record is outside the window, or was delivered before. Indices must rise from call to call.
+    /// Gives `None` if the record is outside the window, or was delivered before. Indices must rise from call to call.
     #[inline(always)]
     pub(crate) fn parse(
         &mut self,

@@ -91,7 +91,7 @@ pub(crate) struct Alarm {
 }
 
 impl Alarm {
-    /// For a mailbox that no watcher sleeps on.
+    /// An alarm for a mailbox that no watcher sleeps on.
     pub(crate) fn silent() -> Self {
         Self { wake: Box::new(|| {}), are_jobs_few: Box::new(|| false) }
     }

@@ -14,18 +14,6 @@ use std::sync::Arc;
 /// Version 1 had no `protocol`, `action` or `key`.
 const VERSION: u32 = 2;
 
-/// The kind of request that a record was in, which decides its form.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum KeptForm {
-    Otlp,
-    Loki,
-    Bulk,
-    Lines,
-    /// The record is a string that holds what an embedder's sink was given.
-    Sink,
-}
-
 pub(crate) struct KeptRecord {
     pub(crate) reason: String,
     /// The key of the request that it was in.
@@ -35,8 +23,8 @@ pub(crate) struct KeptRecord {
 
 /// A record in the form that its kind of output keeps it in.
 pub(crate) struct KeptRequest {
-    /// Version 1 did not store it.
-    pub(crate) form: Option<KeptForm>,
+    /// Its kind's name for the form of `record`, which stays the same in every release. Version 1 did not store it.
+    pub(crate) form: Option<String>,
     /// The line before a document in a bulk request, with its index and id.
     pub(crate) action: Option<String>,
     /// The record as JSON. It stays text, because parsing would round its numbers.
@@ -44,12 +32,12 @@ pub(crate) struct KeptRequest {
 }
 
 impl KeptRequest {
-    pub(crate) fn new(form: KeptForm, record: String) -> Self {
-        Self { form: Some(form), action: None, record }
+    pub(crate) fn new(form: &str, record: String) -> Self {
+        Self { form: Some(form.to_owned()), action: None, record }
     }
 
-    pub(crate) fn may_be(&self, form: KeptForm) -> bool {
-        self.form.is_none_or(|kept| kept == form)
+    pub(crate) fn may_be(&self, form: &str) -> bool {
+        self.form.as_ref().is_none_or(|kept| kept == form)
     }
 }
 
@@ -59,7 +47,7 @@ struct Line<'a> {
     rejected_at: String,
     output: String,
     reason: String,
-    protocol: Option<KeptForm>,
+    protocol: Option<String>,
     #[serde(borrow, skip_serializing_if = "Option::is_none")]
     action: Option<&'a RawValue>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -141,7 +129,7 @@ impl RejectedStore {
                 rejected_at: now.clone(),
                 output: output.to_owned(),
                 reason: kept.reason.clone(),
-                protocol: kept.request.form,
+                protocol: kept.request.form.clone(),
                 action: kept.request.action.as_deref().map(serde_json::from_str).transpose()?,
                 key: kept.key.clone(),
                 record: serde_json::from_str(&kept.request.record)?,

@@ -5,7 +5,7 @@ const ODD_BITS: u64 = 0xAAAA_AAAA_AAAA_AAAA;
 /// Follows runs of backslashes from one block into the next.
 #[derive(Default)]
 pub(super) struct Escapes {
-    /// 1 if the previous block ended in a backslash that escapes this block's first byte.
+    /// It is 1 if the previous block ended in a backslash that escapes this block's first byte.
     carry: u64,
 }
 

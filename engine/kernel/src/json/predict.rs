@@ -72,7 +72,7 @@ struct LayoutStep {
     then: Then,
     /// The step to try instead of this one. The one to take after it is the next in the list.
     fork: u16,
-    /// Before a value: how far before it its key starts and ends.
+    /// In a step that leads to a value, these tell how far before that value its key starts and ends.
     numbers: [u32; 2],
 }
 
@@ -101,7 +101,7 @@ impl LayoutStep {
 }
 
 pub(super) enum Predicted {
-    /// With the position after the closing brace.
+    /// The record keeps to this layout, and ends before this position.
     Whole(usize, Layout),
     /// The tape has the outermost fields before this position, and no others.
     Until(usize),

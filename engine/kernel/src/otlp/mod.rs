@@ -17,7 +17,7 @@ const GROUP_SCOPE_LOGS: u8 = 2;
 const RESOURCE_ATTRIBUTE: u8 = 1;
 const SCOPE_LOGS_SCOPE: u8 = 1;
 const SCOPE_LOGS_RECORD: u8 = 2;
-/// In a group and in its logs alike.
+/// The field has this number both in a resource's group and in a scope's.
 const SCHEMA_URL: u8 = 3;
 
 /// Encodes a `Resource` with these attributes.
@@ -39,7 +39,7 @@ pub struct Heading<'a> {
 }
 
 impl<'a> Heading<'a> {
-    /// With lograil as the scope.
+    /// The heading of records that have lograil as their scope.
     pub fn of(resource: &'a [u8]) -> Self {
         Self { resource, resource_schema: &[], scope: b"\x0A\x07lograil", scope_schema: &[] }
     }
@@ -78,7 +78,7 @@ impl Group {
     }
 }
 
-/// Each `LogRecord` of a request.
+/// Gives each `LogRecord` of a request.
 pub fn records(request: &[u8]) -> impl Iterator<Item = (Heading<'_>, &[u8])> {
     repeated(request, REQUEST_GROUP).flat_map(|group| {
         let (resource, resource_schema) = (single(group, GROUP_RESOURCE), single(group, SCHEMA_URL));

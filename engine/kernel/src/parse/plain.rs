@@ -86,7 +86,7 @@ fn level_word(word: &[u8]) -> Option<Level> {
     None
 }
 
-/// `pid tid E tag: ...` or `E/tag(pid): ...`
+/// Reads the level of `pid tid E tag: ...` or `E/tag(pid): ...`.
 fn logcat(text: &[u8]) -> Option<Level> {
     let is_number = |word: &[u8]| word.iter().all(u8::is_ascii_digit);
     let mut words = words(text);

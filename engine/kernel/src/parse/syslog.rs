@@ -113,7 +113,7 @@ impl Message<'_> {
         Some(())
     }
 
-    /// `[id name="value" ...]`
+    /// Reads one `[id name="value" ...]`.
     fn element(&mut self) -> Option<()> {
         self.skip(b"[")?;
         let id = self.take_until(b" ]");
@@ -144,7 +144,7 @@ impl Message<'_> {
         }
     }
 
-    /// `time host tag[pid]: message`
+    /// Reads the form of RFC 3164: `time host tag[pid]: message`.
     fn traditional(&mut self, certainty: Certainty) -> Option<()> {
         let is_declared = certainty == Certainty::Declared;
         let (stamp, len) = time::prefix(self.peek())?;

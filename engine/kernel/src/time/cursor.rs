@@ -135,7 +135,7 @@ impl Cursor<'_> {
         })
     }
 
-    /// `+08:00`, `+0800` or `+08`
+    /// Reads `+08:00`, `+0800` or `+08`.
     #[inline(always)]
     fn offset(&mut self, gap: Gap) -> Option<NamedZone> {
         let (sign, hours) = (self.byte(b"+-")?, self.digits::<2>().filter(|&hours| hours < 24)?);
@@ -165,7 +165,7 @@ impl Cursor<'_> {
         })
     }
 
-    /// `UTC`, `GMT+08:00`, `UTC-5` or `CET`
+    /// Reads `UTC`, `GMT+08:00`, `UTC-5` or `CET`.
     fn zone_name(&mut self) -> Option<NamedZone> {
         if self.name(&[b"UTC", b"GMT"]).is_some() {
             let offset = self.optional(|cursor| {

@@ -137,7 +137,7 @@ fn yearless(month: u32, day: u32, time_of_day: i64, zone: Option<NamedZone>) -> 
     midnight(LEAP_YEAR, month, day).map(|_| Stamp::Yearless { month: month as u8, day: day as u8, time_of_day, zone })
 }
 
-/// `2026-01-02T15:04:05.000Z`, `2026-01-02 15:04:05,000`, `2026/01/02 15:04:05`
+/// Reads `2026-01-02T15:04:05.000Z`, `2026-01-02 15:04:05,000` or `2026/01/02 15:04:05`.
 #[inline]
 fn year_first(cursor: &mut Cursor<'_>) -> Option<Stamp> {
     let year = cursor.digits::<4>()?;
@@ -149,7 +149,7 @@ fn year_first(cursor: &mut Cursor<'_>) -> Option<Stamp> {
     dated(date, if is_iso { cursor.time_of_day()? } else { cursor.clock()? }, cursor.zone())
 }
 
-/// `02/Jan/2026:15:04:05 +0000`, `02-Jan-2026 15:04:05.000`, `02 Jan 2026 15:04:05,000`
+/// Reads `02/Jan/2026:15:04:05 +0000`, `02-Jan-2026 15:04:05.000` or `02 Jan 2026 15:04:05,000`.
 fn day_first(cursor: &mut Cursor<'_>) -> Option<Stamp> {
     let day = cursor.one_or_two_digits()?;
     let separator = cursor.byte(b"/- ")?;
@@ -160,7 +160,7 @@ fn day_first(cursor: &mut Cursor<'_>) -> Option<Stamp> {
     dated(date, cursor.clock()?, cursor.zone())
 }
 
-/// `01-02 15:04:05.000`
+/// Reads `01-02 15:04:05.000`.
 fn logcat(cursor: &mut Cursor<'_>) -> Option<Stamp> {
     let month = cursor.digits::<2>()?;
     cursor.byte(b"-")?;
@@ -179,7 +179,7 @@ fn month_and_day(cursor: &mut Cursor<'_>) -> Option<(u32, u32)> {
     Some((month, day))
 }
 
-/// `Jan  2 15:04:05`, `Jan 2 2026 15:04:05`, `Jan 2, 2026, 3:04:05 PM`
+/// Reads `Jan  2 15:04:05`, `Jan 2 2026 15:04:05` or `Jan 2, 2026, 3:04:05 PM`.
 fn month_first(cursor: &mut Cursor<'_>) -> Option<Stamp> {
     let (month, day) = month_and_day(cursor)?;
     let Some(year) = cursor.digits::<4>() else {

@@ -13,13 +13,13 @@ const HALF: usize = "2026-01-02T15:04".len();
 struct Ending {
     /// All ones where it has a byte.
     used: [u8; HALF],
-    /// With a zero for each digit.
+    /// The text that is expected, with a zero in the place of each digit.
     pattern: [u8; HALF],
     /// How far each byte may differ from the pattern.
     most: [u8; HALF],
 }
 
-/// By length.
+/// The index is the length of the ending.
 static ENDINGS: [Ending; 15] = {
     let mut endings = [Ending { used: [0; HALF], pattern: [1; HALF], most: [0; HALF] }; 15];
     let mut len = ":05Z".len();

@@ -39,7 +39,7 @@ const MAGIC: [(&[u8], Coding); 9] = [
 pub(crate) type TextReader = Box<dyn Read + Send>;
 
 impl Coding {
-    /// `None` while the first bytes are too few to tell.
+    /// Gives `None` while the first bytes are too few to tell.
     pub(crate) fn detect(head: &[u8]) -> Option<Self> {
         let agrees =
             |(wanted, found): (&u8, &u8)| if *wanted == DIGIT { found.is_ascii_digit() } else { wanted == found };

@@ -20,7 +20,7 @@ pub(super) struct Sighting {
     pub(super) meta: FileMeta,
     /// The path of the live log that this file is, or is an earlier generation of.
     pub(super) live_path: PathBuf,
-    /// `None` for the live log itself.
+    /// The live log itself has no age.
     pub(super) age: Option<Age>,
     /// The pattern that matched it, if any did.
     pub(super) pattern: Option<usize>,

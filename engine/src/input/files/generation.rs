@@ -17,7 +17,7 @@ pub(crate) const FINISHED_AFTER: i64 = 5 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Presence {
-    /// At its path.
+    /// Its file is at its path.
     Named,
     /// Deleted or moved out of sight, and still open.
     Unlinked { deleted: bool },

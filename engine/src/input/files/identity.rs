@@ -25,7 +25,7 @@ pub(crate) struct EndChecksums {
 }
 
 impl EndChecksums {
-    /// `None` if the file has fewer than `size` bytes.
+    /// Gives `None` if the file has fewer than `size` bytes.
     fn take(file: &dyn LogFile, size: u64) -> io::Result<Option<Self>> {
         let checksum = |offset: u64, len: u64| -> io::Result<Option<u64>> {
             let mut bytes = [0; TAIL_MARK_BYTES as usize];

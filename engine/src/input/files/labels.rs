@@ -26,7 +26,7 @@ impl<'a> Labels<'a> {
     }
 }
 
-/// From the file's name to the whole path.
+/// Gives each end of a path, from the file's name alone to the whole of it.
 fn ends(path: &Path) -> impl Iterator<Item = &Path> {
     path.ancestors().skip(1).filter_map(|start| path.strip_prefix(start).ok())
 }

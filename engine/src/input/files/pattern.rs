@@ -22,7 +22,7 @@ pub(super) enum Part {
         matcher: GlobMatcher,
         matches_hidden: bool,
     },
-    /// `**`
+    /// This is `**`, which stands for any number of directories.
     AnyDepth,
 }
 

@@ -67,7 +67,7 @@ pub(super) fn names_an_archive(path: &Path) -> bool {
     uncompressed(name) != name.strip_suffix(b".tmp").unwrap_or(name)
 }
 
-/// Each way to split `name` into a stem, a separator, and a number or date.
+/// Gives each way to split `name` into a stem, a separator, and a number or date.
 fn suffixes(name: &[u8]) -> impl Iterator<Item = (&[u8], u8, Age)> {
     let run = name.iter().rev().take_while(|byte| byte.is_ascii_digit() || b".-_:TZ".contains(byte)).count();
     ((name.len() - run).max(1)..name.len()).filter_map(move |at| {

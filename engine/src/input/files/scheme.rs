@@ -59,7 +59,7 @@ impl Scheme {
         names.map(|name| shape_of(name, &self.stem)).eq(self.shape.iter().map(String::as_str))
     }
 
-    /// False only if no path with this file name has the shape. It is far cheaper than [`Self::has_shape_of`].
+    /// Tells whether a path with this file name could have the shape. It is far cheaper than [`Self::has_shape_of`].
     pub(super) fn may_name(&self, name: &OsStr) -> bool {
         let has_stem = self.shape.last().is_some_and(|shape| shape.contains(STEM));
         !has_stem || name.to_str().is_none_or(|name| name.contains(&self.stem))

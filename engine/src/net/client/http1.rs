@@ -21,7 +21,7 @@ pub(crate) struct Http1Connection {
     socket: Socket,
     scratch: Box<[u8]>,
     unparsed: Vec<u8>,
-    /// `None` unless the last exchange left it fit for another.
+    /// It is set only if the last exchange has left the connection fit for another.
     idle_since: Option<Instant>,
 }
 
@@ -108,7 +108,7 @@ impl Http1Connection {
         Ok(head.map(|()| body))
     }
 
-    /// `None` unless the body came to the end that it had announced.
+    /// Gives `None` unless the body came to the end that it had announced.
     fn read_body(
         &mut self,
         mut call: Call<RecvBody>,

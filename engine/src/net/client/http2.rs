@@ -18,7 +18,7 @@ pub(crate) struct Exchange<'a> {
     stream: i32,
     unsent: [&'a [u8]; 2],
     received: usize,
-    /// With the trailers.
+    /// The trailers are among them.
     headers: Vec<(Vec<u8>, Vec<u8>)>,
     pub(crate) body: Vec<u8>,
     pub(crate) is_answered: bool,
@@ -71,7 +71,7 @@ impl Session {
         }
     }
 
-    /// False after a GOAWAY, or when the stream numbers have run out.
+    /// It takes none after a GOAWAY, or when the stream numbers have run out.
     pub(crate) fn takes_requests(&mut self) -> bool {
         // SAFETY: the session is live.
         unsafe { ng::nghttp2_session_check_request_allowed(self.0) != 0 }

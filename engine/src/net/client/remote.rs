@@ -25,7 +25,7 @@ pub(crate) struct Remote {
     pub(crate) authority: String,
     pub(super) host: String,
     pub(crate) port: Option<u16>,
-    /// Empty if the URL has none.
+    /// It is empty if the URL has no path.
     pub(crate) path: String,
     pub(crate) query: Option<String>,
     pub(crate) headers: HeaderMap,

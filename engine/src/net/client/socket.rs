@@ -14,7 +14,7 @@ pub(crate) struct Dialer {
     address: (String, u16),
     tls: Option<tls::Client>,
     timeout: Duration,
-    /// `None` once it was interrupted.
+    /// It is `None` once the output has been interrupted.
     open: Mutex<Option<Vec<Weak<TcpStream>>>>,
 }
 

@@ -24,7 +24,7 @@ pub(super) const INVALID_PREFIX: &str = "invalid_";
 // A value that JSON has no type for is an object with one of these keys, as in OTLP's own JSON.
 pub(crate) const BYTES_TAG: &str = "bytesValue";
 pub(crate) const DOUBLE_TAG: &str = "doubleValue";
-/// For a list that could be taken for such a value.
+/// It tags a list of pairs that could be taken for such a value.
 pub(crate) const PAIRS_TAG: &str = "kvlistValue";
 
 type Converted = Result<(), Refusal>;

@@ -29,7 +29,7 @@ impl Link {
         Ok(Self { socket, tls, unsent: Vec::new(), is_hanging_up: false })
     }
 
-    /// `None` if a record of TLS was read that gave no bytes. A broken session is `InvalidData`.
+    /// Gives `None` if a record of TLS was read that gave no bytes. A broken session is `InvalidData`.
     pub(crate) fn read(&mut self, into: &mut [u8]) -> io::Result<Option<usize>> {
         match &mut self.tls {
             Some(tls) => tls.read(&self.socket, into),

@@ -38,7 +38,7 @@ impl Client {
         Ok(Self(builder.with_client_cert_resolver(identity).into()))
     }
 
-    /// One that offers this protocol in its handshakes.
+    /// Gives a client that offers this protocol in its handshakes.
     pub(crate) fn offering(&self, protocol: Option<&str>) -> Self {
         let mut config = ClientConfig::clone(&self.0);
         config.alpn_protocols.extend(protocol.map(Vec::from));

@@ -13,7 +13,7 @@ impl Session {
         Self(connection)
     }
 
-    /// `None` if a record of TLS was read that gave no bytes. A broken session is `InvalidData`.
+    /// Gives `None` if a record of TLS was read that gave no bytes. A broken session is `InvalidData`.
     pub(crate) fn read(&mut self, mut socket: &TcpStream, into: &mut [u8]) -> io::Result<Option<usize>> {
         match self.0.reader().read(into) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}

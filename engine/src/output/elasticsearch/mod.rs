@@ -17,11 +17,14 @@ use crate::base::output_state::OutputState;
 use crate::config::{Output, OutputSetting};
 use crate::net::client::remote::{HTTP, Remote};
 use crate::record::parser::{Depth, Parser};
-use crate::state::rejected::{KeptForm, KeptRequest};
+use crate::state::rejected::KeptRequest;
 use documents::{BulkPlan, Documents, Index};
 use lograil_kernel::buffer::Buffer;
 use std::io;
 use std::sync::Arc;
+
+/// The file of rejected records knows the form of this kind's records by this name.
+const KEPT_FORM: &str = "bulk";
 
 /// It keeps the statuses of the good items too, or the bad ones would lose their places.
 const FILTER: &str = "filter_path=errors,items.*.status,items.*.error";
@@ -115,12 +118,12 @@ impl Splitter for Elasticsearch {
 
     fn keep(&self, body: &[u8], record: FoundRecord) -> io::Result<KeptRequest> {
         let action = Some(json_text(record.context(body)[0]));
-        Ok(KeptRequest { action, ..KeptRequest::new(KeptForm::Bulk, json_text(record.own(body))) })
+        Ok(KeptRequest { action, ..KeptRequest::new(KEPT_FORM, json_text(record.own(body))) })
     }
 
     fn restore(&self, kept: &KeptRequest, _: &mut Parser, body: &mut Buffer) -> bool {
         let action = kept.action.clone().or_else(|| self.plan.index.action_for(kept.record.as_bytes()));
-        let Some(action) = action.filter(|_| kept.may_be(KeptForm::Bulk)) else { return false };
+        let Some(action) = action.filter(|_| kept.may_be(KEPT_FORM)) else { return false };
         body.extend(format!("{action}\n{}\n", kept.record).as_bytes());
         true
     }

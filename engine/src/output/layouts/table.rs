@@ -56,7 +56,7 @@ pub(super) struct TableRows {
     columns: Arc<Columns>,
     cells: Cells,
     painter: Painter,
-    /// Set if there is a first column for the source.
+    /// It is set if there is a first column for the source.
     label: Option<String>,
 }
 
@@ -181,7 +181,7 @@ fn write_cut(out: &mut Buffer, text: &[u8], width: usize, room: usize) -> usize 
         out.extend(text);
         return width;
     }
-    // EndChecksums of no width could make the trimming below take quadratic time.
+    // Combining marks, which have no width, could make the trimming below take quadratic time.
     let text = String::from_utf8_lossy(lograil_kernel::lines::cut(text, 32 * room));
     let mut used = 0;
     let mut characters = text.char_indices();

@@ -33,7 +33,7 @@ pub(super) enum ValueSource {
     Constant(String),
     /// The field with this key or path, or else what lograil knows by that name.
     Field(String),
-    /// Only what the path and host give.
+    /// The labels are only those that the path and the host give.
     Origin,
     /// What lograil knows by this name, for the records of files alone.
     File(&'static str),

@@ -1,4 +1,4 @@
-//! Loki's push API, in KeptForm Buffers.
+//! Loki's push API, in Protocol Buffers.
 
 mod entries;
 mod labels;
@@ -19,13 +19,16 @@ use crate::base::output_state::OutputState;
 use crate::config::{Output, OutputSetting};
 use crate::net::client::remote::{HTTP, Remote};
 use crate::record::parser::{Depth, Parser};
-use crate::state::rejected::{KeptForm, KeptRequest};
+use crate::state::rejected::KeptRequest;
 use entries::Entries;
 use labels::LokiPlan;
 use lograil_kernel::buffer::Buffer;
 use std::io;
 use std::sync::Arc;
 use streams::Streams;
+
+/// The file of rejected records knows the form of this kind's records by this name.
+const KEPT_FORM: &str = "loki";
 
 // Loki's default rules for an entry's time.
 const MAX_AGE: i64 = 7 * 24 * 3600 * SECOND;
@@ -110,11 +113,11 @@ impl Splitter for Loki {
     }
 
     fn keep(&self, body: &[u8], record: FoundRecord) -> io::Result<KeptRequest> {
-        Ok(KeptRequest::new(KeptForm::Loki, streams::entry_as_json((record.context(body)[0], record.own(body)))))
+        Ok(KeptRequest::new(KEPT_FORM, streams::entry_as_json((record.context(body)[0], record.own(body)))))
     }
 
     fn restore(&self, kept: &KeptRequest, _: &mut Parser, body: &mut Buffer) -> bool {
-        let request = streams::request_from_json(&kept.record).filter(|_| kept.may_be(KeptForm::Loki));
+        let request = streams::request_from_json(&kept.record).filter(|_| kept.may_be(KEPT_FORM));
         request.map(|request| body.extend(&request)).is_some()
     }
 

@@ -48,7 +48,7 @@ enum RequestClass {
     Old,
     /// The first, second and so on of a stream's spans of time.
     Span(u32),
-    /// Too far behind the newest of their stream.
+    /// The entries are too far behind the newest of their stream.
     Behind,
     Ahead,
 }
@@ -126,7 +126,7 @@ impl Streams {
     }
 }
 
-/// Each entry of a request, with its labels.
+/// Gives each entry of a request, with its labels.
 pub(crate) fn entries(request: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     repeated(request, REQUEST_STREAM).flat_map(|stream| {
         let labels = single(stream, STREAM_LABELS);

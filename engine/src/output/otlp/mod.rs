@@ -21,7 +21,7 @@ use crate::record::chunk::Record;
 use crate::record::origin::Origin;
 use crate::record::parser::{Depth, Parser};
 use crate::record::view::View;
-use crate::state::rejected::{KeptForm, KeptRequest};
+use crate::state::rejected::KeptRequest;
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::json::MAX_DEPTH;
 use lograil_kernel::otlp::{self, Heading};
@@ -29,6 +29,9 @@ use lograil_kernel::tape::Row;
 use records::OtlpRenderer;
 use std::io;
 use std::sync::Arc;
+
+/// The file of rejected records knows the form of this kind's records by this name.
+const KEPT_FORM: &str = "otlp";
 
 pub(super) fn over_http<'a>(url: &'a str, output: &'a Output) -> Builder<'a> {
     Builder::new(HttpTarget::settings(url, &[OutputSetting::Resource, OutputSetting::ExactUrl]), |_| {
@@ -132,11 +135,11 @@ impl Splitter for Otlp {
             Ok(())
         });
         converted.map_err(|refusal| io::Error::other(refusal.reason))?;
-        Ok(KeptRequest::new(KeptForm::Otlp, json))
+        Ok(KeptRequest::new(KEPT_FORM, json))
     }
 
     fn restore(&self, kept: &KeptRequest, parser: &mut Parser, body: &mut Buffer) -> bool {
-        if !kept.may_be(KeptForm::Otlp) {
+        if !kept.may_be(KEPT_FORM) {
             return false;
         }
         let mut text = Buffer::from(kept.record.as_bytes());

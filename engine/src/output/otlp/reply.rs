@@ -29,7 +29,7 @@ pub(super) struct PartialSuccess {
 }
 
 impl PartialSuccess {
-    /// `None` if it is no such message. Short text can be valid protobuf by chance, so fields that are not known
+    /// Gives `None` if it is no such message. Short text can be valid protobuf by chance, so fields that are not known
     /// yet are taken only if the server has declared it to be protobuf.
     pub(super) fn from_protobuf(response: &[u8], certainty: Certainty) -> Option<Self> {
         let is_whole = |mut message: &[u8], is_known: fn(u64, Value<'_>) -> bool| {

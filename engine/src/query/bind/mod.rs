@@ -43,7 +43,7 @@ struct Binder<'a> {
     graph: Graph,
     actions: Vec<Action>,
     optional_fields: Vec<Id>,
-    /// `None` in a clause where no aggregate may stand.
+    /// It is `None` in a clause where no aggregate may stand.
     aggregate_calls: Option<Vec<AggregateCall>>,
     in_aggregate_call: bool,
     nested_names: NestedNames,

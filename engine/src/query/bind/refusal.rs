@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 const SHOWN: usize = 70;
 
 pub(super) struct Refusal {
-    /// `None` at the end of the query.
+    /// It is `None` at the end of the query.
     at: Option<Location>,
     reason: String,
 }

@@ -39,7 +39,7 @@ pub(super) struct Scope {
 }
 
 impl Binder<'_> {
-    /// `name`, `table.name` or `name.key.key`
+    /// Binds `name`, `table.name` or `name.key.key`.
     pub(super) fn name(&mut self, scope: &Scope, parts: &[Ident]) -> Bound<Id> {
         let qualifier = scope.relations.iter().position(|relation| parts.len() > 1 && relation.name == parts[0].value);
         let (relations, parts) =
@@ -84,7 +84,7 @@ impl Binder<'_> {
         self.without_removed_values(relations, ident, id)
     }
 
-    /// `outer[subscript]`. A fixed way into a record is followed on the tape, while the record is scanned.
+    /// Binds `outer[subscript]`. A fixed way into a record is followed on the tape, while the record is scanned.
     pub(super) fn subscript(&mut self, outer: Id, subscript: Id, at: sqlparser::tokenizer::Location) -> Bound<Id> {
         let access = match self.graph.constant(subscript) {
             Some(Value::Text(key)) => Some(Access::Key(key.to_owned())),

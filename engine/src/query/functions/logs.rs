@@ -58,7 +58,7 @@ fn value_of<'a>(text: &Buffer, member: Member<'_>, out: &'a mut String) -> Optio
     Some(Value::unpack(tag_of(member.field.kind), || 0, || out))
 }
 
-/// `user.id`, `$.items[0].name`, `$["a.b"]`. As in JSONPath, and unlike in SQL, an array starts at 0.
+/// Reads `user.id`, `$.items[0].name` or `$["a.b"]`. As in JSONPath, and unlike in SQL, an array starts at 0.
 fn json_path(path: &str) -> Option<Vec<Access>> {
     let (mut rest, mut accesses) = (path.strip_prefix('$').unwrap_or(path), Vec::new());
     while !rest.is_empty() {

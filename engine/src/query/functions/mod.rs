@@ -26,7 +26,7 @@ const MAX_TEXT: usize = 16 << 20;
 /// Computes one row's result. `None` is NULL. `scratch` is empty, and can hold the result's text.
 pub(super) trait Routine: Send + Sync {
     fn call<'a>(&mut self, arguments: &[Value<'a>], scratch: &'a mut String) -> Option<Value<'a>>;
-    /// For another thread. Compiled patterns are shared.
+    /// Makes a copy for another thread. Compiled patterns are shared.
     fn duplicate(&self) -> Box<dyn Routine>;
 }
 
@@ -98,7 +98,7 @@ pub(super) struct Function {
     pub(super) fewest: usize,
     /// The last parameter repeats if this is more than there are.
     pub(super) most: usize,
-    /// `None` if it gives one of its arguments.
+    /// It is `None` if the function gives one of its arguments.
     returns: Option<Type>,
     body: Body,
 }

@@ -12,7 +12,7 @@ use jiff::{Span, SpanRelativeTo, Timestamp};
 use lograil_kernel::time::{self, DAY};
 
 const WEEK: i64 = 7 * DAY;
-/// 1970-01-05
+/// This is 1970-01-05.
 const A_MONDAY: i64 = 4 * DAY;
 
 pub(super) const TABLE: &[Function] = &[
@@ -54,7 +54,7 @@ pub(super) const TABLE: &[Function] = &[
     plain(&["seconds in"], &[Interval], Number, |args, _| Value::from_float(args[0].nanoseconds()? as f64 / 1e9)),
 ];
 
-/// `5 minutes`, `1h30m`. Months and years have no fixed length.
+/// Reads `5 minutes` or `1h30m`. Months and years have no fixed length.
 pub(in crate::query) fn interval(text: &str) -> Option<i64> {
     let span: Span = text.trim().to_lowercase().parse().ok()?;
     span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.as_nanos().try_into().ok()

@@ -53,7 +53,7 @@ impl Patterns {
         &self.exact.regex
     }
 
-    /// False only if the record can't match. One search over the chunk answers for many records.
+    /// Tells whether the record could match. One search over the chunk answers for many records.
     #[inline]
     fn may_match(&mut self, text: &Buffer, lines: Span, record: Span) -> bool {
         if record.start < lines.start || record.end >= lines.end {

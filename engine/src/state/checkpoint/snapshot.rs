@@ -18,7 +18,7 @@ pub(crate) struct Snapshot {
     pub(crate) history_before: i64,
     /// Stands for the options that decide where records end. Delivered ranges hold only while it is the same.
     pub(crate) framing: u32,
-    /// Stands for the options that decide a record's time. Watermark ranges hold only while it is the same.
+    /// Stands for the options that decide a record's time. The `sorted` ranges hold only while it is the same.
     /// `None` in version 1.
     #[serde(default)]
     pub(crate) timing: Option<u32>,

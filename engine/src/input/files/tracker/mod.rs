@@ -402,6 +402,8 @@ impl Tracker {
     pub(crate) fn age(&mut self, now: Now, give_up_at: Option<Tick>, undelivered: impl Fn(&Generation) -> Option<u64>) {
         let (mut held_bytes, mut held_files, mut release, mut damaged) = (0u64, 0, Vec::new(), Vec::new());
         let mut unsettled = false;
+        // However late it is, a generation that this scan has lost is looked for by the next.
+        let is_scan_owed = self.scan_due.is_some_and(|due| due <= now.tick);
         self.is_searching = false;
         // Files that are still wanted go first, so that none gives way to one that is delivered.
         let with_backlog = |generation: &'_ mut Generation| {
@@ -427,7 +429,8 @@ impl Tracker {
                 }
                 Presence::Missing { since }
                     if now.tick >= give_up_at.unwrap_or(Tick::MAX).min(since + MISSING_GRACE)
-                        && !self.unsteady.contains(&generation.family) =>
+                        && !self.unsteady.contains(&generation.family)
+                        && (since < now.tick || !is_scan_owed) =>
                 {
                     generation.presence = Presence::Gone { wall: now.wall };
                     self.touched.insert(generation.source);

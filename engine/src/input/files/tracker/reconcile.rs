@@ -380,7 +380,7 @@ impl Tracker {
                 None => {}
             }
         }
-        // Oldest first, and each file before its compressed copy.
+        // The oldest comes first, and each file comes before its compressed copy.
         strangers
             .sort_by_key(|stranger| (Reverse(stranger.sighting.age.clone()), stranger.content.coding.is_compressed()));
         for mut stranger in strangers {

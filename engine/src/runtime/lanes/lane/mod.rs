@@ -332,7 +332,7 @@ impl Lane {
         Some(self.issue(task, start, origin, inputs.now.wall))
     }
 
-    /// `None` if no generation has anything to give for now.
+    /// Gives `None` if no generation has anything to give for now.
     fn next_in_files(&mut self, inputs: &mut LaneInputs<'_>, wake: &mut Option<Tick>) -> Option<LaneTurn> {
         let now = inputs.now.tick;
         let read_until = inputs.ending.map(|ending| ending.read_until).filter(|&until| until < Tick::MAX);
