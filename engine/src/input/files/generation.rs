@@ -37,6 +37,8 @@ pub(crate) struct Generation {
     /// What its rotated name says of its place among its family.
     pub(super) age: Option<Age>,
     pub(crate) presence: Presence,
+    /// The number of the scan in which it last became [`Presence::Unlinked`].
+    pub(super) unlinked_in_scan: u64,
     pub(crate) file: FileId,
     pub(crate) content: FileContent,
     pub(crate) modified: i64,
@@ -80,6 +82,7 @@ impl Generation {
             path,
             age: None,
             presence: Presence::Named,
+            unlinked_in_scan: 0,
             file,
             content: FileContent::default(),
             modified: 0,

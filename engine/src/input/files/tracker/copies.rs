@@ -19,6 +19,8 @@ use std::sync::Arc;
 const LONGEST_COPY: i64 = 60 * SECOND;
 /// How long a file that has lost its name, and is still open, is looked for. A rotation can hide it for a moment.
 const SEARCH_WHILE_OPEN: i64 = 2 * SECOND;
+/// It is also looked for by this many scans, however long ago it was written and however far apart they are.
+const SCANS_WHILE_OPEN: u64 = 8;
 /// Less than this may well be the start of any log.
 const SHORTEST_CUT_COPY: u64 = 64;
 
@@ -70,7 +72,7 @@ impl Tracker {
     /// originals of compressed files that have just come. Gives the families for which it has found a new scheme.
     pub(super) fn find_schemes(
         &mut self,
-        unlinked: &[GenerationId],
+
         newcomers: &[&Sighting],
         sightings: &[Sighting],
         survey: &mut Survey<'_>,
@@ -80,7 +82,9 @@ impl Tracker {
         let is_sought = |known: &&Generation| {
             let is_lost = match known.presence {
                 Presence::Missing { .. } => true,
-                Presence::Unlinked { .. } => unlinked.contains(&known.id) || now < known.changed + SEARCH_WHILE_OPEN,
+                Presence::Unlinked { .. } => {
+                    self.scans < known.unlinked_in_scan + SCANS_WHILE_OPEN || now < known.changed + SEARCH_WHILE_OPEN
+                }
                 Presence::Named | Presence::Gone { .. } => false,
             };
             is_lost && !known.ignored && !known.sealed && !known.content.fingerprint.is_empty()

@@ -80,9 +80,9 @@ impl Tracker {
             // A copy in progress is recognised only if its original is looked at after it.
             self.unsteady.clear();
             newcomers.retain_mut(|newcomer| newcomer.sighting.age.is_none() || self.examine(newcomer, now).is_some());
-            let unlinked = self.visit(known, &mut survey, now);
+            self.visit(known, &mut survey, now);
             let strangers: Vec<&Sighting> = newcomers.iter().map(|newcomer| newcomer.sighting).collect();
-            let with_new_schemes = self.find_schemes(&unlinked, &strangers, &sightings, &mut survey, now.tick);
+            let with_new_schemes = self.find_schemes(&strangers, &sightings, &mut survey, now.tick);
             self.unsteady.extend(with_new_schemes);
 
             // A rotation in mid-look can hide a file, which would then be given up, or read after newer ones.
@@ -162,25 +162,18 @@ impl Tracker {
         may_be_alike_by_chance || !holds.unwrap_or(false)
     }
 
-    /// Brings the known generations up to date. Gives those that have just lost their names, and are still open.
-    fn visit(&mut self, known: Whereabouts<'_>, survey: &mut Survey<'_>, now: Now) -> Vec<GenerationId> {
+    /// Brings the known generations up to date.
+    fn visit(&mut self, known: Whereabouts<'_>, survey: &mut Survey<'_>, now: Now) {
         self.by_path.clear();
-        let mut unlinked = Vec::new();
         for (&id, sighted) in &known {
             sighted.iter().for_each(|&(sighting, family)| self.settle(id, sighting, family, now));
         }
         for (&id, sighted) in &known {
             match sighted {
                 Some((sighting, _)) => self.refresh_if_changed(id, sighting.meta, now),
-                None => {
-                    let was_named = self.generations[&id].presence == Presence::Named;
-                    self.find_stray(id, survey, now);
-                    let is_unlinked = matches!(self.generations[&id].presence, Presence::Unlinked { .. });
-                    unlinked.extend((was_named && is_unlinked).then_some(id));
-                }
+                None => self.find_stray(id, survey, now),
             }
         }
-        unlinked
     }
 
     /// The files of each family that rotation may be at work on, and whether each is accounted for.
@@ -295,6 +288,7 @@ impl Tracker {
                 return self.lose_closed(id, now);
             }
             self.set_presence(id, Presence::Unlinked { deleted: false });
+            self.generation_mut(id).unlinked_in_scan = self.scans;
             self.retire(id, now);
         }
         self.refresh(id, now);
