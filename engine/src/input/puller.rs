@@ -126,6 +126,9 @@ impl PullerTask {
         if let Some(pull) = self.unsent.take() {
             self.unsent = self.pulls.try_send(pull).inspect(|()| (self.wake)()).err().map(|full| full.into_inner());
         }
+        if !is_linked {
+            (self.wake)();
+        }
         is_linked
     }
 

@@ -249,6 +249,12 @@ impl Tracker {
         }
     }
 
+    /// Looks at a generation now, and tells whether it has grown or was lost. If so, its source is touched.
+    pub(crate) fn has_changed(&mut self, id: GenerationId, now: Now) -> bool {
+        let was_reachable = self.generations[&id].is_reachable();
+        self.observe(id, now) != Change::None || self.generations[&id].is_reachable() != was_reachable
+    }
+
     /// Learns what a writer put in the old files before it moved to this one, so that it is read first.
     fn refresh_earlier(&mut self, id: GenerationId, now: Now) {
         let is_warm = |old: &&Generation| old.is_reachable() && !old.ignored && now.tick < old.changed + DELETED_GRACE;

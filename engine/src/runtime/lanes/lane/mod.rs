@@ -379,6 +379,11 @@ impl Lane {
                 (_, None) => continue,
             };
             if whole_at <= now {
+                // The tracker may not have heard of the last writes, as it does not while the run is ending.
+                if whole_at > Tick::MIN && inputs.tracker.has_changed(cursor.generation, inputs.now) {
+                    return Some(LaneTurn::Wait(None));
+                }
+                let generation = cursor.generation_in(inputs.tracker);
                 let start = Position { generation: generation.id, offset: cursor.next };
                 let flush =
                     if cursor.next < generation.observed.min(cursor.end) { Flush::TornLine } else { Flush::Line };
