@@ -87,7 +87,7 @@ super::setting::settings! {
         Terminal: "terminal", |output| output.terminal.is_some(), "it is for stdout";
         Meta: "meta", |output| output.meta == Some(true), "it is for outputs that write JSON";
         // The released API lets any output have this field set, so only the command line refuses it.
-        Compression: "compression", |_| false, "null writes nothing";
+        Compression: "compression", |_| false, "this kind of output is never compressed";
         Headers: "headers", |output| !output.headers.is_empty(), "only an HTTP output has headers";
         Timeout: "timeout", |output| output.timeout.is_some(), "it is for network outputs";
         CaFile: "ca_file", |output| output.ca_file.is_some(), "it is for https:// and tls:// targets";
