@@ -116,7 +116,7 @@ fn a_long_run_into_a_pipe_shows_progress_on_the_terminal() {
 #[test]
 fn stdout_can_be_compressed() {
     assert_eq!(piped("one\n", "{ lograil --compress gzip | gzip -d; }").success(), "one\n");
-    piped("one\n", "lograil --to null --compress gzip").ends_with(64, "null writes nothing");
+    piped("one\n", "lograil --to null --compress gzip").ends_with(64, "never compressed");
 }
 
 #[test]

@@ -5,7 +5,6 @@ use super::graph::{BuiltIn, Id, Op};
 use super::plan::{Edits, Item, Query};
 use super::redaction::{MARK, PathEdit, without_value};
 use super::value::Value;
-use crate::config::Format;
 use crate::record::parser::{Parsed, Parser};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::json::write;
@@ -185,9 +184,7 @@ impl Reshaping<'_> {
 
     /// Cuts text at a removed key, if the record has a part that was not parsed into fields.
     fn cut<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
-        let is_unparsed = self
-            .original
-            .is_some_and(|(_, parsed)| !parsed.format.is_some() || (parsed.format == Some(Format::Syslog)));
+        let is_unparsed = self.original.is_some_and(|(_, parsed)| !parsed.is_all_fields);
         self.query.removed_keys.as_ref().filter(|_| is_unparsed).map_or(text.into(), |keys| keys.cut(text))
     }
 

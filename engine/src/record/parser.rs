@@ -37,6 +37,8 @@ pub(crate) struct Parsed {
     pub(crate) level: Option<Level>,
     /// The format that gave the text its fields. Plain text has none.
     pub(crate) format: Option<Format>,
+    /// All of the text went into fields, and none of them is free text.
+    pub(crate) is_all_fields: bool,
     /// The text is JSON, and the tape has its fields and no others.
     pub(crate) is_as_scanned: bool,
     /// It may have the key `@timestamp` or `log.iostream`, or one that starts with an underscore.
@@ -219,6 +221,7 @@ impl Parser {
         parsed.is_as_scanned = is_json && !(parsed.extracted || record.truncated || record.malformed);
         let (found, candidates) = if parsed.is_as_scanned {
             parsed.format = Some(Format::Json);
+            parsed.is_all_fields = !json::JSON.has_free_text;
             (Match::Json, self.shapes.resolve(text, &mut self.tape, self.scanner.layout()))
         } else {
             let found = if is_json { Match::Json } else { self.try_other_formats(text, record) };
@@ -226,6 +229,7 @@ impl Parser {
                 self.add_own_fields(text, record, *parsed);
             }
             parsed.format = self.entry(found).map(|entry| entry.format);
+            parsed.is_all_fields = self.entry(found).is_some_and(|entry| !entry.has_free_text);
             let shapes = match found {
                 Match::Other(index) => &mut self.others[usize::from(index)].1,
                 Match::Json | Match::Text => &mut self.shapes,

@@ -160,7 +160,8 @@ impl Stages {
 
     /// Does the append and the save that wait, in either order.
     pub(super) fn use_disk(&mut self) -> bool {
-        if self.random.bool() { self.append() | self.save() } else { self.save() | self.append() }
+        let [first, second] = if self.random.bool() { [Self::append, Self::save] } else { [Self::save, Self::append] };
+        first(self) | second(self)
     }
 
     fn append(&mut self) -> bool {

@@ -17,8 +17,8 @@ pub(crate) struct FormatEntry {
     /// Replaces the tape with the record's fields, and tells whether the record is of this format.
     /// After `false` the tape may hold anything.
     pub(crate) parse: fn(Candidate<'_>) -> bool,
-    /// For a format whose first lines name its columns: finds them among the whole lines that a source starts with.
-    pub(crate) header: Option<fn(&[u8], Certainty) -> Option<Header>>,
+    /// Only a format whose first lines name its columns has this.
+    pub(crate) header: Option<FindHeader>,
     /// The keys of its time, level and message.
     pub(crate) keys: Keys,
     /// Finds the level of a record that has none under those keys.
@@ -27,7 +27,13 @@ pub(crate) struct FormatEntry {
     /// over the other lines by that stamp alone. `true` is always safe.
     pub(crate) may_hide_time: fn(&[u8], Certainty) -> bool,
     pub(crate) values: Values,
+    /// Whether a part of a record may be text that the parser does not take apart, as a syslog message is. A key that a
+    /// query removes is then looked for in that text too. `true` is always safe.
+    pub(crate) has_free_text: bool,
 }
+
+/// Finds the header among the whole lines that a source starts with.
+pub(crate) type FindHeader = fn(&[u8], Certainty) -> Option<Header>;
 
 /// A record that may be of the format, and what a parser works with.
 pub(crate) struct Candidate<'a> {

@@ -16,6 +16,7 @@ pub(crate) static JSON: FormatEntry = FormatEntry {
     other_level: nested_level,
     may_hide_time: |line, _| line.trim_ascii_start().starts_with(b"{"),
     values: Values::Verbatim,
+    has_free_text: false,
 };
 
 #[inline]

@@ -13,6 +13,7 @@ pub(super) static LOGFMT: FormatEntry = FormatEntry {
     other_level: |_, _| None,
     may_hide_time: |line, certainty| certainty == Certainty::Declared || starts_with_a_pair(line),
     values: Values::Verbatim,
+    has_free_text: false,
 };
 
 fn starts_with_a_pair(line: &[u8]) -> bool {

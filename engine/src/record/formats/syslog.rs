@@ -18,6 +18,7 @@ pub(super) static SYSLOG: FormatEntry = FormatEntry {
     may_hide_time: |line, certainty| certainty == Certainty::Declared || line.starts_with(b"<"),
     // The priority gives the first two names that are not in the line, and structured data becomes an object.
     values: Values::Rewritten { keys: Some(&["facility", "severity", "sd"]), marker: Some("<") },
+    has_free_text: true,
 };
 
 fn level_in_message(text: &Buffer, fields: &[Field]) -> Option<Level> {

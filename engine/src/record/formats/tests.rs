@@ -28,6 +28,7 @@ static WORDS: FormatEntry = FormatEntry {
     other_level: |_, _| None,
     may_hide_time: |_, _| true,
     values: Values::Verbatim,
+    has_free_text: false,
 };
 
 fn parse(Candidate { text, record, tape, columns, .. }: Candidate<'_>) -> bool {
