@@ -38,8 +38,10 @@ struct Reading {
 impl Meter {
     fn read(&self) -> MutexGuard<'_, Reading> {
         let (mut reading, now) = (lock(&self.0), Instant::now());
-        let passed = reading.at.replace(now).map_or(Duration::ZERO, |at| now - at) * reading.working;
-        reading.total += passed;
+        let working = reading.working;
+        if let Some(at) = reading.at.replace(now).filter(|_| working > 0) {
+            reading.total += (now - at) * working;
+        }
         reading
     }
 

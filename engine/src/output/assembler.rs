@@ -18,7 +18,8 @@ use crate::base::error::Error;
 pub(crate) trait Assembler<Input = Payload>: Send {
     fn handle_input(&mut self, input: Input, now: Now) -> Result<(), Error>;
 
-    /// No input is waiting, and its deadline may have passed.
+    /// No input is waiting, and its deadline may have passed. Once it has been polled after this, it has no deadline up
+    /// to `now`.
     fn handle_timeout(&mut self, now: Now);
 
     fn poll_payload(&mut self) -> Result<Option<Payload>, Error>;

@@ -70,16 +70,38 @@ impl Encoders {
 
     /// Waits for the next payload, and gives it with its number.
     fn next_payload(&self, busy: &Meter) -> Result<Option<(u64, Payload)>, Error> {
-        let Intake { encoder, batches, given } = &mut *self.intake.lock().expect("no encoder panicked");
+        let intake = &mut *self.intake.lock().expect("no encoder panicked");
         loop {
-            if let Some(payload) = busy.time(|| encoder.poll_payload(self.clock.now()))? {
-                *given += 1;
-                return Ok(Some((*given - 1, payload)));
+            if let Some(payload) = busy.time(|| intake.work(self.clock))? {
+                intake.given += 1;
+                return Ok(Some((intake.given - 1, payload)));
             }
-            match receive(batches, encoder.deadline().map(|due| self.clock.until(due))) {
-                Ok(batch) => encoder.handle_batch(batch),
-                Err(RecvTimeoutError::Timeout) => busy.time(|| encoder.handle_timeout(self.clock.now())),
+            match receive(&intake.batches, intake.encoder.deadline().map(|due| self.clock.until(due))) {
+                Ok(batch) => intake.encoder.handle_batch(batch),
+                Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Ok(None),
+            }
+        }
+    }
+}
+
+impl Intake {
+    /// Works until there is a payload, or until it would have to wait.
+    fn work(&mut self, clock: Clock) -> Result<Option<Payload>, Error> {
+        let mut now = clock.now();
+        loop {
+            if let Some(payload) = self.encoder.poll_payload(now)? {
+                return Ok(Some(payload));
+            }
+            match self.batches.try_recv() {
+                Ok(batch) => {
+                    self.encoder.handle_batch(batch);
+                    now = clock.now();
+                }
+                Err(_) if self.encoder.deadline().is_some_and(|due| due <= now.tick) => {
+                    self.encoder.handle_timeout(now)
+                }
+                Err(_) => return Ok(None),
             }
         }
     }
