@@ -78,17 +78,20 @@ fn a_disk_that_fails_leaves_the_records_in_memory() {
 }
 
 #[test]
-fn version_1_opens_and_a_later_version_is_refused() {
-    let (scratch, name) = (Scratch::new(), "state/spool/tcp-0.0.0.0:514/000000000000-00000000000000aa");
-    scratch.write(&format!("{name}.v1"), include_str!("spool-v1"));
-    scratch.write("empty.log", "");
+fn each_stored_version_opens_and_a_later_one_is_refused() {
+    let name = "state/spool/tcp-0.0.0.0:514/000000000000-00000000000000aa";
     let command = "lograil --no-follow empty.log --state-dir state -o csv --sql 'SELECT _source, _raw FROM logs'";
-    assert_eq!(
-        scratch.shell(command),
-        "_source,_raw\ntcp://0.0.0.0:514,plain\ntcp://0.0.0.0:514,\"<13>two\nlines \\\"\n"
-    );
-    scratch.write(&format!("{name}.v3"), "");
-    scratch.run(command).ends_with(74, "format version 3");
+    for (version, lines) in [(1, include_str!("spool-v1")), (2, include_str!("spool-v2"))] {
+        let scratch = Scratch::new();
+        scratch.write(&format!("{name}.v{version}"), lines);
+        scratch.write("empty.log", "");
+        assert_eq!(
+            scratch.shell(command),
+            "_source,_raw\ntcp://0.0.0.0:514,plain\ntcp://0.0.0.0:514,\"<13>two\nlines \\\"\n"
+        );
+        scratch.write(&format!("{name}.v3"), "");
+        scratch.run(command).ends_with(74, "format version 3");
+    }
 }
 
 #[test]
