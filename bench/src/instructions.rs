@@ -52,7 +52,8 @@ pub(crate) fn run(lines: u64, baseline: &Path) -> Result<()> {
             ensure!(ended.status.success(), "{name} failed: {}", String::from_utf8_lossy(&ended.stderr));
             Ok(fs::read_to_string(&output)?.rsplit("summary:").next().unwrap_or_default().trim().parse()?)
         };
-        // The difference leaves out the start.
+        // The difference leaves out the start. How many buffers a run clears depends on its threads' timing, which is
+        // 2% of the count at 50,000 lines.
         let per_line = (count(2 * lines)? - count(lines)?) / lines as f64;
         let ratio = earlier.as_ref().and_then(|earlier| Some(per_line / earlier.get(*name)?));
         println!("| {name} | {per_line:.0} | {} |", ratio.map_or(String::new(), |ratio| format!("{ratio:.3}")));

@@ -24,7 +24,7 @@ const USAGE: &str = "\
 usage: lograil-bench workload app|wide|cri|access|syslog|escapes|many-keys|new-keys [--lines 1000000] [--seed 1]
        lograil-bench receive [--port 4318]
        lograil-bench race [NAME]... [--lines 1000000] [--rounds 5] [--agents bench/agents] [--out target/race] [--logs DIR]
-       lograil-bench instructions [--lines 50000] [--baseline target/instructions.json]
+       lograil-bench instructions [--lines 200000] [--baseline target/instructions.json]
        lograil-bench soak [--lines 10000000] [--rotations 200] [--kills 100] [--outages 20] [--seconds 100] [--seed 1]";
 
 fn main() -> Result<()> {
@@ -62,7 +62,7 @@ fn main() -> Result<()> {
                 .run()
         }
         ("instructions", []) => {
-            instructions::run(number("lines", 50_000)?.max(1), path("baseline", "target/instructions.json"))
+            instructions::run(number("lines", 200_000)?.max(1), path("baseline", "target/instructions.json"))
         }
         ("soak", []) => soak::Soak {
             lines: number("lines", 10_000_000)?.max(1),

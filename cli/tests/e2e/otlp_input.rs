@@ -140,6 +140,9 @@ fn json_requests_are_read_plain_compressed_or_in_chunks() {
         "POST /v1/logs HTTP/1.1\r\n{JSON}\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\r\n{chunks}0\r\n\r\n"
     );
     assert_eq!(answer(send(address, chunked)).status, 200);
+    let old_client =
+        format!("POST /v1/logs HTTP/1.0\r\n{JSON}\r\nConnection: keep-alive\r\nContent-Length: 2\r\n\r\n{{}}");
+    assert!(answer(send(address, old_client)).head.contains("connection: close"));
     let expected = json!({"_time": "2026-01-01T00:00:00Z", "_level": "error", "_message": "hello", "n": 7, "trace_id": "5b8efff798038103d269b633813fc60c", "s": "web"});
     assert_eq!(running.stop().json(), vec![expected; 4]);
 }

@@ -4,7 +4,7 @@
 //! The caller then either responds at once, or calls [`HttpServer::accept_body`] and responds once that has come.
 
 use super::Refusal;
-use ureq_proto::http::{HeaderValue, Request, Response, StatusCode, header};
+use ureq_proto::http::{HeaderValue, Request, Response, StatusCode, Version, header};
 use ureq_proto::server::state::{ProvideResponse, RecvBody, RecvRequest};
 use ureq_proto::server::{RecvRequestResult, Reply, SendResponseResult};
 
@@ -160,6 +160,8 @@ impl HttpServer {
         *rest = &rest[len..];
         let asks_to_close = |value: &HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"close");
         self.must_close |= head.headers().get(header::CONNECTION).is_some_and(asks_to_close);
+        // Such a client keeps a connection only if the response says so, and otherwise waits for it to close.
+        self.must_close |= head.version() == Version::HTTP_10;
         self.exchange = Exchange::HeadGiven(next);
         Ok(HttpEvent::Head(Box::new(head)))
     }
