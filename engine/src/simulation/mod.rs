@@ -216,6 +216,8 @@ fn rare_interleavings_hold_too() {
         (22586, Naming::Unknown),
         // A scan loses a generation late in a stop, and `Tracker::age` must wait for the next.
         (198, Naming::Unknown),
+        // A generation comes and goes between two looks, so `Tracker::name_changed` must heed the event of its copy.
+        (64476, Naming::Unknown),
     ] {
         println!("seed {seed}");
         assert!(Simulation::run(seed, naming).received() > 0);

@@ -51,6 +51,7 @@ impl Tracker {
         if source.schemes.iter().any(is_known) {
             return false;
         }
+        self.with_schemes.insert(generation.family);
         match source.schemes.iter_mut().find(|known| known.is_like(&scheme)) {
             Some(known) => known.merge(scheme),
             None => source.schemes.push(scheme),
@@ -64,7 +65,7 @@ impl Tracker {
 
     /// Each scheme, with the path of the log that it is of.
     pub(super) fn schemes(&self) -> Vec<(Scheme, PathBuf)> {
-        let sources = self.sources.values();
+        let sources = self.sources_with_schemes();
         sources.flat_map(|source| source.schemes.iter().map(|scheme| (scheme.clone(), source.path.clone()))).collect()
     }
 

@@ -77,6 +77,8 @@ pub(crate) struct Tracker {
     notifier: Notifier,
     random: fastrand::Rng,
     sources: BTreeMap<SourceId, TrackedSource>,
+    /// The sources for which a scheme was found. They are few, and each file event may be about one of them.
+    with_schemes: BTreeSet<SourceId>,
     generations: BTreeMap<GenerationId, Generation>,
     /// The path of each source, under that path and under its symlink's target.
     live_paths: HashMap<PathBuf, PathBuf>,
@@ -112,6 +114,7 @@ impl Tracker {
             notifier,
             random: fastrand::Rng::with_seed(seed),
             sources: BTreeMap::new(),
+            with_schemes: BTreeSet::new(),
             generations: BTreeMap::new(),
             live_paths: HashMap::new(),
             by_path: HashMap::new(),
@@ -237,9 +240,14 @@ impl Tracker {
             || self.live_paths.contains_key(path)
             || live_log_of(path, &self.live_paths).is_some()
             || self.plan.patterns.iter().any(|pattern| pattern.covers(path))
+            || self.sources_with_schemes().any(|source| source.schemes.iter().any(|scheme| scheme.has_shape_of(path)))
         {
             self.request_scan(now.tick);
         }
+    }
+
+    fn sources_with_schemes(&self) -> impl Iterator<Item = &TrackedSource> {
+        self.with_schemes.iter().map(|id| &self.sources[id])
     }
 
     /// Looks for growth or truncation.
@@ -474,6 +482,7 @@ impl Tracker {
             source.vacant_since = is_vacant.then(|| source.vacant_since.unwrap_or(now.tick));
             let keep = source.vacant_since.is_none_or(|since| now.tick < since + VACANCY_GRACE);
             if !keep {
+                self.with_schemes.remove(&source_id);
                 self.live_paths.retain(|_, path| *path != source.path);
                 self.touched.insert(source_id);
             }
