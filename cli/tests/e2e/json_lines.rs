@@ -71,7 +71,9 @@ fn tcp_loses_nothing_to_a_server_that_hangs_up_at_once_or_restarts_while_idle() 
     drop(server);
     scratch.append("a.log", numbered(10_000..10_010));
     running.says("failing");
-    let _server = listen(address.port()).unwrap();
+    // A connection of another test may have the port for a moment.
+    let mut restarted = None;
+    wait_until(|| restarted.insert(listen(address.port())).is_ok(), || "the port stays taken".to_owned());
     gets(10_010);
     running.stop().success();
 }

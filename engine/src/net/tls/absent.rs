@@ -1,7 +1,7 @@
 //! Stands in for TLS in a build without it. No value of these types can exist.
 
 use crate::base::error::Error;
-use crate::{Listener, Output};
+use crate::config::{Listener, Output};
 use std::io;
 use std::net::TcpStream;
 use std::path::Path;

@@ -2,8 +2,8 @@
 
 use super::verify::Verifier;
 use super::{Session, pem};
-use crate::Output;
 use crate::base::error::Error;
+use crate::config::Output;
 use rustls::client::WebPkiServerVerifier;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection};

@@ -2,8 +2,8 @@
 
 use super::verify::Verifier;
 use super::{Session, pem};
-use crate::Listener;
 use crate::base::error::Error;
+use crate::config::Listener;
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ServerConfig, ServerConnection};
 use std::io;
