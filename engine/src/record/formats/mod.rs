@@ -4,8 +4,6 @@ pub(crate) mod entry;
 pub(super) mod json;
 mod logfmt;
 mod syslog;
-#[cfg(test)]
-mod tests;
 
 use super::chunk::BOM;
 use crate::config::Format;

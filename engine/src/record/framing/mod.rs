@@ -1,6 +1,8 @@
 //! Finding where records begin and end, across chunks and rotations.
 
 pub(crate) mod framer;
+#[cfg(test)]
+mod header_tests;
 mod joiner;
 pub(crate) mod spool_line;
 mod unspool;

@@ -1,10 +1,10 @@
 //! The header of the format seam, tried with a format that is made for the purpose.
 
-use super::Formats;
-use super::entry::{Candidate, FormatEntry, Header, Values};
+use super::framer::{Framer, FramingPlan, Occasion};
 use crate::config::Format;
 use crate::record::chunk::Chunk;
-use crate::record::framing::framer::{Framer, FramingPlan, Occasion};
+use crate::record::formats::Formats;
+use crate::record::formats::entry::{Candidate, FormatEntry, Header, Values};
 use crate::record::origin::Origin;
 use crate::record::parser::{Depth, ParserPlan};
 use crate::record::times::Times;
