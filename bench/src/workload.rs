@@ -46,58 +46,63 @@ impl Workload {
     pub fn write(self, out: impl Write, lines: u64, seed: u64) -> io::Result<()> {
         let (mut out, mut random) = (io::BufWriter::with_capacity(1 << 20, out), Rng::with_seed(seed));
         for seq in 0..lines {
-            let time = time_of(seq);
-            let mut event = event(&mut random, seq);
-            match self {
-                Self::App => writeln!(out, "{}", Value::from(event))?,
-                Self::Wide | Self::ManyKeys => {
-                    widen(&mut event, &mut random, seq, if self == Self::Wide { 30 } else { 500 });
-                    writeln!(out, "{}", Value::from(event))?;
-                }
-                Self::NewKeys => {
-                    event.extend((0..3).map(|number| (format!("k{seq}_{number}"), json!(number))));
-                    writeln!(out, "{}", Value::from(event))?;
-                }
-                Self::Escapes => {
-                    let frame =
-                        |_| format!("\n\tat \"C:\\app\\{}.go\":{}", pick(&mut random, &SERVICES), random.u8(..));
-                    event["message"] = json!(format!("échec 🔥{}", (0..5).map(frame).collect::<String>()));
-                    writeln!(
-                        out,
-                        "{}",
-                        Value::from(event).to_string().replace('é', r"\u00e9").replace('🔥', r"\ud83d\udd25")
-                    )?;
-                }
-                Self::Syslog => {
-                    let [service, path, id] =
-                        ["service", "path", "request_id"].map(|key| event[key].as_str().unwrap_or_default());
-                    let (priority, host, words) = (128 + random.u8(3..8), random.u8(..50), pick(&mut random, &CALM));
-                    writeln!(
-                        out,
-                        "<{priority}>1 {time:.3} web-{host} {service} {} - - {words} for {path}, id {id}, seq={seq}",
-                        1000 + u32::from(host)
-                    )?;
-                }
-                Self::Cri => {
-                    let line = Value::from(event).to_string();
-                    let cut = if seq % 1000 == 999 { line.floor_char_boundary(100) } else { 0 };
-                    if cut > 0 {
-                        writeln!(out, "{time:.9} stdout P {}", &line[..cut])?;
-                    }
-                    writeln!(out, "{time:.9} stdout F {}", &line[cut..])?;
-                }
-                Self::Access => {
-                    let [method, path] = ["method", "path"].map(|key| event[key].as_str().unwrap_or_default());
-                    let (client, size, agent) = (random.u8(..), random.u32(..50_000), pick(&mut random, &AGENTS));
-                    let (time, status) = (time.strftime("%d/%b/%Y:%H:%M:%S +0000"), &event["status"]);
-                    writeln!(
-                        out,
-                        "203.0.113.{client} - - [{time}] \"{method} {path}?seq={seq} HTTP/1.1\" {status} {size} \"-\" \"{agent}\""
-                    )?;
-                }
-            }
+            self.write_record(&mut out, &mut random, seq)?;
         }
         out.flush()
+    }
+
+    /// Writes the one record that carries this `seq`. It is two lines where `Cri` splits it.
+    pub fn write_record(self, out: &mut impl Write, random: &mut Rng, seq: u64) -> io::Result<()> {
+        let time = time_of(seq);
+        let mut event = event(random, seq);
+        match self {
+            Self::App => writeln!(out, "{}", Value::from(event))?,
+            Self::Wide | Self::ManyKeys => {
+                widen(&mut event, random, seq, if self == Self::Wide { 30 } else { 500 });
+                writeln!(out, "{}", Value::from(event))?;
+            }
+            Self::NewKeys => {
+                event.extend((0..3).map(|number| (format!("k{seq}_{number}"), json!(number))));
+                writeln!(out, "{}", Value::from(event))?;
+            }
+            Self::Escapes => {
+                let frame = |_| format!("\n\tat \"C:\\app\\{}.go\":{}", pick(random, &SERVICES), random.u8(..));
+                event["message"] = json!(format!("échec 🔥{}", (0..5).map(frame).collect::<String>()));
+                writeln!(
+                    out,
+                    "{}",
+                    Value::from(event).to_string().replace('é', r"\u00e9").replace('🔥', r"\ud83d\udd25")
+                )?;
+            }
+            Self::Syslog => {
+                let [service, path, id] =
+                    ["service", "path", "request_id"].map(|key| event[key].as_str().unwrap_or_default());
+                let (priority, host, words) = (128 + random.u8(3..8), random.u8(..50), pick(random, &CALM));
+                writeln!(
+                    out,
+                    "<{priority}>1 {time:.3} web-{host} {service} {} - - {words} for {path}, id {id}, seq={seq}",
+                    1000 + u32::from(host)
+                )?;
+            }
+            Self::Cri => {
+                let line = Value::from(event).to_string();
+                let cut = if seq % 1000 == 999 { line.floor_char_boundary(100) } else { 0 };
+                if cut > 0 {
+                    writeln!(out, "{time:.9} stdout P {}", &line[..cut])?;
+                }
+                writeln!(out, "{time:.9} stdout F {}", &line[cut..])?;
+            }
+            Self::Access => {
+                let [method, path] = ["method", "path"].map(|key| event[key].as_str().unwrap_or_default());
+                let (client, size, agent) = (random.u8(..), random.u32(..50_000), pick(random, &AGENTS));
+                let (time, status) = (time.strftime("%d/%b/%Y:%H:%M:%S +0000"), &event["status"]);
+                writeln!(
+                    out,
+                    "203.0.113.{client} - - [{time}] \"{method} {path}?seq={seq} HTTP/1.1\" {status} {size} \"-\" \"{agent}\""
+                )?;
+            }
+        }
+        Ok(())
     }
 }
 
