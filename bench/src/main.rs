@@ -1,4 +1,4 @@
-//! Workloads, a counting receiver, races against other programs, and a soak test.
+//! Workloads, a counting receiver, races against other programs, measurements at scale, and a soak test.
 
 mod agents;
 mod instructions;
@@ -8,6 +8,7 @@ mod race;
 mod races;
 mod receiver;
 mod results;
+mod scale;
 mod ship;
 mod soak;
 
@@ -25,6 +26,12 @@ usage: lograil-bench workload app|wide|cri|access|syslog|escapes|many-keys|new-k
        lograil-bench receive [--port 4318]
        lograil-bench race [NAME]... [--lines 1000000] [--rounds 5] [--agents bench/agents] [--out target/race] [--logs DIR]
        lograil-bench instructions [--lines 200000] [--baseline target/instructions.json]
+       lograil-bench scale [files|churn|far|outputs]...
+           files, churn:  [--seconds 20]
+           files:         [--files 10000,100000] [--layout flat|pods] [--new-files 30] [--busy-files 100] [--busy-rate 2000]
+           churn:         [--pod-rate 500]
+           far:           [--far-lines 1000000] [--delay-ms 100]
+           outputs:       [--outputs 20] [--output-lines 200000] [--rounds 3]
        lograil-bench soak [--lines 10000000] [--rotations 200] [--kills 100] [--outages 20] [--seconds 100] [--seed 1]";
 
 fn main() -> Result<()> {
@@ -37,14 +44,15 @@ fn main() -> Result<()> {
         }
     }
     let (command, rest) = words.split_first().context(USAGE)?;
-    let usage = USAGE.lines().find(|line| line.contains(&format!("bench {command} "))).context(USAGE)?;
+    let usage = USAGE.split("lograil-bench ").find(|entry| entry.starts_with(&format!("{command} "))).context(USAGE)?;
     if options.keys().any(|name| !usage.contains(&format!("[--{name} "))) {
         bail!(USAGE);
     }
     let number = |name: &str, default: u64| {
         options.get(name).map_or(Ok(default), |text| text.parse()).context(format!("--{name}"))
     };
-    let path = |name: &str, default: &'static str| Path::new(options.get(name).map_or(default, String::as_str));
+    let text = |name: &str, default: &'static str| options.get(name).map_or(default, String::as_str);
+    let path = |name: &str, default: &'static str| Path::new(text(name, default));
     // A thousand files or connections are more than the usual limit.
     let descriptors = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors })?;
@@ -63,6 +71,32 @@ fn main() -> Result<()> {
         }
         ("instructions", []) => {
             instructions::run(number("lines", 200_000)?.max(1), path("baseline", "target/instructions.json"))
+        }
+        ("scale", names) => {
+            let positive = |name: &str, default: u64| number(name, default).map(|value| value.max(1));
+            let counts = text("files", "10000,100000").split(',').map(str::parse);
+            let seconds = positive("seconds", 20)?;
+            scale::Scale {
+                files: scale::Files {
+                    counts: counts.collect::<Result<_, _>>().context("--files")?,
+                    layout: text("layout", "flat").parse()?,
+                    new_files: positive("new-files", 30)?,
+                    busy_files: positive("busy-files", 100)?,
+                    busy_lines_per_second: positive("busy-rate", 2000)?,
+                    seconds,
+                },
+                churn: scale::Churn { pods_per_second: positive("pod-rate", 500)?, seconds },
+                far: scale::Far {
+                    lines: positive("far-lines", 1_000_000)?,
+                    delay: Duration::from_millis(number("delay-ms", 100)?),
+                },
+                outputs: scale::Outputs {
+                    count: positive("outputs", 20)?.try_into()?,
+                    lines: positive("output-lines", 200_000)?,
+                    rounds: positive("rounds", 3)?,
+                },
+            }
+            .run(names)
         }
         ("soak", []) => soak::Soak {
             lines: number("lines", 10_000_000)?.max(1),

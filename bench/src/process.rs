@@ -54,9 +54,20 @@ impl Running {
         self.0.as_mut().and_then(|child| child.stdout.take()).context("its stdout is no pipe")
     }
 
+    /// The path of one of its entries in /proc.
+    pub(crate) fn proc_path(&self, entry: &str) -> Result<PathBuf> {
+        Ok(format!("/proc/{}/{entry}", self.0.as_ref().context("already ended")?.id()).into())
+    }
+
+    /// The number after `label` in one of its entries in /proc that has a figure on each line.
+    pub(crate) fn proc_figure(&self, entry: &str, label: &str) -> Option<u64> {
+        let text = std::fs::read_to_string(self.proc_path(entry).ok()?).ok()?;
+        text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse().ok()
+    }
+
     /// Sums the CPU time of its present threads, to the nanosecond.
     pub(crate) fn cpu_so_far(&self) -> Result<Duration> {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.0.as_ref().context("already ended")?.id()))?;
+        let threads = std::fs::read_dir(self.proc_path("task")?)?;
         let statistics =
             threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
         Ok(statistics.filter_map(|line| line.split(' ').next()?.parse().ok()).map(Duration::from_nanos).sum())
@@ -64,8 +75,7 @@ impl Running {
 
     /// The most memory that it has had resident. `wait4` would count the memory of this program too.
     pub(crate) fn peak_kib(&self) -> Option<u64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.as_ref()?.id())).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?.parse().ok()
+        self.proc_figure("status", "VmHWM:")
     }
 
     /// Waits for its end. Gives whether it succeeded, and its CPU time.

@@ -94,7 +94,8 @@ impl Counter {
         true
     }
 
-    fn count(&self, request: &Request<'_>) -> Reply {
+    /// Counts the records of a request, and gives the answer to it.
+    pub(crate) fn count(&self, request: &Request<'_>) -> Reply {
         if request.target.is_empty() || request.target.starts_with("/v1/logs") {
             self.note(request.wire_len, otlp::records(request.body).map(|(_, record)| seq(record)));
             return 200.into();
