@@ -1,6 +1,6 @@
 //! Stands in for the query engine in a build without it. No value of these types can exist.
 
-use super::{EndOfInput, Outline, Provenance, QuerySettings, Scan, WindowHandover};
+use super::{EndOfInput, Outline, OutputQuery, Provenance, QuerySettings, Scan, WindowHandover};
 use crate::base::acknowledgements::{Ack, InFlight, Manifest, SourceId};
 use crate::base::clock::Now;
 use crate::base::error::Error;
@@ -18,13 +18,14 @@ pub(crate) struct Query {
     never: Infallible,
 }
 
+#[derive(Clone)]
 pub(crate) enum Partial {}
 pub(crate) enum Head {}
 pub(crate) enum Tail {}
 pub(crate) enum Windows {}
 
 impl Query {
-    pub(crate) fn new(_: &Pipeline, _: QuerySettings) -> Result<Option<Arc<Self>>, Error> {
+    pub(crate) fn new(_: &Pipeline, _: OutputQuery<'_>, _: QuerySettings) -> Result<Option<Arc<Self>>, Error> {
         Err(Error::left_out("sql", "sql"))
     }
 
@@ -52,7 +53,7 @@ impl Head {
         match *self {}
     }
 
-    pub(crate) fn run(&mut self, _: Scan<'_, '_>, _: &OutputState) -> Result<Option<Partial>, Error> {
+    pub(crate) fn run(&mut self, _: Scan<'_, '_>) -> Result<Option<Partial>, Error> {
         match *self {}
     }
 

@@ -31,6 +31,10 @@ impl BuiltIn {
         ("_message", Self::Message, Type::Any),
         ("_stream", Self::Stream, Type::Text),
     ];
+
+    pub(super) fn name(self) -> &'static str {
+        Self::NAMES[self as usize].0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

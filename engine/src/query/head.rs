@@ -12,7 +12,6 @@ use super::vector::Vector;
 use super::{Pace, Scan};
 use crate::base::error::Error;
 use crate::base::notice::Notifier;
-use crate::base::output_state::OutputState;
 use crate::record::chunk::{Chunk, Record};
 use crate::record::filter::Filter;
 use crate::record::origin::Origin;
@@ -23,7 +22,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// What is left of a batch after a scanner's steps. It keeps no chunk alive.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Partial {
     pub(super) frame: Frame,
     /// The groups of each window, by its start. With no windows, they are all at 0.
@@ -80,7 +79,7 @@ impl Head {
     }
 
     /// Narrows the selection if that is all that the query does. Otherwise gives what takes the records' place.
-    pub(crate) fn run(&mut self, mut scan: Scan<'_, '_>, output: &OutputState) -> Result<Option<Partial>, Error> {
+    pub(crate) fn run(&mut self, mut scan: Scan<'_, '_>) -> Result<Option<Partial>, Error> {
         let frame = self.scan(&mut scan);
         if self.query.settings.follows {
             self.stages.evaluator.now = scan.walk.wall;
@@ -90,7 +89,7 @@ impl Head {
         let partial = self.evaluate(frame, &text, &scan);
         let tally = std::mem::take(&mut self.stages.tally);
         scan.selection.dropped += tally.dropped as u64;
-        output.counters.made.add(tally.repeated as u64);
+        scan.selection.made += tally.repeated as u64;
         scan.chunk.text = Buffer::from_parts(text.into_vec().unwrap_or_else(|shared| shared.to_vec()), len);
         scan.selection.indices.clear();
         if self.query.outline.pace != Pace::Selection {

@@ -81,6 +81,13 @@ pub(crate) struct Outline {
     pub(crate) needs_time: bool,
 }
 
+/// One output's own part of a query. Its conditions and then its SQL apply to the result of the pipeline's.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct OutputQuery<'a> {
+    pub(crate) conditions: &'a [String],
+    pub(crate) sql: Option<&'a str>,
+}
+
 /// What a query needs to know of the run.
 pub(crate) struct QuerySettings {
     pub(crate) parser: ParserPlan,

@@ -9,7 +9,7 @@ use super::join::Join;
 use super::redaction::RemovedKeys;
 use super::value::{Collation, Type};
 use super::windows::Windowing;
-use super::{Outline, Pace, QuerySettings, pushdown};
+use super::{Outline, OutputQuery, Pace, QuerySettings, pushdown};
 use crate::base::error::Error;
 use crate::base::notice::Notice;
 use crate::config::Pipeline;
@@ -157,7 +157,11 @@ pub(crate) struct Query {
 
 impl Query {
     /// Gives `None` if the query changes nothing.
-    pub(crate) fn new(pipeline: &Pipeline, settings: QuerySettings) -> Result<Option<Arc<Self>>, Error> {
+    pub(crate) fn new(
+        pipeline: &Pipeline,
+        own: OutputQuery<'_>,
+        settings: QuerySettings,
+    ) -> Result<Option<Arc<Self>>, Error> {
         let geo = pipeline.geo.iter().map(|path| geo::open(path)).collect::<Result<_, _>>();
         let geo = geo.map_err(|reason| Error::invalid("geo", reason))?;
         let mut times = settings.parser.times.clone();
@@ -170,7 +174,7 @@ impl Query {
             extracted,
             formats: settings.parser.formats.clone(),
         };
-        let Binding { graph, actions, items, raw, optional_fields } = bind(pipeline, &resources)?;
+        let Binding { graph, actions, items, raw, optional_fields } = bind(pipeline, own, &resources)?;
         let is_unchanged = items == [Item::Fields(Edits::default())];
         if is_unchanged && actions.is_empty() {
             return Ok(None);

@@ -1,7 +1,7 @@
 //! Writing a row as a JSON object: its listed columns, and the fields of its record as the query has edited them.
 
 use super::frame::Frame;
-use super::graph::{BuiltIn, Id, Op};
+use super::graph::{Id, Op};
 use super::plan::{Edits, Item, Query};
 use super::redaction::{MARK, PathEdit, without_value};
 use super::value::Value;
@@ -27,8 +27,7 @@ pub(super) enum Fate {
 impl Fate {
     pub(super) fn of(query: &Query, name: &str) -> Self {
         let Some(edits) = query.items.iter().find_map(Item::edits) else { return Self::Kept };
-        let is_new =
-            |id: &Id| !matches!(query.graph[*id].op, Op::BuiltIn(BuiltIn::Time | BuiltIn::Level | BuiltIn::Message));
+        let is_new = |id: &Id| !matches!(query.graph[*id].op, Op::BuiltIn(own) if own.name() == name);
         let listed = query
             .items
             .iter()

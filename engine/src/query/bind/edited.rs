@@ -1,13 +1,14 @@
 //! What a name stands for after a subquery's `EXCEPT` and `REPLACE`. An outer query must not bring back what they took out.
 
 use super::Binder;
-use super::refusal::Bound;
+use super::refusal::{Bound, refuse_at};
 use super::scope::Relation;
-use crate::query::graph::{Id, Op};
+use crate::query::graph::{BuiltIn, Id, Op};
 use crate::query::path::Path;
-use crate::query::plan::Item;
+use crate::query::plan::{Edits, Item};
 use crate::query::value::{Type, Value};
 use sqlparser::ast::Ident;
+use sqlparser::tokenizer::{Location, Span};
 
 impl Binder<'_> {
     /// `own` is what the name stands for in `logs`.
@@ -34,7 +35,9 @@ impl Binder<'_> {
         // These are the built-in columns that come from a field, each with that field's keys, best first.
         let sources = [("_time", formats.keys(|keys| keys.time)), ("_level", level_keys), ("_message", message_keys)];
         let Some((built_in, keys)) = sources.into_iter().find(|(_, keys)| keys.contains(&name)) else { return Ok(own) };
-        let replaced = relation.column(built_in).filter(|&id| !matches!(self.graph[id].op, Op::BuiltIn(_)));
+        let replaced = relation
+            .column(built_in)
+            .filter(|&id| !matches!(self.graph[id].op, Op::BuiltIn(own) if own.name() == built_in));
         let Some(new) = replaced.or(edits.leaves_out(built_in.as_bytes()).then_some(null)) else { return Ok(own) };
         // The field was the built-in column's source if it is there, and none with a better key is.
         let better =
@@ -47,6 +50,62 @@ impl Binder<'_> {
         Ok(self.case(&[was_source, new, own]))
     }
 
+    /// Keeps an output's own query from what the pipeline's query has hidden, by the ways that a subquery leaves open.
+    /// `own` is what the name stands for in the record as it was read.
+    pub(super) fn as_pipeline_left_it(&mut self, ident: &Ident, own: Id) -> Bound<Id> {
+        let at = ident.span.start;
+        let edits = self.logs.items.iter().find_map(Item::edits).filter(|_| self.logs.hides_values());
+        let Some(edits) = edits.cloned() else { return Ok(own) };
+        match self.graph[own].op {
+            Op::BuiltIn(BuiltIn::Raw) => refuse_at(
+                at,
+                "the pipeline's query changes the records, so an output can't have their original text; name the fields",
+            ),
+            Op::BuiltIn(BuiltIn::Level) => {
+                Ok(self.unless_left_out(&edits, &self.resources.formats.keys(|keys| keys.level), own))
+            }
+            Op::BuiltIn(BuiltIn::Time) => {
+                let keys = self.resources.formats.keys(|keys| keys.time);
+                let kept = self.unless_left_out(&edits, &keys, own);
+                let new = keys.iter().find_map(|key| self.logs.column(key)).filter(|&new| new != own);
+                let Some(new) = new else { return Ok(kept) };
+                let new = self.call("to_timestamp", &[new], at)?;
+                self.call("coalesce", &[new, kept], at)
+            }
+            // `-e` may have taken a value out of any field.
+            Op::Field(_) => self.without_extracted(&edits, &ident.value, own, at),
+            _ => Ok(own),
+        }
+    }
+
+    /// A built-in column, or NULL for a record that has one of its `keys` which `edits` leave out.
+    fn unless_left_out(&mut self, edits: &Edits, keys: &[&str], built_in: Id) -> Id {
+        keys.iter().filter(|key| edits.leaves_out(key.as_bytes())).fold(built_in, |kept, key| {
+            let field = self.optional_field(key);
+            let is_absent = self.graph.add(Op::IsNull, &[field], Type::Bool);
+            self.case(&[is_absent, kept])
+        })
+    }
+
+    /// A column of the pipeline's result may be a copy of a line that was not parsed, and is then cut at a removed key.
+    pub(super) fn cut_as_pipeline_does(&mut self, ident: &Ident, id: Id) -> Bound<Id> {
+        let (ty, at) = (self.graph[id].ty, ident.span.start);
+        let is_pipelines_text = self.logs.column(&ident.value) == Some(id) && matches!(ty, Type::Any | Type::Text);
+        let edits = self.logs.items.iter().find_map(Item::edits).filter(|_| is_pipelines_text);
+        let Some(edits) = edits.cloned() else { return Ok(id) };
+        let cut = self.cut_at_removed_keys(&edits, id, at)?;
+        self.convert(cut, ty, at)
+    }
+
+    /// A field as `relations` give it, for an edit of a path inside it.
+    pub(super) fn edited_field(&mut self, relations: &[Relation], key: &str, at: Location) -> Bound<Id> {
+        let ident = Ident::with_span(Span::new(at, at), key);
+        let own = self.optional_field(key);
+        let own = self.as_pipeline_left_it(&ident, own)?;
+        let edited = self.as_edited(relations, &ident, own)?;
+        self.without_removed_values(relations, &ident, edited)
+    }
+
     /// A field that gets no hint if no record has it.
     pub(super) fn optional_field(&mut self, key: &str) -> Id {
         let field = self.graph.add(Op::Field(Path::of(key)), &[], Type::Any);
@@ -55,12 +114,7 @@ impl Binder<'_> {
 
     /// A message may be a whole line that was not parsed, or the text that `-e` took a removed value from. Any other
     /// name's value is given back as it is.
-    pub(super) fn without_removed_values(
-        &mut self,
-        relations: &[Relation],
-        ident: &Ident,
-        mut message: Id,
-    ) -> Bound<Id> {
+    pub(super) fn without_removed_values(&mut self, relations: &[Relation], ident: &Ident, message: Id) -> Bound<Id> {
         let (name, at) = (ident.value.as_str(), ident.span.start);
         let edits = relations.iter().flat_map(|relation| &relation.items).find_map(Item::edits);
         let Some(edits) =
@@ -68,19 +122,29 @@ impl Binder<'_> {
         else {
             return Ok(message);
         };
+        let message = self.without_extracted(edits, name, message, at)?;
+        if matches!(name, "message" | "_message") { self.cut_at_removed_keys(edits, message, at) } else { Ok(message) }
+    }
+
+    /// The value of the field `name`, without the values that `-e` has extracted and `edits` remove or change.
+    fn without_extracted(&mut self, edits: &Edits, name: &str, mut value: Id, at: Location) -> Bound<Id> {
         for key in edits.removed_keys.iter().filter(|key| self.resources.extracted.contains(key) && *key != name) {
             let mut old = self.optional_field(key);
             if let Some(new) = edits.replacement(key.as_bytes()) {
                 let new = self.convert(new, Type::Text, at)?;
                 old = self.function_of("nullif", &[(old, at), (new, at)], at)?;
             }
-            message = self.call("without value", &[message, old], at)?;
+            value = self.call("without value", &[value, old], at)?;
         }
-        if edits.removed_keys.is_empty() || !matches!(name, "message" | "_message") {
-            return Ok(message);
+        Ok(value)
+    }
+
+    fn cut_at_removed_keys(&mut self, edits: &Edits, text: Id, at: Location) -> Bound<Id> {
+        if edits.removed_keys.is_empty() {
+            return Ok(text);
         }
         let keys = edits.removed_keys.iter().map(|key| self.graph.add_constant(Value::Text(key)));
-        let arguments: Vec<Id> = [message].into_iter().chain(keys).collect();
+        let arguments: Vec<Id> = [text].into_iter().chain(keys).collect();
         self.call("cut at keys", &arguments, at)
     }
 }

@@ -7,7 +7,7 @@ use super::refusal::{Bound, refuse, refuse_any, refuse_at};
 use super::scope::{Relation, Scope};
 use crate::query::graph::{Id, Op};
 use crate::query::join::{Join, JoinKind};
-use crate::query::plan::{Action, Edits, Item};
+use crate::query::plan::{Action, Item};
 use crate::query::table::Table;
 use crate::query::value::Type;
 use sqlparser::ast::{self, BinaryOperator, Cte, Expr, JoinConstraint, JoinOperator, Spanned, TableAlias, TableFactor};
@@ -51,7 +51,7 @@ impl Binder<'_> {
         let (name, alias) = plain_name(factor)?;
         let relation = match visible.iter().rposition(|cte| cte.alias.name.value == name) {
             Some(at) => renamed(self.query(&visible[at].query, &visible[..at])?, Some(&visible[at].alias))?,
-            None if name.eq_ignore_ascii_case("logs") => Relation { name, items: vec![Item::Fields(Edits::default())] },
+            None if name.eq_ignore_ascii_case("logs") => Relation { name, items: self.logs.items.clone() },
             None => {
                 return refuse(
                     factor,

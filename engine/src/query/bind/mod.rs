@@ -15,9 +15,10 @@ mod star;
 
 use super::functions::Resources;
 use super::graph::{Graph, Id};
-use super::plan::{Action, AggregateCall, Edits, Item};
+use super::plan::{Action, AggregateCall, Item};
 use crate::base::error::Error;
 use crate::config::Pipeline;
+use crate::query::OutputQuery;
 use nested_names::NestedNames;
 use refusal::{Bound, refuse};
 use scope::{Relation, Scope};
@@ -43,6 +44,8 @@ struct Binder<'a> {
     graph: Graph,
     actions: Vec<Action>,
     optional_fields: Vec<Id>,
+    /// What the table `logs` stands for: the records, and then for an output's own query the pipeline's result.
+    logs: Relation,
     /// It is `None` in a clause where no aggregate may stand.
     aggregate_calls: Option<Vec<AggregateCall>>,
     in_aggregate_call: bool,
@@ -50,11 +53,30 @@ struct Binder<'a> {
     depth: usize,
 }
 
-pub(super) fn bind(pipeline: &Pipeline, resources: &Resources) -> Result<Binding, Error> {
-    let len: usize = pipeline.conditions.iter().chain(&pipeline.sql).map(String::len).sum();
-    if len > MAX_QUERY_BYTES {
-        return Err(Error::invalid("sql", format!("a query may have at most {} KiB", MAX_QUERY_BYTES >> 10)));
+/// Conditions and the SQL that follows them, each with the name of its setting.
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    conditions: (&'static str, &'a [String]),
+    sql: (&'static str, Option<&'a str>),
+}
+
+impl Part<'_> {
+    /// How many bytes of text it has, unless those are too many.
+    fn checked_len(self) -> Result<usize, Error> {
+        let len = self.conditions.1.iter().map(String::as_str).chain(self.sql.1).map(str::len).sum();
+        if len > MAX_QUERY_BYTES {
+            return Err(Error::invalid(self.sql.0, format!("a query may have at most {} KiB", MAX_QUERY_BYTES >> 10)));
+        }
+        Ok(len)
     }
+}
+
+pub(super) fn bind(pipeline: &Pipeline, own: OutputQuery<'_>, resources: &Resources) -> Result<Binding, Error> {
+    let parts = [
+        Part { conditions: ("conditions", &pipeline.conditions), sql: ("sql", pipeline.sql.as_deref()) },
+        Part { conditions: ("output_conditions", own.conditions), sql: ("output_sql", own.sql) },
+    ];
+    let len = parts[0].checked_len()? + parts[1].checked_len()?;
     // sqlparser's trees are as deep as a chain of operators is long, and it walks them by recursion.
     let thread = std::thread::Builder::new().name("planner".to_owned()).stack_size((16 << 20) + len * 2048);
     std::thread::scope(|scope| {
@@ -64,36 +86,44 @@ pub(super) fn bind(pipeline: &Pipeline, resources: &Resources) -> Result<Binding
             graph: Graph::default(),
             actions: Vec::new(),
             optional_fields: Vec::new(),
+            logs: Relation::records(),
             aggregate_calls: None,
             in_aggregate_call: false,
             nested_names: NestedNames::new(),
             depth: 0,
         };
-        let planner = thread.spawn_scoped(scope, || binder.everything()).map_err(Error::system("start a thread"))?;
+        let planner =
+            thread.spawn_scoped(scope, || binder.everything(parts)).map_err(Error::system("start a thread"))?;
         planner.join().map_err(|_| Error::Panicked("planner".to_owned()))?
     })
 }
 
 impl Binder<'_> {
-    /// The conditions come first, so the query sees only the records that meet them.
-    fn everything(mut self) -> Result<Binding, Error> {
-        let logs = Relation { name: "logs".to_owned(), items: vec![Item::Fields(Edits::default())] };
-        let scope = Scope { relations: vec![logs.clone()], ..Scope::default() };
-        for text in &self.pipeline.conditions {
-            self.filter(&scope, text).map_err(|refusal| Error::invalid("conditions", refusal.explain(text)))?;
+    /// Each part reads the result of the one before it.
+    fn everything(mut self, parts: [Part<'_>; 2]) -> Result<Binding, Error> {
+        for part in parts {
+            self.logs.items = self.part(part)?;
         }
-        let result = match &self.pipeline.sql {
-            Some(text) => self.statement(text).map_err(|refusal| Error::invalid("sql", refusal.explain(text)))?,
-            None => logs,
-        };
         let raw = self.raw();
         Ok(Binding {
             graph: self.graph,
             actions: self.actions,
-            items: result.items,
+            items: self.logs.items,
             raw,
             optional_fields: self.optional_fields,
         })
+    }
+
+    /// The conditions come first, so the SQL sees only the rows that meet them.
+    fn part(&mut self, Part { conditions, sql }: Part<'_>) -> Result<Vec<Item>, Error> {
+        let scope = Scope { relations: vec![self.logs.clone()], ..Scope::default() };
+        let (setting, conditions) = conditions;
+        for text in conditions {
+            self.filter(&scope, text).map_err(|refusal| Error::invalid(setting, refusal.explain(text)))?;
+        }
+        let (setting, Some(text)) = sql else { return Ok(self.logs.items.clone()) };
+        let result = self.statement(text).map_err(|refusal| Error::invalid(setting, refusal.explain(text)))?;
+        Ok(result.items)
     }
 
     fn filter(&mut self, scope: &Scope, text: &str) -> Bound<()> {

@@ -4,7 +4,7 @@ use super::Binder;
 use super::refusal::{Bound, refuse_at};
 use crate::query::graph::{BuiltIn, Id, Op};
 use crate::query::path::{Access, Path};
-use crate::query::plan::Item;
+use crate::query::plan::{Edits, Item};
 use crate::query::value::{Type, Value};
 use sqlparser::ast::Ident;
 
@@ -16,6 +16,19 @@ pub(super) struct Relation {
 }
 
 impl Relation {
+    /// The records as they were read.
+    pub(super) fn records() -> Self {
+        Self { name: "logs".to_owned(), items: vec![Item::Fields(Edits::default())] }
+    }
+
+    /// Whether it may leave out a field of a record, or give one another value.
+    pub(super) fn hides_values(&self) -> bool {
+        self.items.iter().any(|item| match item {
+            Item::Column { yields, .. } => !yields,
+            Item::Fields(edits) => *edits != Edits::default(),
+        })
+    }
+
     pub(super) fn column(&self, wanted: &str) -> Option<Id> {
         self.items.iter().find_map(|item| match item {
             Item::Column { name, id, .. } => (name == wanted).then_some(*id),
@@ -69,6 +82,7 @@ impl Binder<'_> {
                 None => self.graph.add(Op::Field(Path::of(name)), &[], Type::Any),
             };
             self.optional_fields.extend(Some(own).filter(|_| !found.is_empty()));
+            let own = self.as_pipeline_left_it(ident, own)?;
             found.insert(0, self.as_edited(relations, ident, own)?);
         }
         let id = match found[..] {
@@ -81,6 +95,7 @@ impl Binder<'_> {
             [only] => only,
             _ => self.call("coalesce", &found, ident.span.start)?,
         };
+        let id = self.cut_as_pipeline_does(ident, id)?;
         self.without_removed_values(relations, ident, id)
     }
 

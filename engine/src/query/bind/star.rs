@@ -83,7 +83,7 @@ impl Binder<'_> {
                 (Some(id), []) => replace(result, Replacement { key, id, adds: path.len() == 1 }),
                 (None, _) if !has(result, &key) => {}
                 _ => {
-                    let outer = result.column(&key).unwrap_or_else(|| self.optional_field(&key));
+                    let outer = result.column(&key).map_or_else(|| self.edited_field(relations, &key, at), Ok)?;
                     let keys = inward.iter().map(|key| self.graph.add_constant(Value::Text(key)));
                     let arguments: Vec<Id> = [outer].into_iter().chain(new).chain(keys).collect();
                     let id = self.call(if new.is_some() { "with path" } else { "without path" }, &arguments, at)?;

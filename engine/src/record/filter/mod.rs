@@ -95,6 +95,8 @@ pub(crate) struct Selection {
     pub(crate) total: u64,
     /// How many of them were dropped. Each step that drops one counts it.
     pub(crate) dropped: u64,
+    /// How many further rows the joins of a query made of them.
+    pub(crate) made: u64,
     pub(crate) repaired: u64,
 }
 
@@ -112,6 +114,7 @@ impl Filter {
         }
         let Chunk { text, lines, records, splitter, .. } = chunk;
         selection.indices.clear();
+        selection.made = 0;
         selection.repaired = 0;
         selection.total = if only_candidates { splitter.count(text.at(*lines)) } else { records.len() } as u64;
         // The lines that the search for candidates has ruled out were never listed.

@@ -12,7 +12,7 @@ use crate::input::files::pattern::Pattern;
 use crate::input::pipe::PipePlan;
 use crate::input::puller::PullerPlan;
 use crate::input::{InputPlan, InputSettings};
-use crate::query::{Outline, Pace, Query, QuerySettings};
+use crate::query::{Outline, OutputQuery, Pace, Query, QuerySettings};
 use crate::record::extraction::Extractor;
 use crate::record::filter::context::Reach;
 use crate::record::filter::{Filter, Patterns};
@@ -162,7 +162,7 @@ impl Plan {
             lateness: nanoseconds(pipeline.lateness),
             memory: self.settings.query_memory,
         };
-        let Some(query) = Query::new(pipeline, settings)? else { return Ok(None) };
+        let Some(query) = Query::new(pipeline, OutputQuery::default(), settings)? else { return Ok(None) };
         // The query has read only the tables that it joins.
         for (_, path) in &pipeline.tables {
             path.metadata()

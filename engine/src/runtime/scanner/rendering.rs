@@ -99,10 +99,7 @@ impl<'a> ChunkWork<'a> {
         head.as_mut().filter(|_| is_unfiltered).and_then(Head::prefilter).unwrap_or(filter).select(chunk, selection);
         parser.forget_text();
         head.as_mut().map_or(Ok(None), |head| {
-            head.run(
-                Scan { chunk, selection, parser, walk: &mut walk, origin: &work.origin, sent_until },
-                &self.output.state,
-            )
+            head.run(Scan { chunk, selection, parser, walk: &mut walk, origin: &work.origin, sent_until })
         })
     }
 
@@ -226,6 +223,7 @@ impl<'a> ChunkWork<'a> {
         });
         counters.bytes_read.add(bytes_read as u64);
         counters.read.add(selection.total);
+        counters.made.add(selection.made);
         counters.filtered.add(selection.dropped);
         counters.repaired.add(selection.repaired);
         counters.truncated.add(truncated);
