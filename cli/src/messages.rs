@@ -73,7 +73,8 @@ pub(crate) fn notice(notice: &Notice) -> String {
         }
         Notice::Dropped { .. } => " (--socket-buffer makes room for longer bursts)",
         Notice::SmallSocketBuffer { .. } => " (the sysctl net.core.rmem_max raises that)",
-        Notice::Crowded { .. } => " (--max-connections raises the limit)",
+        Notice::Crowded { .. } => " (--max-connections and ulimit -n raise the limit)",
+        Notice::ReloadWaits { .. } => " (--drain-timeout bounds the wait)",
         Notice::Late { .. } => " (--lateness waits longer, and --no-follow gives one row)",
         Notice::UnknownName { name, keys, .. } => &match nearest(name, keys.iter().map(String::as_str)) {
             Some(near) => format!("; did you mean {near}?"),

@@ -73,8 +73,8 @@ pub(super) fn text(StatusSnapshot { report, uptime, reloads }: &StatusSnapshot) 
         "Reloads of the config.",
         outcomes.map(|(outcome, count)| (labels(&[("outcome", outcome)]), count)),
     );
-    let unreadable = report.files.iter().filter(|file| file.last_error.is_some()).count();
-    let states = [("readable", report.files.len() - unreadable), ("unreadable", unreadable)];
+
+    let states = [("readable", report.readable_files), ("unreadable", report.unreadable_files)];
     text +=
         &family("files", "Files that are followed.", states.map(|(state, count)| (labels(&[("state", state)]), count)));
     for (name, help, read) in OF_OUTPUTS {

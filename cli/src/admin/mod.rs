@@ -8,9 +8,9 @@ pub(crate) use state::ServiceState;
 
 use crate::messages;
 use crate::threads::spawn;
-use lograil_engine::Error;
 use lograil_engine::command::http::{Method, Response, StatusCode, header};
 use lograil_engine::command::{HttpEvent, HttpServer};
+use lograil_engine::{Error, Handle};
 use state::StatusSnapshot;
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
@@ -95,7 +95,12 @@ fn answer(path: &str, state: &ServiceState) -> (StatusCode, &'static str, String
         "/status" => ("application/json", |snapshot| Ok(format!("{:#}\n", status::json(snapshot)))),
         _ => return (StatusCode::NOT_FOUND, TEXT, "try /, /live, /ready, /metrics or /status\n".to_owned()),
     };
-    match state.snapshot().ok_or_else(|| "the engine does not answer".to_owned()).and_then(|snapshot| view(&snapshot)) {
+    let ask = if path == "/status" { Handle::report } else { Handle::summary };
+    match state
+        .snapshot(ask)
+        .ok_or_else(|| "the engine does not answer".to_owned())
+        .and_then(|snapshot| view(&snapshot))
+    {
         Ok(body) => (StatusCode::OK, kind, body),
         Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, TEXT, reason + "\n"),
     }

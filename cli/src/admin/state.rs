@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 
 const ENGINE_PATIENCE: Duration = Duration::from_secs(5);
 
+/// Only [`Handle::report`] walks every file.
+pub(super) type AskEngine = fn(&Handle, Duration) -> Option<Report>;
+
 /// What the diagnostics tell of: the engine, and the life of the process around it.
 pub(crate) struct ServiceState {
     pub(crate) engine: Handle,
@@ -39,8 +42,8 @@ impl ServiceState {
         reloads.error = error;
     }
 
-    pub(super) fn snapshot(&self) -> Option<StatusSnapshot> {
-        let report = self.engine.report(ENGINE_PATIENCE)?;
+    pub(super) fn snapshot(&self, ask: AskEngine) -> Option<StatusSnapshot> {
+        let report = ask(&self.engine, ENGINE_PATIENCE)?;
         let reloads = self.reloads.lock().unwrap_or_else(PoisonError::into_inner).clone();
         Some(StatusSnapshot { report, uptime: self.started.elapsed(), reloads })
     }

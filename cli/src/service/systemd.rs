@@ -43,7 +43,7 @@ pub(crate) fn start(engine: Handle) -> Result<(), Error> {
     let Some(interval) = limit.map(|limit| Duration::from_micros(limit) / 3) else { return Ok(()) };
     spawn("watchdog", move || {
         loop {
-            if engine.report(interval).is_some() {
+            if engine.summary(interval).is_some() {
                 notify("WATCHDOG=1");
             }
             std::thread::sleep(interval);

@@ -122,6 +122,12 @@ pub(crate) const FLAGS: &[Flag] = &[
     }), "Start at the beginning of each file. This is the default when shipping."),
     flag("poll", Nothing, Pipeline(|p, v| set(&mut p.pipeline.poll, Ok(v.is_on))),
         "Look for changes every 200 ms instead of waiting for file events. Use it on network file systems."),
+    flag("exclude-path", Text("GLOB"), Pipeline(|p, v| add(&mut p.pipeline.exclude_paths, Ok(v.path))),
+        "Leave out the files and directories that match. A glob with no slash holds for a name at any depth. Repeatable.")
+        .times(Many).sets("exclude_paths"),
+    flag("ignore-older", Text("AGE"), Pipeline(|p, v| set(&mut p.pipeline.ignore_older, values::duration(v.text))),
+        "Skip what a newly found file holds if it was last written longer ago than this, as in 7d. Later writes are read.")
+        .sets("ignore_older"),
     flag("format", OneOf("FORMAT", &Format::NAMES), Pipeline(|p, v| set(&mut p.pipeline.format, Ok(v.choice(Format::NAMES)))),
         "How to find a record's fields. The default, auto, decides line by line. ebpf is experimental.")
         .sets("format"),
@@ -192,6 +198,17 @@ pub(crate) const FLAGS: &[Flag] = &[
         Output(O::Compression, |o, v| set(&mut o.compression, Ok(v.choice(COMPRESSIONS)))),
         "Default: snappy for loki, gzip for other URLs, otherwise none.")
         .opens("For the --to before them, or for all if they come first"),
+    flag("output-where", Text("EXPR"), AnyOutput(|o, v| add(&mut o.conditions, Ok(v.text))),
+        "Send only the records for which this SQL condition holds, after --where and --sql. Repeatable.")
+        .keyed("where").times(Many).sets("output_conditions"),
+    flag("output-sql", Text("QUERY"), AnyOutput(|o, v| match o.sql.replace(v.text.to_owned()) {
+            None => Ok(()),
+            Some(_) => Err("give an output one query; WITH can chain several".to_owned()),
+        }),
+        "Send the result of this SELECT. Its table logs holds what --where, --sql and --output-where give.")
+        .keyed("sql").sets("output_sql"),
+    flag("max-in-flight", Text("N"), Output(O::MaxInFlight, |o, v| set(&mut o.max_in_flight, values::number::<usize>(v.text))),
+        "The most requests to have in flight. Default: 16. http, loki and sorted outputs have one, to keep their order."),
     flag("header", Text("K=V"), Output(O::Headers, |o, v| add(&mut o.headers, values::pair(v.text))),
         "Send this header. Here and below, a value of @FILE or @env:NAME is read from there. Repeatable.")
         .keyed("headers").times(Pairs).indirect(),
@@ -234,7 +251,7 @@ pub(crate) const FLAGS: &[Flag] = &[
         "The cores to pin threads to, as in 0,2-3. The default, auto, uses all that the process may.")
         .sets("pinning"),
     flag("memory", Text("SIZE"), Run(|r, v| set(&mut r.settings.memory, values::size::<usize>(v.text))),
-        "The budget for buffers in flight. Reading waits when it is used up. Default: 16MiB, and 2MiB a thread.")
+        "The budget for buffers, unfinished records and decoders. Reading waits when it is used up. Default: 16MiB, and 2MiB a thread.")
         .sets("memory"),
     flag("max-record", Text("SIZE"), Run(|r, v| set(&mut r.settings.max_record, values::size::<usize>(v.text))),
         "Cut and mark longer records. Default: 4MiB.")

@@ -20,7 +20,7 @@
 //! ```
 
 use crate::ranges::Ranges;
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::ops::Range;
 
@@ -79,6 +79,7 @@ pub enum AtFlush {
 
 #[derive(Clone, Debug, Default)]
 struct Account {
+    generation: GenerationId,
     /// The end of the last chunk in the acknowledged prefix.
     acknowledged_to: u64,
     bookmark: Bookmark,
@@ -86,18 +87,21 @@ struct Account {
 
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
-    accounts: BTreeMap<GenerationId, Account>,
+    /// A source has few generations, and there may be very many sources.
+    accounts: Vec<Account>,
     /// These are in reading order, each with whether it was acknowledged. Invariant: the first one never was.
     outstanding: VecDeque<(Entry, bool)>,
 }
 
 impl Ledger {
     pub fn open(&mut self, generation: GenerationId, bookmark: Bookmark) {
-        self.accounts.insert(generation, Account { acknowledged_to: bookmark.position, bookmark });
+        self.close(generation);
+        self.accounts.reserve_exact(1);
+        self.accounts.push(Account { generation, acknowledged_to: bookmark.position, bookmark });
     }
 
     pub fn close(&mut self, generation: GenerationId) {
-        self.accounts.remove(&generation);
+        self.accounts.retain(|account| account.generation != generation);
     }
 
     /// Adds the next chunk. Tickets must rise.
@@ -116,14 +120,14 @@ impl Ledger {
         }
         let mut holds = None;
         while let Some((chunk, _)) = self.outstanding.pop_front_if(|(_, acknowledged)| *acknowledged) {
-            if let Some(account) = self.accounts.get_mut(&chunk.generation) {
+            if let Some(account) = self.accounts.iter_mut().find(|account| account.generation == chunk.generation) {
                 account.acknowledged_to = account.acknowledged_to.max(chunk.range.end);
                 account.bookmark.delivered.insert(chunk.range);
             }
             holds = Some(chunk.holds);
         }
         let Some(holds) = holds else { return };
-        for (generation, Account { acknowledged_to, bookmark }) in &mut self.accounts {
+        for Account { generation, acknowledged_to, bookmark } in &mut self.accounts {
             let held = holds.iter().filter(|hold| hold.generation == *generation).map(|hold| hold.offset);
             bookmark.position = held.fold(*acknowledged_to, u64::min);
             debug_assert!(bookmark.position <= *acknowledged_to, "the position is past what was acknowledged");
@@ -160,7 +164,7 @@ impl Ledger {
 
     /// The bookmark that the acknowledged prefix alone accounts for.
     pub fn committed(&self, generation: GenerationId) -> Option<&Bookmark> {
-        self.accounts.get(&generation).map(|account| &account.bookmark)
+        self.accounts.iter().find(|account| account.generation == generation).map(|account| &account.bookmark)
     }
 
     /// What to store: the committed bookmark, and the chunks that were acknowledged out of turn.

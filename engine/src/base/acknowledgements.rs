@@ -18,6 +18,17 @@ pub(crate) struct SourceId {
     pub(crate) serial: u64,
 }
 
+impl SourceId {
+    /// That of the spool with this place among those of its pipeline. Spools come after all other sources.
+    pub(crate) fn of_spool(index: usize) -> Self {
+        Self { input: u32::MAX, serial: index as u64 }
+    }
+
+    pub(crate) fn is_of_spool(self) -> bool {
+        self.input == u32::MAX
+    }
+}
+
 /// Names one job of an output.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticket {

@@ -1,6 +1,7 @@
 //! What every other layer builds on. Nothing here knows of a kind of input or output.
 
 pub(crate) mod acknowledgements;
+pub(crate) mod budget;
 pub(crate) mod clock;
 pub(crate) mod compression;
 pub(crate) mod counters;

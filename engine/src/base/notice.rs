@@ -98,6 +98,33 @@ pub enum Notice {
         /// Why there are none.
         error: io::Error,
     },
+    /// A call to the file system has not returned, as happens when the server of a mount is gone.
+    #[error("the file system has not answered for {} in {seconds} s; the files of the pipeline {pipeline} wait for it", path.display())]
+    #[non_exhaustive]
+    FileSystemHangs {
+        /// The name of the pipeline.
+        pipeline: String,
+        /// The path that the call is for.
+        path: PathBuf,
+        /// How long it has taken so far.
+        seconds: u64,
+    },
+    /// The file system that hung has answered.
+    #[error("the file system answers the pipeline {pipeline} again")]
+    #[non_exhaustive]
+    FileSystemAnswers {
+        /// The name of the pipeline.
+        pipeline: String,
+    },
+    /// A pipeline can't be replaced yet, because an output has not answered for its last records.
+    #[error("the reload of the pipeline {pipeline} is waiting for {output} to answer")]
+    #[non_exhaustive]
+    ReloadWaits {
+        /// The name of the pipeline.
+        pipeline: String,
+        /// The output's name.
+        output: String,
+    },
     /// Files are followed and shipped, and there is no state directory.
     #[error("without a state directory, a restart will send these files again")]
     NoCheckpoints,

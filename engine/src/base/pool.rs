@@ -1,93 +1,119 @@
-//! An output's buffers and its share of the memory budget.
+//! An output's buffers, and how far it may read ahead of its deliveries.
 
-use super::sync::Wake;
+use super::budget::{Budget, BufferSize, Charge};
 use lograil_kernel::buffer::Buffer;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-/// No lease is charged less than this share, which bounds how many batches can be on their way.
-pub(crate) const MAX_LEASES: usize = 512;
+/// An output starts no job while it has this many leases, which bounds how many batches can be on their way.
+pub(crate) const MAX_LEASES: usize = 256;
 
-/// Invariant: `charged` is the sum of the charges of all its leases.
+/// Invariant: `charged` is the sum of what all its leases stand for.
 pub(crate) struct Pool {
-    limit: usize,
-    /// Reading waits once this much is charged. The rest of the limit keeps buffers for reuse.
-    read_ahead: usize,
+    budget: Arc<Budget>,
+    share: usize,
+    /// Reading waits once this much is charged, whatever the budget allows.
+    read_ahead: AtomicUsize,
     charged: AtomicUsize,
-    free: Mutex<FreeBuffers>,
-    /// It is called when a full pool has room again.
-    on_room: Wake,
-}
-
-#[derive(Default)]
-struct FreeBuffers {
-    /// The most recently used comes out first, while it is still in a cache.
-    stack: Vec<Buffer>,
-    total_capacity: usize,
+    leases: AtomicUsize,
 }
 
 impl Pool {
-    pub(crate) fn new(limit: usize, read_ahead: usize, on_room: Wake) -> Arc<Self> {
-        assert!(limit > 0 && read_ahead > 0, "a pool with no room could never start a job");
-        let read_ahead = read_ahead.min(limit);
-        Arc::new(Self { limit, read_ahead, charged: AtomicUsize::new(0), free: Mutex::default(), on_room })
+    pub(crate) fn new(budget: Arc<Budget>, share: usize, read_ahead: usize) -> Arc<Self> {
+        assert!(share > 1 && read_ahead > 0, "a pool with no room could never start a job");
+        Arc::new(Self { budget, share, read_ahead: read_ahead.into(), charged: 0.into(), leases: 0.into() })
     }
 
-    /// The output's share of the memory budget, in bytes.
-    pub(crate) fn limit(&self) -> usize {
-        self.limit
+    pub(crate) fn budget(&self) -> &Arc<Budget> {
+        &self.budget
+    }
+
+    /// The output's equal share of the memory budget, in bytes. It gets half of that whatever the others hold.
+    pub(crate) fn share(&self) -> usize {
+        self.share
+    }
+
+    pub(crate) fn set_read_ahead(&self, bytes: usize) {
+        self.read_ahead.store(bytes, Relaxed);
+    }
+
+    /// How much it may have charged right now.
+    pub(crate) fn allowance(&self) -> usize {
+        self.budget.allowance().max(self.share / 2).min(self.read_ahead.load(Relaxed))
     }
 
     /// Only the watcher waits for room, before it starts a job. No later stage can deadlock on the pool.
     pub(crate) fn has_room(&self) -> bool {
-        self.charged.load(Relaxed) < self.read_ahead
+        let has_room = || self.charged.load(SeqCst) < self.allowance() && self.leases.load(SeqCst) < MAX_LEASES;
+        // Room may have come just before the budget heard that it is awaited.
+        has_room() || {
+            self.budget.await_room();
+            has_room()
+        }
+    }
+
+    /// Whether it has less than half of what it may. Its later stages may then be short of work.
+    pub(crate) fn is_running_low(&self) -> bool {
+        self.charged.load(Relaxed) < self.allowance() / 2
     }
 
     /// Sets `bytes` aside, with no buffer yet.
     pub(crate) fn reserve(self: &Arc<Self>, bytes: usize) -> Lease {
-        let mut lease = Lease { pool: self.clone(), charged: 0, buffer: Buffer::default() };
-        lease.charge(bytes);
+        let mut lease = self.reserve_shared(bytes);
+        lease.charge.set(bytes);
         lease
     }
 
-    pub(crate) fn lease(self: &Arc<Self>) -> Lease {
-        self.reserve(0).with_buffer()
+    /// Stands for `bytes` that several outputs have between them, and that the budget counts elsewhere.
+    pub(crate) fn reserve_shared(self: &Arc<Self>, bytes: usize) -> Lease {
+        self.leases.fetch_add(1, SeqCst);
+        self.charged.fetch_add(bytes, SeqCst);
+        let (charge, buffer, size) = (Charge::new(&self.budget, 0), Buffer::default(), BufferSize::ForJob);
+        Lease { pool: self.clone(), bytes, charge, buffer, size }
     }
 
-    /// Changes one lease's charge, and gives the new total.
-    fn recharge(&self, old: usize, new: usize) -> usize {
-        let before = self.charged.fetch_add(new.wrapping_sub(old), Relaxed);
-        assert!(before >= old, "a lease gives back {old} bytes, and only {before} are charged");
-        let after = before - old + new;
-        if before >= self.read_ahead && after < self.read_ahead {
-            (self.on_room)();
-        }
-        after
+    pub(crate) fn lease(self: &Arc<Self>) -> Lease {
+        let mut lease = self.reserve(0);
+        lease.take_buffer();
+        lease
     }
 }
 
-/// A buffer that counts against its pool until it is dropped.
+/// A buffer that counts against its pool and the budget until it is dropped.
 pub(crate) struct Lease {
     pool: Arc<Pool>,
-    charged: usize,
+    /// What it stands for in the pool.
+    bytes: usize,
+    charge: Charge,
     buffer: Buffer,
+    size: BufferSize,
 }
 
 impl Lease {
-    pub(crate) fn with_buffer(mut self) -> Self {
-        debug_assert!(self.buffer.is_empty(), "the bytes of the lease would be lost");
-        if let Ok(mut free) = self.pool.free.lock() {
-            self.buffer = free.stack.pop().unwrap_or_default();
-            free.total_capacity -= self.buffer.capacity();
+    /// Gives it a buffer that was used before, if it has none and one is free.
+    pub(crate) fn take_buffer(&mut self) {
+        if self.buffer.capacity() == 0 {
+            self.buffer = self.pool.budget.take_buffer(self.size);
         }
-        self
+    }
+
+    /// Moves its bytes to a buffer of the kind that is kept for large payloads, with room for `len` of them.
+    pub(crate) fn make_large(&mut self, len: usize) {
+        if let BufferSize::ForJob = std::mem::replace(&mut self.size, BufferSize::ForLargePayload) {
+            let mut large = self.pool.budget.take_buffer(BufferSize::ForLargePayload);
+            large.expect(len);
+            large.extend(&self.buffer);
+            self.pool.budget.give_back(std::mem::replace(&mut self.buffer, large), BufferSize::ForJob);
+        }
     }
 
     /// Replaces the estimate with what the buffer has come to hold.
     pub(crate) fn settle(&mut self) {
-        self.charge(self.buffer.capacity());
+        let bytes = self.buffer.capacity();
+        self.stand_for(bytes);
+        self.charge.set(bytes);
     }
 
     /// Gives the buffer back, and stands for `bytes` that are kept elsewhere.
@@ -95,25 +121,37 @@ impl Lease {
         self.pool.reserve(bytes)
     }
 
-    fn charge(&mut self, bytes: usize) {
-        let bytes = bytes.max(self.pool.limit.div_ceil(MAX_LEASES));
-        self.pool.recharge(self.charged, bytes);
-        self.charged = bytes;
+    /// Takes its buffer out of the pool, for several outputs to read.
+    pub(crate) fn take_shared(&mut self) -> SharedBuffer {
+        let buffer = std::mem::take(&mut self.buffer);
+        let charge = Charge::new(&self.pool.budget, buffer.capacity());
+        self.share(buffer.capacity());
+        SharedBuffer { buffer, charge }
+    }
+
+    /// Stands for `bytes` that several outputs have between them.
+    pub(crate) fn share(&mut self, bytes: usize) {
+        self.stand_for(bytes);
+        self.charge.set(self.buffer.capacity());
+    }
+
+    fn stand_for(&mut self, bytes: usize) {
+        let old = std::mem::replace(&mut self.bytes, bytes);
+        let before = self.pool.charged.fetch_add(bytes.wrapping_sub(old), SeqCst);
+        assert!(before >= old, "a lease gives back {old} bytes, and only {before} are charged");
+        if bytes < old {
+            self.pool.budget.note_release();
+        }
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let charged = self.pool.recharge(self.charged, 0);
-        if self.buffer.capacity() > 0
-            && let Ok(mut free) = self.pool.free.lock()
-            && free.total_capacity + self.buffer.capacity()
-                <= self.pool.limit.saturating_sub(charged).max(self.pool.limit / 8)
-        {
-            self.buffer.clear();
-            free.total_capacity += self.buffer.capacity();
-            free.stack.push(std::mem::take(&mut self.buffer));
-        }
+        self.pool.leases.fetch_sub(1, SeqCst);
+        self.stand_for(0);
+        self.charge.set(0);
+        self.pool.budget.note_release();
+        self.pool.budget.give_back(std::mem::take(&mut self.buffer), self.size);
     }
 }
 
@@ -128,5 +166,33 @@ impl Deref for Lease {
 impl DerefMut for Lease {
     fn deref_mut(&mut self) -> &mut Buffer {
         &mut self.buffer
+    }
+}
+
+/// A buffer that counts against the budget, and against no pool.
+pub(crate) struct SharedBuffer {
+    buffer: Buffer,
+    charge: Charge,
+}
+
+impl SharedBuffer {
+    /// Makes a copy of `bytes` that counts against the same budget as this one.
+    pub(crate) fn sibling(&self, bytes: &[u8]) -> (Box<[u8]>, Charge) {
+        (bytes.into(), Charge::new(self.charge.budget(), bytes.len()))
+    }
+}
+
+impl Deref for SharedBuffer {
+    type Target = Buffer;
+
+    fn deref(&self) -> &Buffer {
+        &self.buffer
+    }
+}
+
+impl Drop for SharedBuffer {
+    fn drop(&mut self) {
+        self.charge.set(0);
+        self.charge.budget().give_back(std::mem::take(&mut self.buffer), BufferSize::ForJob);
     }
 }

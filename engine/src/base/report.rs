@@ -9,8 +9,12 @@ use std::time::Duration;
 pub struct Report {
     /// The outputs, in the order of the pipelines. At the end, those that a reload removed follow.
     pub outputs: Vec<OutputReport>,
-    /// Each file that is being followed or could not be read.
+    /// Each file that is being followed or could not be read. A [summary](crate::Handle::summary) leaves this empty.
     pub files: Vec<FileReport>,
+    /// How many files are being followed, and can be read.
+    pub readable_files: u64,
+    /// How many files and directories can't be read.
+    pub unreadable_files: u64,
     /// Each listener and pulled source, and each spool that an earlier one has left.
     pub listeners: Vec<ListenerReport>,
     /// How busy the threads of each stage have been.
@@ -25,7 +29,7 @@ pub struct Report {
 
 /// The counts of one output.
 ///
-/// Each output reads the sources for itself, and
+/// Each output counts the records of the sources for itself, and
 /// `read + made = filtered + aggregated + late + delivered + rejected + undelivered` once the run has ended.
 /// Each of those is counted where it happens, so the sum is a check that no record went astray.
 #[derive(Clone, Debug)]

@@ -24,6 +24,11 @@ pub struct Pipeline {
     pub name: String,
     /// With none, standard input is read.
     pub inputs: Vec<Input>,
+    /// Globs for the files and directories to leave out. One with no slash holds for a name at any depth.
+    pub exclude_paths: Vec<PathBuf>,
+    /// Skip what a file holds if it has no checkpoint and was last written longer ago than this. What is appended to it
+    /// later is read.
+    pub ignore_older: Option<Duration>,
     /// Keep reading as files grow. On by default.
     pub follow: bool,
     /// When following, a path that does not exist yet is waited for, as a glob is, and is no failure.
@@ -83,6 +88,8 @@ impl Default for Pipeline {
         Self {
             name: "main".to_owned(),
             inputs: Vec::new(),
+            exclude_paths: Vec::new(),
+            ignore_older: None,
             follow: true,
             wait_for_paths: false,
             start: None,
@@ -191,7 +198,7 @@ pub struct Settings {
     pub threads: Option<usize>,
     /// Which cores the threads are pinned to.
     pub pinning: Pinning,
-    /// Bytes in flight between the stages. By default 16 MiB and 2 MiB for each scanner.
+    /// Bytes in flight between the stages, in unfinished records and in decoders. By default 16 MiB and 2 MiB for each scanner.
     pub memory: Option<usize>,
     /// Longer records are cut.
     pub max_record: usize,

@@ -14,6 +14,10 @@ pub struct Output {
     pub name: Option<String>,
     /// Keep its position in the pipeline's state directory, if there is one. On by default.
     pub checkpoint: bool,
+    /// SQL conditions for this output alone, on what the pipeline's query gives.
+    pub conditions: Vec<String>,
+    /// A query for this output alone. Its table `logs` holds what the pipeline's query and `conditions` give.
+    pub sql: Option<String>,
     /// For stdout, files and sinks. The last two have JSON by default. Stdout has a table if there are patterns to
     /// extract or a select list, and otherwise a stream.
     pub layout: Option<Layout>,
@@ -29,6 +33,8 @@ pub struct Output {
     pub headers: Vec<(String, String)>,
     /// How long each connect, write and reply may take. The default is 30 s.
     pub timeout: Option<Duration>,
+    /// The most HTTP or gRPC requests to have in flight. The default is 16, or 1 where their order must be kept.
+    pub max_in_flight: Option<usize>,
     /// PEM certificates to trust instead of the system's.
     pub ca_file: Option<PathBuf>,
     /// A PEM certificate chain to present.
@@ -58,6 +64,8 @@ impl Output {
             target,
             name: None,
             checkpoint: true,
+            conditions: Vec::new(),
+            sql: None,
             layout: None,
             color: false,
             terminal: None,
@@ -65,6 +73,7 @@ impl Output {
             compression: None,
             headers: Vec::new(),
             timeout: None,
+            max_in_flight: None,
             ca_file: None,
             client_cert: None,
             client_key: None,
@@ -90,6 +99,7 @@ super::setting::settings! {
         Compression: "compression", |_| false, "this kind of output is never compressed";
         Headers: "headers", |output| !output.headers.is_empty(), "only an HTTP output has headers";
         Timeout: "timeout", |output| output.timeout.is_some(), "it is for network outputs";
+        MaxInFlight: "max_in_flight", |output| output.max_in_flight.is_some(), "it is for HTTP and gRPC outputs";
         CaFile: "ca_file", |output| output.ca_file.is_some(), "it is for https:// and tls:// targets";
         ClientCert: "client_cert", |output| output.client_cert.is_some(), "it is for https:// and tls:// targets";
         ClientKey: "client_key", |output| output.client_key.is_some(), "it is for https:// and tls:// targets";

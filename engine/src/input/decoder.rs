@@ -162,6 +162,10 @@ impl ListenerPlan {
         Ok(Self { name: listener.to_string(), address, transport })
     }
 
+    pub(crate) fn has_connections(&self) -> bool {
+        matches!(self.transport, Transport::Stream(_))
+    }
+
     pub(crate) fn bind(&self) -> io::Result<Port> {
         match self.transport {
             Transport::Stream(_) => Port::bind_stream(self.address),

@@ -11,6 +11,7 @@ mod listener;
 pub(crate) mod otlp;
 mod pending;
 pub(crate) mod pipe;
+pub(crate) mod probe;
 pub(crate) mod puller;
 pub(crate) mod spool_input;
 pub(crate) mod spool_task;
@@ -23,6 +24,7 @@ use files::pattern::{Pattern, has_wildcard};
 use lograil_kernel::classify::Backend;
 use pipe::{PipePlan, PipeSource};
 use puller::PullerPlan;
+use std::fs::FileType;
 use std::os::unix::fs::FileTypeExt;
 use std::sync::Arc;
 
@@ -45,16 +47,17 @@ pub(crate) struct InputSettings {
 }
 
 impl InputPlan {
-    pub(crate) fn new(input: &Input, settings: InputSettings) -> Result<Self, Error> {
+    /// `kind` is that of the file which it names, if it names one that exists.
+    pub(crate) fn new(input: &Input, kind: Option<FileType>, settings: InputSettings) -> Result<Self, Error> {
         let pipe = |source| Self::Pipe(PipePlan::new(source, settings));
         let plan = match input {
             Input::Stdin => pipe(PipeSource::Stdin),
-            Input::Path(path) => match path.metadata().map(|metadata| metadata.file_type()) {
+            Input::Path(path) => match kind {
                 _ if settings.format == Format::Ebpf => pipe(PipeSource::Path(path.clone())),
-                Ok(kind) if kind.is_fifo() || kind.is_char_device() => pipe(PipeSource::Path(path.clone())),
-                Ok(kind) if kind.is_dir() => Self::Files(Pattern::directory(settings.index, path)?),
-                Err(_) if has_wildcard(path.as_os_str()) => Self::Files(Pattern::glob(settings.index, path)?),
-                Ok(_) | Err(_) => Self::Files(Pattern::file(settings.index, path)?),
+                Some(kind) if kind.is_fifo() || kind.is_char_device() => pipe(PipeSource::Path(path.clone())),
+                Some(kind) if kind.is_dir() => Self::Files(Pattern::directory(settings.index, path)?),
+                None if has_wildcard(path.as_os_str()) => Self::Files(Pattern::glob(settings.index, path)?),
+                Some(_) | None => Self::Files(Pattern::file(settings.index, path)?),
             },
             Input::Listen(listener) => {
                 let kind = listener_kind(listener.protocol);

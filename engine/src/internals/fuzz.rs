@@ -4,6 +4,9 @@ use crate::input::decoder::{AfterReply, Decoded, Decoder, Rules};
 use crate::input::lines::{Frames, split_datagram};
 use crate::input::otlp::OtlpDecoder;
 use crate::record::framing::spool_line::{self, Extent, SpoolLines};
+use crate::state::checkpoint::encoding::{
+    JsonPieces, LazySnapshot, SnapshotChecksum, apply_deltas, decode_snapshot, delta_line,
+};
 use crate::state::checkpoint::snapshot::Snapshot;
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::Backend;
@@ -73,7 +76,14 @@ pub fn state(bytes: &[u8]) {
     assert!([records.first(), records.last()].iter().all(|record| *record == Some(&Some(bytes.to_vec()))));
 
     let as_body = serde_json::from_slice::<Snapshot>(bytes).ok();
-    for snapshot in Snapshot::decode(bytes).ok().into_iter().chain(as_body) {
-        assert!(Snapshot::decode(&snapshot.encode()).is_ok_and(|again| again == snapshot));
+    for snapshot in decode_snapshot(bytes).ok().into_iter().chain(as_body) {
+        let sources = Box::new(snapshot.sources.clone().into_iter());
+        let lazy = LazySnapshot { head: Snapshot { sources: Vec::new(), ..snapshot.clone() }, sources };
+        let (json, mut checksum) = (JsonPieces::new(lazy, 1).flatten().collect::<Vec<u8>>(), SnapshotChecksum::new());
+        checksum.add(&json);
+        assert_eq!(decode_snapshot(&[checksum.header().as_bytes(), &json].concat()), Ok(snapshot));
     }
+    // The bytes come as a delta with the right checksum, and then as they are.
+    let (mut checksum, json) = (0, [bytes, b"\n"].concat());
+    let _ = apply_deltas(&mut Snapshot::default(), &[&delta_line(&json, &mut checksum), bytes].concat()[..]);
 }

@@ -15,7 +15,7 @@ use crate::record::chunk::Record;
 use crate::record::origin::Origin;
 use crate::record::parser::Parsed;
 use crate::record::view::View;
-use crate::runtime::live::LivePipeline;
+use crate::runtime::live::{LivePipeline, new_budget};
 use crate::runtime::mailbox::{Alarm, Mailbox};
 use crate::runtime::plan::Plan;
 use crate::{Output, Pipeline, Settings};
@@ -23,6 +23,7 @@ use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::ledger::{GenerationId, Position};
 use lograil_kernel::lines::Splitter;
 use lograil_kernel::tape::{Field, Row};
+use std::path::Path;
 use std::sync::Arc;
 
 /// Parses `lines`, and gives a function that encodes them for `output` and tells the size of the result.
@@ -30,7 +31,8 @@ pub fn encoder(output: Output, lines: &[u8]) -> Result<impl FnMut() -> Result<us
     let pipeline = Pipeline { outputs: vec![output], ..Pipeline::default() };
     let plan = Arc::new(Plan::new(&pipeline, &Settings::default(), 1, 0)?);
     let (mut parser, mut text) = (plan.parser.parser(), Buffer::from(lines));
-    let live = LivePipeline::open(plan, None, &Mailbox::new(Alarm::silent()).0, &Notifier::new(0).0)?;
+    let mailbox = Mailbox::new(Alarm::silent()).0;
+    let live = LivePipeline::open(plan.clone(), None, &new_budget(&plan, &mailbox), &mailbox, &Notifier::new(0).0)?;
     let output = live.outputs[0].clone();
     let parse = |line: Span| {
         let mut record = Record::of_line(lines, line);
@@ -39,7 +41,7 @@ pub fn encoder(output: Output, lines: &[u8]) -> Result<impl FnMut() -> Result<us
     };
     let records: Vec<(Record, Parsed, Vec<Field>)> =
         Splitter::default().split(&lines.into(), Span::new(0, lines.len())).map(parse).collect();
-    let origin = Arc::new(Origin::of_path("/var/log/app.log".into(), "app.log".into(), 0));
+    let origin = Arc::new(Origin::of_path(Path::new("/var/log/app.log"), "app.log".into(), 0));
     let mut renderer = output.plan.kind.renderer(&output.state);
     let mut assembler = output.plan.kind.assembler(OutputHistory::New);
     Ok(move || {

@@ -3,7 +3,7 @@
 use super::layouts::columns::Columns;
 use super::payload::{Key, KeyedPart, Rendered};
 use super::renderer::{Renderer, Rendering};
-use crate::base::acknowledgements::Manifest;
+use crate::base::acknowledgements::Purpose;
 use crate::base::pool::Lease;
 use crate::record::chunk::Record;
 use crate::record::origin::Origin;
@@ -56,7 +56,7 @@ impl<'a> Feed<'a> {
     /// Gives what was written, with an empty manifest for the caller to fill in.
     pub(crate) fn finish(mut self) -> Rendered {
         self.end_part();
-        Rendered { body: self.body, parts: self.parts, sort_keys: self.sort_keys, manifest: Manifest::default() }
+        Rendered { parts: self.parts, sort_keys: self.sort_keys, ..Rendered::marker(Purpose::Records, self.body) }
     }
 
     fn begin_run(&mut self, origin: &Arc<Origin>) {
@@ -152,5 +152,32 @@ impl RecordSink for Feed<'_> {
 
     fn counts(&self) -> RecordCounts {
         self.counts
+    }
+}
+
+/// Gives each record, which is parsed once, to several feeds. They have the same depth, and no columns.
+pub(crate) struct Feeds<'a, 'f>(pub(crate) &'a mut [Feed<'f>]);
+
+impl RecordSink for Feeds<'_, '_> {
+    fn depth(&self) -> Depth {
+        self.0[0].depth()
+    }
+
+    fn awaits_columns(&self) -> bool {
+        false
+    }
+
+    fn decide_columns(&self, _: Vec<String>) {}
+
+    fn write(&mut self, origin: &Arc<Origin>, parser: &Parser, text: &Buffer, record: &Record, parsed: Parsed) {
+        self.0.iter_mut().for_each(|feed| feed.write(origin, parser, text, record, parsed));
+    }
+
+    fn is_full(&self) -> bool {
+        self.0.iter().any(Feed::is_full)
+    }
+
+    fn counts(&self) -> RecordCounts {
+        self.0[0].counts()
     }
 }

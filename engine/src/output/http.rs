@@ -39,6 +39,7 @@ impl OutputKind for HttpKind {
     /// It has one connection, because nothing in these lines could restore their order.
     fn needs(&self) -> Needs {
         Needs {
+            encoding: Some(self.log_key.encoding()),
             max_request_bytes: 4 << 20,
             ..Needs::new(json::depth(self.log_key), self.target.codec, Batching::Network)
         }

@@ -25,7 +25,7 @@ pub(super) struct HttpTarget {
 impl HttpTarget {
     /// The settings that any HTTP output to `url` has a use for, and then those of its `own`.
     pub(super) fn settings(url: &str, own: &[OutputSetting]) -> Vec<OutputSetting> {
-        [&Remote::settings(url), &[OutputSetting::Headers][..], own].concat()
+        [&Remote::settings(url), &[OutputSetting::Headers, OutputSetting::MaxInFlight][..], own].concat()
     }
 
     pub(super) fn open(&self) -> Box<dyn Endpoint> {

@@ -101,10 +101,12 @@ pub(crate) struct Needs {
     pub(crate) columns: Option<Arc<Columns>>,
     /// It shows drafts of a result that is not complete.
     pub(crate) drafts: bool,
+    /// Stands for all that its renderer's bytes depend on. Outputs for which this is the same share one rendering of a
+    /// job, so a renderer with keys, or with state that its output keeps, has none.
+    pub(crate) encoding: Option<String>,
     pub(crate) codec: Codec,
     pub(crate) batching: Batching,
-    /// How many requests may be in flight. More than one can overtake each other.
-    pub(crate) connections: usize,
+    pub(crate) overtaking: Overtaking,
     /// The size of its largest request, before compression. A limit needs a splitter.
     pub(crate) max_request_bytes: usize,
     /// A file that no other output may write.
@@ -121,6 +123,14 @@ pub(crate) enum OutputRole {
     /// Every record is wanted.
     Ships,
     Discards,
+}
+
+/// Whether several requests may be in flight, of which a later one can arrive first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Overtaking {
+    Never,
+    /// Each record has its time, by which the destination puts it in its place.
+    Harmless,
 }
 
 /// How records are gathered into requests.
@@ -144,9 +154,10 @@ impl Needs {
             senders: false,
             columns: None,
             drafts: false,
+            encoding: None,
             codec,
             batching,
-            connections: 1,
+            overtaking: Overtaking::Never,
             max_request_bytes: usize::MAX,
             exclusive_file: None,
             is_one_piece: false,

@@ -18,6 +18,11 @@ pub(crate) trait Renderer: Send {
 
     fn end(&mut self, _out: &mut Buffer) {}
 
+    /// How many whole records it has cut short since the last call.
+    fn take_cut_records(&mut self) -> u64 {
+        0
+    }
+
     /// The key of the records that it is writing. It changes only in a call that gives [`Rendering::NewKey`].
     fn key(&self) -> Key {
         Key::default()

@@ -48,7 +48,10 @@ impl OutputKind for TcpKind {
     }
 
     fn needs(&self) -> Needs {
-        Needs::new(json::depth(self.log_key), self.codec, Batching::Network)
+        Needs {
+            encoding: Some(self.log_key.encoding()),
+            ..Needs::new(json::depth(self.log_key), self.codec, Batching::Network)
+        }
     }
 
     fn renderer(&self, _: &Arc<OutputState>) -> Box<dyn Renderer> {

@@ -165,9 +165,14 @@ impl Chunk {
         self.text.len() - self.read_start
     }
 
+    /// The bytes that were read into it. The answer holds until the chunk is framed.
+    pub(crate) fn read(&self) -> &[u8] {
+        &self.text[self.read_start..]
+    }
+
     /// Whether the bytes that were read have carriage returns between text, and no newline. Holds until it is framed.
     pub(crate) fn has_only_carriage_returns(&self) -> bool {
-        let read = &self.text[self.read_start..];
+        let read = self.read();
         memchr::memchr(b'\n', read).is_none() && memchr::memchr(b'\r', read.trim_ascii()).is_some()
     }
 

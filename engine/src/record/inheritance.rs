@@ -19,7 +19,7 @@ pub(crate) struct Arrival {
     pub(crate) ends_the_file: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Inheritance {
     /// What the next line takes if it has no time.
     time: Option<i64>,

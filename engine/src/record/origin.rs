@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 /// One generation of a file, a pipe, a spool, or one sender to a spool.
 ///
@@ -14,11 +14,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 pub(crate) struct Origin {
     place: OriginPlace,
     /// What the stream layout shows before each record. A lone standard input has none.
-    label: Option<String>,
+    label: Option<Box<str>>,
     /// The label's colour follows from this.
     ordinal: u64,
-    sender: Option<SocketAddr>,
-    attributes: Mutex<Arc<Attributes>>,
+    sender: Option<Box<SocketAddr>>,
+    /// Most origins have none, and a run may have very many origins.
+    attributes: Mutex<Option<Arc<Attributes>>>,
     header: OnceLock<Option<Arc<Header>>>,
     pub(crate) reported_no_times: OnceFlag,
     pub(crate) reported_carriage_returns: OnceFlag,
@@ -27,7 +28,7 @@ pub(crate) struct Origin {
 #[derive(Clone)]
 enum OriginPlace {
     /// A file, a named pipe, or an embedder's reader.
-    Path(PathBuf),
+    Path(Arc<Path>),
     Stdin,
     /// A listener, as in `tcp://0.0.0.0:514`, or a puller.
     Spool(String),
@@ -37,17 +38,18 @@ enum OriginPlace {
 
 /// What is known of an origin besides its name, under OpenTelemetry's names for resource attributes.
 #[derive(Clone, Default)]
-pub(crate) struct Attributes(BTreeMap<String, String>);
+pub(crate) struct Attributes(Vec<(Cow<'static, str>, Box<str>)>);
 
 impl Attributes {
+    /// They are sorted by their keys.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 
     /// Those of the namespace, the pod and the container that are known, under these short names.
     pub(crate) fn kubernetes(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let names = [("namespace", NAMESPACE), ("pod", POD), ("container", CONTAINER)];
-        names.into_iter().filter_map(|(short, key)| Some((short, self.0.get(key)?.as_str())))
+        names.into_iter().filter_map(|(short, key)| Some((short, self.iter().find(|(known, _)| *known == key)?.1)))
     }
 }
 
@@ -59,11 +61,18 @@ pub(crate) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
+/// An origin is equal only to itself.
+impl PartialEq for Origin {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
 impl Origin {
     fn new(place: OriginPlace, label: Option<String>, ordinal: u64) -> Self {
         Self {
             place,
-            label,
+            label: label.map(String::into_boxed_str),
             ordinal,
             sender: None,
             attributes: Mutex::default(),
@@ -73,8 +82,8 @@ impl Origin {
         }
     }
 
-    pub(crate) fn of_path(path: PathBuf, label: String, ordinal: u64) -> Self {
-        let origin = Self::new(OriginPlace::Path(path), Some(label), ordinal);
+    pub(crate) fn of_path(path: impl Into<Arc<Path>>, label: String, ordinal: u64) -> Self {
+        let origin = Self::new(OriginPlace::Path(path.into()), Some(label), ordinal);
         if let Some(names) = origin.path().and_then(Path::to_str).and_then(kubernetes_names) {
             origin.add_attributes(names);
         }
@@ -96,11 +105,15 @@ impl Origin {
 
     /// The origin of what one sender has sent to this one.
     pub(crate) fn with_sender(&self, sender: SocketAddr) -> Self {
-        let shared = Self::new(self.place.clone(), self.label.clone(), self.ordinal);
-        Self { sender: Some(sender), attributes: Mutex::new(self.attributes()), ..shared }
+        let shared = Self::new(self.place.clone(), self.label().map(str::to_owned), self.ordinal);
+        Self { sender: Some(Box::new(sender)), attributes: Mutex::new(lock(&self.attributes).clone()), ..shared }
     }
 
     pub(crate) fn path(&self) -> Option<&Path> {
+        self.shared_path().map(|path| &**path)
+    }
+
+    pub(crate) fn shared_path(&self) -> Option<&Arc<Path>> {
         if let OriginPlace::Path(path) = &self.place { Some(path) } else { None }
     }
 
@@ -123,13 +136,13 @@ impl Origin {
 
     /// It is known only if the output has asked for senders.
     pub(crate) fn sender(&self) -> Option<SocketAddr> {
-        self.sender
+        self.sender.as_deref().copied()
     }
 
     /// Its name in notices.
     pub(crate) fn name(&self) -> PathBuf {
         match &self.place {
-            OriginPlace::Path(path) => path.clone(),
+            OriginPlace::Path(path) => path.to_path_buf(),
             OriginPlace::Spool(name) => name.into(),
             OriginPlace::Stdin | OriginPlace::Nowhere => "standard input".into(),
         }
@@ -146,15 +159,16 @@ impl Origin {
 
     /// What is known of it now.
     pub(crate) fn attributes(&self) -> Arc<Attributes> {
-        lock(&self.attributes).clone()
+        static NONE: LazyLock<Arc<Attributes>> = LazyLock::new(Arc::default);
+        lock(&self.attributes).as_ref().unwrap_or(&NONE).clone()
     }
 
     /// Adds or replaces attributes, from any thread. The chunks that are rendered from then on have them.
-    pub(crate) fn add_attributes<'a>(&self, added: impl IntoIterator<Item = (&'a str, &'a str)>) {
+    pub(crate) fn add_attributes<'a>(&self, added: impl IntoIterator<Item = (&'static str, &'a str)>) {
         let mut current = lock(&self.attributes);
-        let mut attributes = Attributes::clone(&current);
-        attributes.0.extend(added.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())));
-        *current = Arc::new(attributes);
+        let mut attributes: BTreeMap<_, _> = current.iter().flat_map(|current| current.0.clone()).collect();
+        attributes.extend(added.into_iter().map(|(key, value)| (key.into(), value.into())));
+        *current = Some(Arc::new(Attributes(attributes.into_iter().collect())));
     }
 
     /// Whether its first lines have been searched for a header.

@@ -1,7 +1,7 @@
 //! Starting a run, steering it, and waiting for it.
 
 use super::live::LivePipeline;
-use super::mailbox::{Alarm, Command, Inspection, Mailbox};
+use super::mailbox::{Alarm, Command, Detail, Inspection, Mailbox};
 use super::plan::Plan;
 use super::prepare::{self, Prepared};
 use super::reload::Current;
@@ -98,7 +98,12 @@ impl Handle {
 
     /// How the run stands. `None` if it has ended, or its watcher does not answer in time.
     pub fn report(&self, timeout: Duration) -> Option<Report> {
-        self.ask(Command::Inspect, timeout).map(|inspection| inspection.report)
+        self.ask(|reply| Command::Inspect(Detail::EachFile, reply), timeout).map(|inspection| inspection.report)
+    }
+
+    /// Like [`Self::report`], with no list of files. So it costs the same however many there are.
+    pub fn summary(&self, timeout: Duration) -> Option<Report> {
+        self.ask(|reply| Command::Inspect(Detail::Summary, reply), timeout).map(|inspection| inspection.report)
     }
 
     /// Replaces the pipelines, and returns when the new ones run. After an error, the old ones run on.
@@ -109,10 +114,13 @@ impl Handle {
     pub fn reload(&self, pipelines: &[Pipeline], settings: &Settings) -> Result<(), Error> {
         let Shared { mailbox, notifier, reloading, .. } = &*self.0;
         let _only_one = lock(reloading);
-        let Inspection { current, .. } = self.ask(Command::Inspect, Duration::MAX).ok_or(Error::Ending)?;
+        let inspection = self.ask(|reply| Command::Inspect(Detail::Summary, reply), Duration::MAX);
+        let Inspection { current, .. } = inspection.ok_or(Error::Ending)?;
         let next = prepare::open(plan_now(pipelines, settings)?, &current, os_disk, mailbox, notifier)?;
         drop(current);
         let live = live_pipelines(&next);
+        // Each new pipeline starts as soon as it can, so old and new ones run side by side for a while.
+        lock(&self.0.pipelines).extend(live.iter().cloned());
         self.ask(|done| Command::Reload(next, done), Duration::MAX).ok_or(Error::Ending)?;
         *lock(&self.0.pipelines) = live;
         Ok(())

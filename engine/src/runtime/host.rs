@@ -2,35 +2,29 @@
 
 use super::job::Job;
 use super::live::{LivePipeline, Resumption};
-use super::mailbox::{Event, Mailbox, PipelineId, SaveResult};
+use super::mailbox::{Event, Mailbox, PipelineId};
 use crate::base::clock::Now;
 use crate::base::error::Error;
 use crate::base::fs::FileSystem;
 use crate::base::report::StageReport;
-use crate::base::sync::{OnceFlag, lock};
+use crate::base::sync::{OnceFlag, Wake, lock};
+use crate::input::files::tracker::task::TrackerStart;
 use crate::input::pipe::PipePlan;
 use crate::input::puller::PullerTask;
 use crate::input::spool_task::SpoolTask;
 use crate::net::server::port::Sockets;
-use crate::state::checkpoint::snapshot::Snapshot;
-use crate::state::checkpoint::store::Store;
-use crossbeam_channel::Receiver;
-use std::collections::BTreeSet;
-use std::io;
-use std::path::PathBuf;
+use crate::state::checkpoint::store::{Save, Store};
+use crossbeam_channel::{Receiver, TryRecvError};
 use std::sync::{Arc, Mutex};
 
 pub(crate) trait Host {
     fn now(&self) -> Now;
 
-    fn file_system(&self) -> Arc<dyn FileSystem>;
+    /// The file system, as the threads of a pipeline are to use it.
+    fn file_system(&self, pipeline: &LivePipeline) -> Arc<dyn FileSystem>;
 
-    /// How many log files all pipelines together may hold open.
-    fn open_file_limit(&self) -> u64;
-
-    /// Asks for the file events of these directories. Tells whether any is new, in which case a change may have slipped
-    /// in before it was watched.
-    fn watch_directories(&mut self, directories: &BTreeSet<PathBuf>) -> io::Result<bool>;
+    /// How many descriptors the process may have.
+    fn descriptor_limit(&self) -> usize;
 
     fn sockets(&mut self) -> &mut Sockets;
 
@@ -45,6 +39,12 @@ pub(crate) trait Host {
 
     /// Runs work that may block, beside the watcher. It follows [`Self::start_outputs`] for that pipeline.
     fn start_worker(&mut self, id: PipelineId, worker: Worker) -> Result<(), Error>;
+
+    /// Runs a pipeline's tracker beside the watcher, and gives the way to wake it for a request.
+    fn start_tracker(&mut self, pipeline: &Arc<LivePipeline>, start: TrackerStart) -> Result<Wake, Error>;
+
+    /// A pipeline's file system hangs. Puts new scanners in the place of those that are at its files.
+    fn relieve_scanners(&mut self, id: PipelineId) -> Result<(), Error>;
 
     /// Whether [`Self::submit`] would take a job without waiting.
     fn has_room_for_job(&self) -> bool;
@@ -67,27 +67,49 @@ pub(crate) enum Worker {
     Puller(PullerTask),
 }
 
-/// Saves snapshots, so that the watcher never waits for a sync.
+/// Saves checkpoints, so that the watcher never waits for a sync.
 pub(crate) struct CheckpointTask {
     pub(super) store: Arc<Mutex<Store>>,
-    pub(super) snapshots: Receiver<Snapshot>,
+    pub(super) saves: Receiver<Save>,
     pub(super) mailbox: Mailbox,
 }
 
 impl CheckpointTask {
+    /// A compaction goes on between the saves, and is dropped at the end.
     pub(super) fn run(self) {
-        self.snapshots.iter().for_each(|snapshot| self.save(&snapshot));
+        loop {
+            let is_compacting = self.compact();
+            match if is_compacting {
+                self.saves.try_recv()
+            } else {
+                self.saves.recv().or(Err(TryRecvError::Disconnected))
+            } {
+                Ok(save) => self.save(save),
+                Err(TryRecvError::Empty) => {}
+                Err(TryRecvError::Disconnected) => return,
+            }
+        }
     }
 
-    /// The snapshot that waits to be saved, if there is one.
+    /// The save that waits, if there is one.
     #[cfg(test)]
-    pub(crate) fn take_snapshot(&self) -> Option<Snapshot> {
-        self.snapshots.try_recv().ok()
+    pub(crate) fn take_save(&self) -> Option<Save> {
+        self.saves.try_recv().ok()
     }
 
-    pub(crate) fn save(&self, snapshot: &Snapshot) {
-        let result = if lock(&self.store).save(snapshot) { SaveResult::OnDisk } else { SaveResult::Failed };
+    #[cfg(test)]
+    pub(crate) fn store(&self) -> &Mutex<Store> {
+        &self.store
+    }
+
+    pub(crate) fn save(&self, save: Save) {
+        let result = lock(&self.store).save(save);
         self.mailbox.interrupt(Event::Saved(result));
+    }
+
+    /// Takes the next step of a compaction, and tells whether one is still under way.
+    pub(crate) fn compact(&self) -> bool {
+        lock(&self.store).compact()
     }
 }
 

@@ -2,10 +2,12 @@
 
 use super::turnstile::Turnstile;
 use crate::base::acknowledgements::{Ack, InFlight, SourceId, Ticket};
+use crate::base::budget::{Budget, Charge, UnfinishedCharge};
 use crate::base::clock::Now;
 use crate::base::compression::coding::{CodedReader, Coding};
 use crate::base::fs::LogFile;
 use crate::base::pool::Lease;
+use crate::input::files::generation::Generation;
 use crate::input::files::identity::{EndChecksums, Growth};
 use crate::input::pipe::Block;
 use crate::output::payload::Rendered;
@@ -18,7 +20,7 @@ use crate::state::spool::Storage;
 use lograil_kernel::ledger::{GenerationId, Position};
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub(crate) enum Job {
     Scan(ScanJob),
@@ -35,33 +37,80 @@ pub(crate) enum Control {
     End(EndOfInput),
 }
 
+/// One piece of work, for all the outputs that stand at the same place in a source.
 pub(crate) struct ScanJob {
+    pub(crate) work: Work,
+    /// They are sorted by what they [share](super::plan::output::Sharing). Their ordered states are equal.
+    pub(crate) legs: Vec<Leg>,
+    pub(crate) now: Now,
+}
+
+/// One output's part in a job.
+pub(crate) struct Leg {
     pub(crate) output: usize,
     pub(crate) ticket: Ticket,
     pub(crate) lease: Lease,
-    pub(crate) now: Now,
-    pub(crate) work: Work,
+    pub(crate) turn: Turn,
 }
 
-/// The part of a job that its lane decides.
+/// A job's place among those of one lane.
+pub(crate) struct Turn {
+    pub(crate) ordered: Arc<Turnstile<OrderedState>>,
+    pub(crate) number: u64,
+    /// A job that stops short voids the later ones of its epoch, which were planned on its going through.
+    pub(crate) epoch: u64,
+}
+
+/// What a lane wants done.
 pub(crate) struct Work {
     pub(crate) task: Task,
     pub(crate) start: Position,
     pub(crate) origin: Arc<Origin>,
     /// When the source was last written to.
     pub(crate) written: i64,
-    pub(crate) ordered: Arc<Turnstile<OrderedState>>,
-    pub(crate) turn: u64,
-    /// A job that stops short voids the later ones of its epoch, which were planned on its going through.
-    pub(crate) epoch: u64,
 }
 
+/// A job has the generation as it was known then, and no open file. So jobs that wait take no descriptors.
 pub(crate) enum Task {
-    Read { file: OpenFile, len: usize, delivered: Delivered },
-    Spooled { storage: Arc<Storage>, len: usize, delivered: Delivered },
+    Read {
+        generation: Arc<Generation>,
+        len: usize,
+        delivered: Delivered,
+    },
+    Spooled {
+        storage: Arc<Storage>,
+        len: usize,
+        delivered: Delivered,
+    },
     Piped(Arc<Block>),
-    Flush(Flush),
-    Locate { file: OpenFile, goal: Goal },
+    /// The flush of a file's last line comes with its generation, where the start of that line may have been left.
+    Flush(Flush, Option<Arc<Generation>>),
+    Locate {
+        generation: Arc<Generation>,
+        goal: Goal,
+    },
+}
+
+impl Work {
+    /// Whether one job can do both.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        let is_same_task = match (&self.task, &other.task) {
+            (Task::Read { len, delivered, .. }, Task::Read { len: other_len, delivered: other_delivered, .. })
+            | (
+                Task::Spooled { len, delivered, .. },
+                Task::Spooled { len: other_len, delivered: other_delivered, .. },
+            ) => (len, delivered) == (other_len, other_delivered),
+            (Task::Piped(block), Task::Piped(other_block)) => Arc::ptr_eq(block, other_block),
+            (Task::Flush(flush, _), Task::Flush(other_flush, _)) => flush == other_flush,
+            _ => false,
+        };
+        is_same_task && self.start == other.start
+    }
+
+    /// Whether it may call the file system of the logs.
+    pub(crate) fn touches_a_log(&self) -> bool {
+        matches!(self.task, Task::Read { .. } | Task::Flush(_, Some(_)) | Task::Locate { .. })
+    }
 }
 
 /// Which of a chunk's records an earlier run has delivered.
@@ -90,16 +139,45 @@ pub(crate) enum Goal {
 #[derive(Default)]
 pub(crate) struct OrderedState {
     pub(crate) framer: Framer,
-    pub(crate) context: Context,
+    pub(crate) context: Option<Box<Context>>,
     pub(crate) inheritance: Inheritance,
     /// The generation of the last chunk of a plain file, and the size that it had then.
     pub(crate) last_size: Option<(GenerationId, u64)>,
-    pub(crate) decoder: Option<(GenerationId, CodedReader)>,
+    /// The legs of a job have the same one. When they part, it serves the first that goes on.
+    pub(crate) decoder: Option<Arc<Mutex<Decoder>>>,
     /// Jobs of earlier epochs are void.
     pub(crate) epoch: u64,
+    /// It is for what the framer holds.
+    pub(crate) charge: Option<UnfinishedCharge>,
 }
 
-/// What the ordered step of a job tells its lane.
+pub(crate) struct Decoder {
+    pub(crate) generation: GenerationId,
+    pub(crate) reader: CodedReader,
+    pub(crate) _charge: Charge,
+}
+
+impl OrderedState {
+    /// Whether the same chunk would come to the same records under both.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        (&self.framer, &self.inheritance, self.last_size) == (&other.framer, &other.inheritance, other.last_size)
+    }
+
+    /// Becomes like the state of another leg, which has taken the ordered step for both.
+    pub(crate) fn follow(&mut self, leader: &Self) {
+        self.framer.clone_from(&leader.framer);
+        self.inheritance.clone_from(&leader.inheritance);
+        self.last_size = leader.last_size;
+        self.decoder.clone_from(&leader.decoder);
+    }
+
+    pub(crate) fn settle_charge(&mut self, budget: &Arc<Budget>) {
+        self.charge =
+            Some(self.framer.memory()).filter(|&bytes| bytes > 0).map(|bytes| UnfinishedCharge::new(budget, bytes));
+    }
+}
+
+/// What the ordered step of a job tells its lanes.
 pub(crate) enum ScanOutcome {
     Read {
         generation: GenerationId,

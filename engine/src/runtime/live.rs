@@ -3,6 +3,8 @@
 use super::mailbox::Mailbox;
 use super::plan::Plan;
 use super::plan::output::{OutputPlan, SMALLEST_CHUNK};
+use super::writer::flow::Flow;
+use crate::base::budget::Budget;
 use crate::base::clock::nanoseconds;
 use crate::base::counters::Counters;
 use crate::base::error::Error;
@@ -11,12 +13,17 @@ use crate::base::orders::WriterOrders;
 use crate::base::output_state::OutputState;
 use crate::base::pool::Pool;
 use crate::base::report::OutputReport;
+use crate::input::files::calls::Calls;
+use crate::input::files::handles::Handles;
 use crate::output::kind::{Endpoint, OutputHistory};
 use crate::query::{Pace, WindowHandover};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+
+/// An output has room for at least this many jobs, so that its stages can work side by side.
+const FEWEST_JOBS: usize = 3;
 
 pub(crate) struct LivePipeline {
     pub(crate) plan: Arc<Plan>,
@@ -26,6 +33,8 @@ pub(crate) struct LivePipeline {
     drain_timeout: AtomicI64,
     /// How many bytes its files held at the start. It is 0 if that is not known.
     pub(crate) backlog: OnceLock<u64>,
+    pub(crate) handles: Arc<Handles>,
+    pub(crate) calls: Arc<Calls>,
 }
 
 impl LivePipeline {
@@ -33,17 +42,21 @@ impl LivePipeline {
     pub(crate) fn open(
         plan: Arc<Plan>,
         namesake: Option<&Self>,
+        budget: &Arc<Budget>,
         mailbox: &Mailbox,
         notifier: &Notifier,
     ) -> Result<Self, Error> {
-        let has_same_query = namesake.is_some_and(|old| old.plan.query_signature == plan.query_signature);
+        let waker = mailbox.clone();
         let open = |output: &Arc<OutputPlan>| {
             let earlier = namesake.and_then(|old| old.outputs.iter().find(|old| old.plan.name == output.name));
             let counters = earlier.map(|earlier| earlier.state.counters.clone()).unwrap_or_default();
-            let with_same_windows = earlier.filter(|_| has_same_query && plan.pace() == Pace::ByWindow);
+            let with_same_windows = earlier
+                .filter(|old| old.plan.query_signature == output.query_signature && output.pace() == Pace::ByWindow);
+            let state = new_state(output, counters, budget, notifier);
             Ok(Arc::new(LiveOutput {
                 endpoint: output.kind.open().map_err(|error| Error::Output { output: output.name.clone(), error })?,
-                state: new_state(output, counters, mailbox, notifier),
+                flow: Flow::new(state.clone(), output.window, output.read_ahead),
+                state,
                 windows: Arc::new(with_same_windows.map(|earlier| earlier.windows.for_successor()).unwrap_or_default()),
                 chunk_len: AtomicUsize::new((output.job_memory / 8).max(SMALLEST_CHUNK)),
                 plan: output.clone(),
@@ -53,6 +66,8 @@ impl LivePipeline {
             outputs: plan.outputs.iter().map(open).collect::<Result<_, Error>>()?,
             drain_timeout: nanoseconds(plan.settings.drain_timeout).into(),
             backlog: OnceLock::new(),
+            handles: Arc::default(),
+            calls: Calls::new(Arc::new(move || waker.wake())),
             plan,
         })
     }
@@ -71,13 +86,21 @@ pub(crate) struct LiveOutput {
     pub(crate) state: Arc<OutputState>,
     pub(crate) endpoint: Box<dyn Endpoint>,
     pub(crate) windows: Arc<WindowHandover>,
+    pub(crate) flow: Flow,
     chunk_len: AtomicUsize,
 }
 
 impl LiveOutput {
-    /// How many bytes to read, so that a job takes as much memory as it should.
+    /// How much memory its next job should take. While many outputs are busy, each gets smaller jobs.
+    pub(crate) fn job_memory(&self) -> usize {
+        (self.state.pool.allowance() / FEWEST_JOBS).clamp(SMALLEST_CHUNK, self.plan.job_memory)
+    }
+
+    /// How many bytes to read, so that a job takes that much.
     pub(crate) fn chunk_len(&self) -> usize {
-        self.chunk_len.load(Relaxed)
+        let for_full_job = self.chunk_len.load(Relaxed);
+        let scaled = for_full_job as u64 * self.job_memory() as u64 / self.plan.job_memory as u64;
+        (scaled as usize & !(SMALLEST_CHUNK - 1)).max(SMALLEST_CHUNK).min(for_full_job)
     }
 
     pub(crate) fn set_chunk_len(&self, len: usize) {
@@ -103,14 +126,19 @@ impl LiveOutput {
     }
 }
 
+/// The budget of the run that `plan` is of. A reload brings a new one.
+pub(crate) fn new_budget(plan: &Plan, mailbox: &Mailbox) -> Arc<Budget> {
+    let mailbox = mailbox.clone();
+    Budget::new(plan.memory_for_pools(), Arc::new(move || mailbox.nudge()))
+}
+
 pub(super) fn new_state(
     plan: &OutputPlan,
     counters: Arc<Counters>,
-    mailbox: &Mailbox,
+    budget: &Arc<Budget>,
     notifier: &Notifier,
 ) -> Arc<OutputState> {
-    let mailbox = mailbox.clone();
-    let pool = Pool::new(plan.pool_limit, plan.read_ahead, Arc::new(move || mailbox.nudge()));
+    let pool = Pool::new(budget.clone(), plan.share.max(SMALLEST_CHUNK), plan.read_ahead);
     Arc::new(OutputState {
         name: plan.name.clone(),
         counters,

@@ -6,7 +6,9 @@ use super::reload::Current;
 use crate::base::acknowledgements::{Ack, SourceId, Ticket, Watermark};
 use crate::base::error::Error;
 use crate::base::report::Report;
+use crate::input::files::news::TrackerNews;
 use crate::input::pipe::Block;
+use crate::state::checkpoint::store::SaveResult;
 use crossbeam_channel::{Receiver, Sender};
 use std::io;
 use std::sync::Arc;
@@ -15,8 +17,8 @@ use std::sync::Arc;
 pub(crate) enum Event {
     /// A job has passed its source's ordered step. These come in the order of that source's jobs.
     Scanned {
-        output: usize,
-        ticket: Ticket,
+        /// The output and the ticket of each of its legs.
+        legs: Vec<(usize, Ticket)>,
         outcome: ScanOutcome,
     },
     /// All that these jobs gave, which was this many records, is delivered or rejected.
@@ -34,6 +36,7 @@ pub(crate) enum Event {
         source: SourceId,
         result: io::Result<()>,
     },
+    Tracked(Box<TrackerNews>),
     Saved(SaveResult),
     /// The last payload of an output that has one was delivered.
     Finished {
@@ -45,10 +48,11 @@ pub(crate) enum Event {
     },
 }
 
+/// Whether a report lists every file, which takes as long as there are many.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum SaveResult {
-    OnDisk,
-    Failed,
+pub(crate) enum Detail {
+    Summary,
+    EachFile,
 }
 
 /// News for the whole run.
@@ -57,7 +61,7 @@ pub(crate) enum Command {
     StdoutClosed,
     /// The channel hears when the new pipelines run.
     Reload(Vec<Prepared>, Sender<()>),
-    Inspect(Sender<Inspection>),
+    Inspect(Detail, Sender<Inspection>),
     Fatal(Error),
 }
 

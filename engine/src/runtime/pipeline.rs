@@ -1,26 +1,31 @@
 //! One pipeline as the watcher keeps it: its coordinator and its spools, from its start to its successor's.
 
+use super::catalog::Reachability;
 use super::coordinator::Coordinator;
+use super::coordinator::Reader;
+use super::descriptors::DescriptorShares;
+use super::hangs::HangWatch;
 use super::host::{CheckpointTask, Host, PipeTask, Worker};
 use super::live::{LiveOutput, LivePipeline};
+use super::mailbox::{Detail, Event};
 use super::mailbox::{Mailbox, PipelineId};
 use super::prepare::{OpenedState, Prepared};
 use crate::base::acknowledgements::SourceId;
-use crate::base::clock::{Now, Tick, earliest};
+use crate::base::clock::{Now, Tick, earliest, nanoseconds};
 use crate::base::error::Error;
 use crate::base::notice::{Notice, Notifier};
 use crate::base::report::{Report, StageReport};
 use crate::base::sync::OnceFlag;
 use crate::input::InputPlan;
 use crate::input::files::rotation::Rotation;
+use crate::input::files::tracker::task::TrackerStart;
 use crate::input::files::tracker::{Tracker, TrackerPlan};
 use crate::input::spool_input::{DeliveryStatus, SpoolInput};
 use crate::net::server::port::{Port, Sockets};
-use crate::state::checkpoint::snapshot::Snapshot;
-use crate::state::checkpoint::store::{Recovered, Store};
+use crate::state::checkpoint::store::{Recovered, Save, Store};
 use crate::state::disk::Disk;
 use crate::state::spool::RecoveredSpool;
-use crossbeam_channel::{Sender, bounded};
+use crossbeam_channel::{Sender, bounded, unbounded};
 use mio::Token;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
@@ -32,8 +37,7 @@ pub(super) struct SharedSetup {
     pub(super) notifier: Notifier,
     /// No pipeline reads the state of any.
     pub(super) state_dirs: Vec<PathBuf>,
-    /// How many log files each may hold open.
-    pub(super) max_open: usize,
+    pub(super) descriptors: DescriptorShares,
 }
 
 /// A state directory that is in use. It passes from a pipeline to its successor.
@@ -51,12 +55,10 @@ pub(super) struct RunningPipeline {
     spools: Vec<SpoolInput>,
     state: Option<StateDirectory>,
     /// The way to the thread that saves checkpoints, until the pipeline has ended.
-    snapshots: Option<Sender<Snapshot>>,
+    saves: Option<Sender<Save>>,
+    hangs: HangWatch,
+    notifier: Notifier,
     pipes_must_stop: Arc<OnceFlag>,
-}
-
-fn spool_source(index: usize) -> SourceId {
-    SourceId { input: u32::MAX, serial: index as u64 }
 }
 
 impl RunningPipeline {
@@ -77,22 +79,46 @@ impl RunningPipeline {
         };
         let mut spools = Vec::new();
         if let Some(predecessor) = predecessor.as_mut().filter(|_| matches!(recovered, Recovered::Fresh)) {
-            recovered = Recovered::Saved(predecessor.coordinator.snapshot_for_successor());
+            recovered = Recovered::Saved(predecessor.coordinator.snapshot(Reader::Successor));
             if relation.is_some_and(|relation| relation.shares_state) {
                 state = predecessor.state.take();
                 spools = std::mem::take(&mut predecessor.spools);
             }
         }
-        let tracker = new_tracker(&live, shared, host);
-        let mut coordinator = Coordinator::new(live.clone(), tracker, recovered, shared.notifier.clone(), host.now());
-        if let Some(predecessor) = &mut predecessor {
-            coordinator.inherit_files(&mut predecessor.coordinator);
+        let mut tracker = new_tracker(&live, shared, host);
+        let coordinator = Coordinator::new(live.clone(), &mut tracker, recovered, shared.notifier.clone(), host.now());
+        if let Some(predecessor) = predecessor.as_ref().filter(|_| !live.plan.patterns.is_empty()) {
+            live.handles.inherit(&predecessor.live.handles);
         }
-        let mut pipeline =
-            Self { id, live, coordinator, spools, state, snapshots: None, pipes_must_stop: Arc::default() };
+        let mut pipeline = Self {
+            id,
+            live,
+            coordinator,
+            spools,
+            state,
+            saves: None,
+            hangs: HangWatch::default(),
+            notifier: shared.notifier.clone(),
+            pipes_must_stop: Arc::default(),
+        };
+        pipeline.start_tracker(tracker, shared, host)?;
         pipeline.start_workers(shared, host)?;
         pipeline.start_spools(recovered_spools, ports, shared, host)?;
         Ok(pipeline)
+    }
+
+    fn start_tracker(&mut self, tracker: Tracker, shared: &SharedSetup, host: &mut impl Host) -> Result<(), Error> {
+        let dormant = self.coordinator.dormant_files();
+        if self.live.plan.patterns.is_empty() && dormant.is_empty() {
+            return Ok(());
+        }
+        // It has no bound of its own: a lane has one request out at a time, apart from those that answer a job.
+        let (sender, requests) = unbounded();
+        let mailbox = shared.mailbox.for_pipeline(self.id);
+        let tell = Box::new(move |news| mailbox.interrupt(Event::Tracked(Box::new(news))));
+        let wake = host.start_tracker(&self.live, TrackerStart { tracker, dormant, requests, tell })?;
+        self.coordinator.connect_tracker(sender, wake);
+        Ok(())
     }
 
     fn start_workers(&mut self, shared: &SharedSetup, host: &mut impl Host) -> Result<(), Error> {
@@ -100,13 +126,11 @@ impl RunningPipeline {
         self.live.outputs.iter().for_each(|output| output.state.counters.failing.store(false, Relaxed));
         host.start_outputs(self.id, &self.live, &self.coordinator.resumptions(), &mailbox)?;
         if let Some(state) = &self.state {
-            let (sender, snapshots) = bounded(1);
-            self.snapshots = Some(sender);
-            let task = CheckpointTask { store: state.store.clone(), snapshots, mailbox: mailbox.clone() };
+            let (sender, saves) = bounded(1);
+            self.saves = Some(sender);
+            let task = CheckpointTask { store: state.store.clone(), saves, mailbox: mailbox.clone() };
             host.start_worker(self.id, Worker::Checkpoints(task))?;
-        } else if plan.follow
-            && plan.patterns().next().is_some()
-            && plan.outputs.iter().any(|output| output.wants_checkpoint)
+        } else if plan.follow && !plan.patterns.is_empty() && plan.outputs.iter().any(|output| output.wants_checkpoint)
         {
             shared.notifier.tell(Notice::NoCheckpoints);
         }
@@ -166,8 +190,8 @@ impl RunningPipeline {
         }
         for (index, input) in self.spools.iter_mut().enumerate() {
             input.set_caps(plan.spool_caps);
-            self.coordinator.sync_spool(spool_source(index), input.spool(), now);
-            self.coordinator.note_orphans(spool_source(index), input.spool());
+            self.coordinator.sync_spool(SourceId::of_spool(index), input.spool(), now);
+            self.coordinator.note_orphans(SourceId::of_spool(index), input.spool());
         }
         Ok(())
     }
@@ -182,6 +206,12 @@ impl RunningPipeline {
 
     pub(super) fn live(&self) -> &Arc<LivePipeline> {
         &self.live
+    }
+
+    /// What a save would hold if it were whole.
+    #[cfg(test)]
+    pub(super) fn stored_state(&self) -> crate::state::checkpoint::snapshot::Snapshot {
+        self.coordinator.snapshot(Reader::NextRun)
     }
 
     pub(super) fn coordinator(&mut self) -> &mut Coordinator {
@@ -209,7 +239,7 @@ impl RunningPipeline {
             if !successor.live.plan.fills_spool(input.name()) {
                 input.close(deadline, sockets, now);
             }
-            self.coordinator.sync_spool(spool_source(index), input.spool(), now.tick);
+            self.coordinator.sync_spool(SourceId::of_spool(index), input.spool(), now.tick);
         }
     }
 
@@ -219,25 +249,24 @@ impl RunningPipeline {
     }
 
     /// Does what is due, apart from handing out jobs.
-    pub(super) fn advance(&mut self, host: &mut impl Host, now: Now) {
-        if self.coordinator.is_scan_due(now) {
-            let started = host.now().tick;
-            self.coordinator.scan(now);
-            self.coordinator.set_scan_cost(host.now().tick - started);
-            if let Some(directories) = self.coordinator.directories_to_watch() {
-                let result = host.watch_directories(directories);
-                self.coordinator.handle_watch_result(result, now);
-            }
+    pub(super) fn advance(&mut self, host: &mut impl Host, now: Now) -> Result<(), Error> {
+        let hung = self.hangs.hangs();
+        if self.hangs.check(&self.live.calls, &self.live.plan.name, &self.notifier, now.tick) && self.hangs.hangs() {
+            host.relieve_scanners(self.id)?;
+        }
+        if self.hangs.hangs() != hung {
+            self.coordinator.set_reachability(if hung { Reachability::Answers } else { Reachability::Hangs });
         }
         self.coordinator.advance(now);
         self.advance_spools(host.sockets(), now);
+        Ok(())
     }
 
     fn advance_spools(&mut self, sockets: &mut Sockets, now: Now) {
         let (deadline, has_successor) = (self.closing_deadline(now), self.coordinator.has_successor());
         let is_failing = self.live.outputs.iter().any(|output| output.state.counters.failing.load(Relaxed));
         for (index, input) in self.spools.iter_mut().enumerate() {
-            let source = spool_source(index);
+            let source = SourceId::of_spool(index);
             if self.coordinator.takes_no_more_input() && !has_successor {
                 input.close(deadline, sockets, now);
             }
@@ -261,8 +290,8 @@ impl RunningPipeline {
             self.pipes_must_stop.raise();
         }
         // The coordinator has one save under way at most, so this never waits.
-        if let Some((snapshot, snapshots)) = self.coordinator.poll_snapshot(now).zip(self.snapshots.as_ref()) {
-            let _ = snapshots.send(snapshot);
+        if let Some((save, saves)) = self.coordinator.poll_save(now).zip(self.saves.as_ref()) {
+            let _ = saves.send(save);
         }
         if self.coordinator.is_finished() && !self.coordinator.has_successor() {
             let deadline = self.closing_deadline(now);
@@ -271,7 +300,10 @@ impl RunningPipeline {
     }
 
     pub(super) fn deadline(&self, now: Now) -> Option<Tick> {
-        self.spools.iter().map(|spool| spool.deadline(now.tick)).fold(self.coordinator.deadline(now), earliest)
+        self.spools
+            .iter()
+            .map(|spool| spool.deadline(now.tick))
+            .fold(earliest(self.coordinator.deadline(now), self.hangs.deadline()), earliest)
     }
 
     pub(super) fn is_finished(&self) -> bool {
@@ -285,13 +317,13 @@ impl RunningPipeline {
         let plan = &self.live.plan;
         report.source_failed |=
             self.spools.iter().any(|spool| plan.fills_spool(spool.name()) && spool.was_never_bound());
-        self.snapshots = None;
+        self.saves = None;
         host.finish(self.id)
     }
 
-    pub(super) fn describe(&self, report: &mut Report) {
+    pub(super) fn describe(&self, detail: Detail, report: &mut Report) {
         let plan = &self.live.plan;
-        self.coordinator.describe(report);
+        self.coordinator.describe(detail, report);
         let stage = |stage, owner: &str, threads, busy| StageReport {
             stage,
             owner: Some((plan.name.clone(), owner.to_owned())),
@@ -302,9 +334,9 @@ impl RunningPipeline {
             report.listeners.push(spool.report(&plan.name));
             report.stages.push(stage("spool", spool.name(), 1, spool.busy()));
         }
-        for LiveOutput { plan, state, .. } in self.live.outputs.iter().map(|output| &**output) {
+        for LiveOutput { plan, state, flow, .. } in self.live.outputs.iter().map(|output| &**output) {
             report.stages.push(stage("encoder", &plan.name, plan.encoders, state.counters.encoding.total()));
-            report.stages.push(stage("writer", &plan.name, plan.writers, state.counters.writing.total()));
+            report.stages.push(stage("writer", &plan.name, flow.writers(), state.counters.writing.total()));
         }
     }
 }
@@ -312,16 +344,23 @@ impl RunningPipeline {
 fn new_tracker(live: &LivePipeline, shared: &SharedSetup, host: &impl Host) -> Tracker {
     let plan = &live.plan;
     let tracker_plan = TrackerPlan {
-        patterns: plan.patterns().cloned().collect(),
+        patterns: plan.patterns.clone(),
         follow: plan.follow,
         waits: plan.follow && plan.wait_for_paths,
         rotation: if plan.follow || plan.state_dir.is_some() { Rotation::Followed } else { Rotation::Ignored },
-        max_open: shared.max_open,
+        max_open: shared.descriptors.files,
+        audit_interval: plan.settings.rescan_interval.map(nanoseconds),
         max_deleted: plan.settings.max_deleted,
         own_files: live.outputs.iter().filter_map(|output| output.endpoint.own_file()).collect(),
-        excluded_directories: shared.state_dirs.clone(),
+        state_directories: shared.state_dirs.clone(),
     };
-    Tracker::new(host.file_system(), Arc::new(tracker_plan), shared.notifier.clone(), fastrand::u64(..))
+    Tracker::new(
+        host.file_system(live),
+        Arc::new(tracker_plan),
+        live.handles.clone(),
+        shared.notifier.clone(),
+        fastrand::u64(..),
+    )
 }
 
 /// After an error, writers must not go on retrying.

@@ -1,6 +1,6 @@
 //! Everything that can be refused, done before a pipeline starts or replaces another.
 
-use super::live::LivePipeline;
+use super::live::{LivePipeline, new_budget};
 use super::mailbox::Mailbox;
 use super::plan::Plan;
 use super::reload::{Current, Predecessor};
@@ -94,10 +94,10 @@ pub(crate) fn open(
         states.push(path.map(|path| open_state(disk_at(path), plan, notifier)).transpose()?);
     }
     let ports = bind_ports(&plans, current)?;
-    let mut prepared = Vec::new();
+    let (mut prepared, budget) = (Vec::new(), new_budget(&plans[0], mailbox));
     for (((plan, predecessor), state), ports) in plans.into_iter().zip(predecessors).zip(states).zip(ports) {
         let namesake = current.position_of(&plan.name).map(|index| &*current.pipelines[index]);
-        let live = Arc::new(LivePipeline::open(plan, namesake, mailbox, notifier)?);
+        let live = Arc::new(LivePipeline::open(plan, namesake, &budget, mailbox, notifier)?);
         refuse_own_output_on_stdin(&live)?;
         prepared.push(Prepared { live, predecessor, state, ports });
     }

@@ -3,6 +3,7 @@
 use super::live::LivePipeline;
 use super::plan::Plan;
 use crate::base::error::Error;
+use crate::input::InputPlan;
 use crate::input::puller::PullerPlan;
 use crate::net::server::port::Port;
 use std::collections::HashMap;
@@ -67,4 +68,12 @@ impl Current {
         };
         next.iter().zip(&by_state).map(predecessor).collect()
     }
+}
+
+/// Whether a new pipeline must wait for an old one to finish: for its counters, a port or a puller, or a file to write.
+pub(super) fn have_anything_in_common(old: &Plan, new: &Plan) -> bool {
+    let is_written_by_old = |path| old.outputs.iter().any(|output| output.needs.exclusive_file.as_ref() == Some(path));
+    old.name == new.name
+        || new.inputs.iter().filter_map(InputPlan::spool_name).any(|name| old.fills_spool(name))
+        || new.outputs.iter().flat_map(|output| &output.needs.exclusive_file).any(is_written_by_old)
 }

@@ -1,6 +1,6 @@
 //! Sending the rejected records of a state directory again.
 
-use super::live::new_state;
+use super::live::{new_budget, new_state};
 use super::mailbox::{Alarm, Mailbox};
 use super::plan::Plan;
 use super::writer::dispatcher::{Dispatch, Dispatcher, OpenPayload};
@@ -30,9 +30,9 @@ pub(super) fn replay(plan: &Plan, notifier: &Notifier, report: &mut Report) -> R
     let _lock = OsDisk(directory.clone()).lock()?;
     let failed = |error| Error::State { path: directory.clone(), error };
     let mailbox = Mailbox::new(Alarm::silent()).0;
-    let mut outputs = Vec::new();
+    let (mut outputs, budget) = (Vec::new(), new_budget(plan, &mailbox));
     for output in &plan.outputs {
-        let state = new_state(output, Arc::default(), &mailbox, notifier);
+        let state = new_state(output, Arc::default(), &budget, notifier);
         state.orders.limit_patience(plan.settings.retry_for);
         // An output that can't take a request apart has rejected nothing, and is not even opened.
         let endpoint = output.kind.splitter().map(|_| output.kind.open()).transpose();

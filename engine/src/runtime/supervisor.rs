@@ -1,36 +1,55 @@
 //! All the pipelines of a run, through its reloads and to its end: a state machine that the watcher drives.
 //!
 //! ```text
-//!           a reload               the old pipelines have finished, and the new ones start
+//!           a reload                     the last of the old pipelines has finished
 //! Running ───────────► Reloading ─────────────────────────────────────────────────────────► Running
 //!    │                     │ a stop
 //!    │ a stop              ▼
 //!    ▼              ReloadingToStop
-//! Stopping ◄───────────────┘ the new pipelines start, and are stopped at once
+//! Stopping ◄───────────────┘ each new pipeline is stopped as soon as it starts
 //! ```
 //!
-//! A reload that has begun is always finished, because what its old pipelines leave undelivered is safe only once
+//! Each new pipeline starts when the old ones that it has anything in common with have finished. So one whose output
+//! hangs keeps no other waiting. A reload that has begun is always finished, because what its old pipelines leave undelivered is safe only once
 //! their successors have it. The run ends when all pipelines have finished and no reload is under way.
 
+use super::descriptors::DescriptorShares;
 use super::host::Host;
-use super::live::LiveOutput;
-use super::mailbox::{Command, Event, Inspection, Mailbox, Message, PipelineId};
+use super::live::{LiveOutput, LivePipeline};
+use super::mailbox::{Command, Detail, Event, Inspection, Mailbox, Message, PipelineId};
 use super::pipeline::{RunningPipeline, SharedSetup};
 use super::prepare::Prepared;
-use super::reload::Current;
-use crate::base::clock::{Now, Tick, earliest};
+use super::reload::{Current, have_anything_in_common};
+use crate::base::clock::{Now, SECOND, Tick, earliest};
 use crate::base::error::Error;
-use crate::base::notice::Notifier;
+use crate::base::notice::{Notice, Notifier};
 use crate::base::report::Report;
-use crate::input::files::events::FileEvent;
 use crossbeam_channel::Sender;
 use mio::Token;
 use std::sync::Arc;
 
-/// The pipelines that start when the present ones have finished, and who waits to hear of that.
+/// A reload that takes longer than this is worth a notice.
+const SLOW_RELOAD: i64 = 2 * SECOND;
+
 struct Reload {
-    next: Vec<Prepared>,
+    /// The pipelines that have not started yet.
+    waiting: Vec<Waiting>,
+    /// All the new pipelines, in order.
+    next: Vec<Arc<LivePipeline>>,
+    shared: SharedSetup,
+    /// The old pipelines have ids up to this one.
+    last_old_id: PipelineId,
+    /// When to say what it is waiting for, unless that has been said.
+    notice_at: Option<Tick>,
+    /// It hears when all the new pipelines run.
     done: Sender<()>,
+}
+
+struct Waiting {
+    prepared: Prepared,
+    predecessor: Option<PipelineId>,
+    /// The old pipelines that must finish first. Its predecessor is among them.
+    awaited: Vec<PipelineId>,
 }
 
 enum RunPhase {
@@ -61,27 +80,32 @@ impl Supervisor {
     ) -> Result<Self, Error> {
         let (phase, past) = (RunPhase::Running, Report::default());
         let mut supervisor = Self { phase, pipelines: Vec::new(), last_id: 0, last_served: 0, past, mailbox, notifier };
-        supervisor.start_pipelines(prepared, Vec::new(), host)?;
+        let shared = supervisor.shared_setup(&prepared, host);
+        prepared.into_iter().try_for_each(|prepared| supervisor.start_pipeline(prepared, None, &shared, host))?;
         Ok(supervisor)
     }
 
-    fn start_pipelines(
-        &mut self,
-        next: Vec<Prepared>,
-        mut ended: Vec<Option<RunningPipeline>>,
-        host: &mut impl Host,
-    ) -> Result<(), Error> {
-        let shared = SharedSetup {
+    fn shared_setup(&self, next: &[Prepared], host: &mut impl Host) -> SharedSetup {
+        let descriptors =
+            DescriptorShares::new(host.descriptor_limit(), next.iter().map(|prepared| &*prepared.live.plan));
+        host.sockets().most_clients = descriptors.clients;
+        SharedSetup {
             mailbox: self.mailbox.clone(),
             notifier: self.notifier.clone(),
             state_dirs: next.iter().filter_map(|prepared| prepared.live.plan.absolute_state_dir()).collect(),
-            max_open: (host.open_file_limit() / next.len() as u64).clamp(4, 16_384) as usize,
-        };
-        for prepared in next {
-            self.last_id += 1;
-            let predecessor = prepared.predecessor.and_then(|relation| ended[relation.index].take());
-            self.pipelines.push(RunningPipeline::start(self.last_id, prepared, predecessor, &shared, host)?);
+            descriptors,
         }
+    }
+
+    fn start_pipeline(
+        &mut self,
+        prepared: Prepared,
+        predecessor: Option<RunningPipeline>,
+        shared: &SharedSetup,
+        host: &mut impl Host,
+    ) -> Result<(), Error> {
+        self.last_id += 1;
+        self.pipelines.push(RunningPipeline::start(self.last_id, prepared, predecessor, shared, host)?);
         Ok(())
     }
 
@@ -95,11 +119,11 @@ impl Supervisor {
                 self.pipelines.iter_mut().for_each(|pipeline| pipeline.coordinator().close_stdout());
                 self.stop(now);
             }
-            Message::Command(Command::Inspect(reply)) => {
+            Message::Command(Command::Inspect(detail, reply)) => {
                 // The asker may have given up waiting.
-                let _ = reply.send(self.inspect(host));
+                let _ = reply.send(self.inspect(detail, host));
             }
-            Message::Command(Command::Reload(next, done)) => self.begin_reload(Reload { next, done }, host, now),
+            Message::Command(Command::Reload(next, done)) => self.begin_reload(next, done, host, now),
         }
         Ok(())
     }
@@ -112,10 +136,6 @@ impl Supervisor {
         if stops_all {
             self.stop(now);
         }
-    }
-
-    pub(crate) fn handle_file_event(&mut self, event: &FileEvent, now: Now) {
-        self.pipelines.iter_mut().for_each(|pipeline| pipeline.coordinator().handle_file_event(event, now));
     }
 
     /// A socket is ready.
@@ -132,38 +152,49 @@ impl Supervisor {
     }
 
     /// In any phase but the first, the reload is dropped, and its asker hears that the run is ending.
-    fn begin_reload(&mut self, reload: Reload, host: &mut impl Host, now: Now) {
+    fn begin_reload(&mut self, next: Vec<Prepared>, done: Sender<()>, host: &mut impl Host, now: Now) {
         if !matches!(self.phase, RunPhase::Running) {
             return;
         }
         for (index, pipeline) in self.pipelines.iter_mut().enumerate() {
-            match reload.next.iter().find(|next| next.predecessor.is_some_and(|relation| relation.index == index)) {
+            match next.iter().find(|next| next.predecessor.is_some_and(|relation| relation.index == index)) {
                 Some(successor) => pipeline.hand_over(successor, host.sockets(), now),
                 None => pipeline.coordinator().stop(now),
             }
         }
-        self.phase = RunPhase::Reloading(reload);
+        let (shared, lives) =
+            (self.shared_setup(&next, host), next.iter().map(|prepared| prepared.live.clone()).collect());
+        let waiting = next.into_iter().map(|prepared| {
+            let predecessor = prepared.predecessor.map(|relation| self.pipelines[relation.index].id());
+            let related =
+                self.pipelines.iter().filter(|old| have_anything_in_common(&old.live().plan, &prepared.live.plan));
+            Waiting { awaited: related.map(RunningPipeline::id).chain(predecessor).collect(), predecessor, prepared }
+        });
+        let (waiting, notice_at) = (waiting.collect(), Some(now.tick + SLOW_RELOAD));
+        self.phase =
+            RunPhase::Reloading(Reload { waiting, next: lives, shared, last_old_id: self.last_id, notice_at, done });
     }
 
     /// Does all that is due, and hands out as many jobs as the scanners have room for.
     pub(crate) fn advance(&mut self, host: &mut impl Host, mut now: Now) -> Result<(), Error> {
         loop {
-            self.pipelines.iter_mut().for_each(|pipeline| pipeline.advance(host, now));
+            self.pipelines.iter_mut().try_for_each(|pipeline| pipeline.advance(host, now))?;
             self.hand_out_jobs(host, now);
             self.pipelines.iter_mut().for_each(|pipeline| pipeline.end_round(now));
-            if !self.pipelines.iter().all(RunningPipeline::is_finished) {
-                return Ok(());
-            }
+            let last_id = self.last_id;
             match std::mem::replace(&mut self.phase, RunPhase::Running) {
-                RunPhase::Reloading(reload) => self.finish_reload(reload, host)?,
+                RunPhase::Reloading(reload) => {
+                    self.phase = self.advance_reload(reload, host, now)?.map_or(RunPhase::Running, RunPhase::Reloading);
+                }
                 RunPhase::ReloadingToStop(reload) => {
-                    self.finish_reload(reload, host)?;
+                    self.phase =
+                        self.advance_reload(reload, host, now)?.map_or(RunPhase::Stopping, RunPhase::ReloadingToStop);
                     self.stop(host.now());
                 }
-                phase @ (RunPhase::Running | RunPhase::Stopping) => {
-                    self.phase = phase;
-                    return Ok(());
-                }
+                phase @ (RunPhase::Running | RunPhase::Stopping) => self.phase = phase,
+            }
+            if self.last_id == last_id {
+                return Ok(());
             }
             now = host.now();
         }
@@ -184,35 +215,72 @@ impl Supervisor {
         }
     }
 
-    fn finish_reload(&mut self, Reload { next, done }: Reload, host: &mut impl Host) -> Result<(), Error> {
-        self.end_pipelines(host)?;
-        let goes_on = |old: &LiveOutput| {
-            let mut outputs = next.iter().flat_map(|prepared| &prepared.live.outputs);
-            outputs.any(|new| Arc::ptr_eq(&new.state.counters, &old.state.counters))
-        };
-        for live in self.pipelines.iter().map(RunningPipeline::live) {
-            let removed = live.outputs.iter().filter(|old| !goes_on(old));
-            self.past.outputs.extend(removed.map(|old| old.report(&live.plan.name)));
+    /// Replaces the pipelines that can be replaced by now. Gives the reload back unless it is over.
+    fn advance_reload(&mut self, mut reload: Reload, host: &mut impl Host, now: Now) -> Result<Option<Reload>, Error> {
+        let is_old = |pipeline: &&RunningPipeline| pipeline.id() <= reload.last_old_id;
+        let old = || self.pipelines.iter().filter(is_old);
+        let unfinished: Vec<PipelineId> = old().filter(|old| !old.is_finished()).map(RunningPipeline::id).collect();
+        let has_successor = |id| reload.waiting.iter().any(|waiting| waiting.predecessor == Some(id));
+        let removed: Vec<_> =
+            old().map(RunningPipeline::id).filter(|id| !unfinished.contains(id) && !has_successor(*id)).collect();
+        for id in removed {
+            self.retire(id, &reload.next, host)?;
         }
-        // The successors open the sources and save the state anew.
-        self.past.source_failed = false;
-        self.past.state_failed = false;
-        let ended = self.pipelines.drain(..).map(Some).collect();
-        self.start_pipelines(next, ended, host)?;
-        // The asker may be gone.
-        let _ = done.send(());
-        Ok(())
+        let can_start = |waiting: &mut Waiting| !waiting.awaited.iter().any(|id| unfinished.contains(id));
+        for Waiting { prepared, predecessor, .. } in reload.waiting.extract_if(.., can_start).collect::<Vec<_>>() {
+            let predecessor = predecessor.map(|id| self.retire(id, &reload.next, host)).transpose()?;
+            self.start_pipeline(prepared, predecessor, &reload.shared, host)?;
+        }
+        if unfinished.is_empty() {
+            self.pipelines
+                .sort_by_key(|pipeline| reload.next.iter().position(|live| Arc::ptr_eq(live, pipeline.live())));
+            // The asker may be gone.
+            let _ = reload.done.send(());
+            return Ok(None);
+        }
+        if reload.notice_at.take_if(|due| *due <= now.tick).is_some() {
+            for old in self.pipelines.iter_mut().filter(|pipeline| unfinished.contains(&pipeline.id())) {
+                let pipeline = old.live().plan.name.clone();
+                for output in old.coordinator().unanswered_outputs() {
+                    self.notifier.tell(Notice::ReloadWaits { pipeline: pipeline.clone(), output: output.to_owned() });
+                }
+            }
+        }
+        Ok(Some(reload))
+    }
+
+    /// Ends an old pipeline that has finished, and keeps the counts of its outputs that are not among the `next`.
+    fn retire(
+        &mut self,
+        id: PipelineId,
+        next: &[Arc<LivePipeline>],
+        host: &mut impl Host,
+    ) -> Result<RunningPipeline, Error> {
+        let place = self.pipelines.iter().position(|pipeline| pipeline.id() == id).expect("a pipeline is retired once");
+        let mut old = self.pipelines.remove(place);
+        // What failed is forgotten, since the new pipelines open the sources and save the state anew.
+        old.end(&mut Report::default(), host)?;
+        let goes_on = |old: &LiveOutput| {
+            next.iter().flat_map(|live| &live.outputs).any(|new| Arc::ptr_eq(&new.state.counters, &old.state.counters))
+        };
+        let removed = old.live().outputs.iter().filter(|output| !goes_on(output));
+        self.past.outputs.extend(removed.map(|output| output.report(&old.live().plan.name)));
+        Ok(old)
+    }
+
+    /// What a save of the first pipeline would hold if it were whole.
+    #[cfg(test)]
+    pub(crate) fn stored_state(&self) -> crate::state::checkpoint::snapshot::Snapshot {
+        self.pipelines[0].stored_state()
     }
 
     /// When [`Self::advance`] will next have something to do, unless a message or an event comes first.
     pub(crate) fn deadline(&self, now: Now) -> Option<Tick> {
-        self.pipelines.iter().map(|pipeline| pipeline.deadline(now)).fold(None, earliest)
-    }
-
-    /// The least time for which any output waits to fill a payload.
-    pub(crate) fn shortest_linger(&self) -> i64 {
-        let outputs = self.pipelines.iter().flat_map(|pipeline| &pipeline.live().plan.outputs);
-        outputs.map(|output| output.linger).min().unwrap_or(0)
+        let of_reload = match &self.phase {
+            RunPhase::Reloading(reload) | RunPhase::ReloadingToStop(reload) => reload.notice_at,
+            RunPhase::Running | RunPhase::Stopping => None,
+        };
+        self.pipelines.iter().map(|pipeline| pipeline.deadline(now)).fold(of_reload, earliest)
     }
 
     /// Whether the run is over. This holds after [`Self::advance`], which finishes any reload that it can.
@@ -227,17 +295,17 @@ impl Supervisor {
     /// Gives the last report. It follows [`Self::end_pipelines`] and the end of the scanners, which may have been at
     /// work for an abandoned output.
     pub(crate) fn conclude(self, host: &impl Host) -> Report {
-        let mut report = self.inspect(host).report;
-        let queries = self.pipelines.iter().flat_map(|pipeline| &pipeline.live().plan.query);
+        let mut report = self.inspect(Detail::EachFile, host).report;
+        let queries = self.pipelines.iter().flat_map(|pipeline| pipeline.live().plan.queries());
         queries.flat_map(|query| query.hints()).for_each(|hint| self.notifier.tell(hint));
         report.outputs.extend(self.past.outputs);
         Report { source_failed: self.past.source_failed, state_failed: self.past.state_failed, ..report }
     }
 
-    pub(crate) fn inspect(&self, host: &impl Host) -> Inspection {
+    pub(crate) fn inspect(&self, detail: Detail, host: &impl Host) -> Inspection {
         let stopping = matches!(self.phase, RunPhase::Stopping | RunPhase::ReloadingToStop(_));
         let mut report = Report { stages: host.shared_stages(), stopping, ..Report::default() };
-        self.pipelines.iter().for_each(|pipeline| pipeline.describe(&mut report));
+        self.pipelines.iter().for_each(|pipeline| pipeline.describe(detail, &mut report));
         let current = Current {
             pipelines: self.pipelines.iter().map(|pipeline| pipeline.live().clone()).collect(),
             ports: self.pipelines.iter().flat_map(RunningPipeline::ports).collect(),

@@ -1,21 +1,15 @@
-//! The watcher thread. It sleeps in `poll`, and carries messages, file events and ready sockets to the supervisor.
+//! The watcher thread. It sleeps in `poll`, and carries messages and ready sockets to the supervisor.
 
 use super::host::Host;
 use super::mailbox::{Command, Message};
 use super::supervisor::Supervisor;
-use super::threads::{FILES, STDOUT, Threads, WAKER};
-use crate::base::clock::{MILLISECOND, Now, Tick, earliest, elapsed};
+use super::threads::{STDOUT, Threads, WAKER};
+use crate::base::clock::elapsed;
 use crate::base::error::Error;
 use crate::base::report::Report;
 use crossbeam_channel::Receiver;
 use mio::{Events, Poll};
-use std::collections::BTreeSet;
 use std::io;
-
-/// File events may take a share of the watcher's time, beyond a burst. Those that wait meanwhile are merged.
-const EVENT_SHARE: i64 = 8;
-const EVENT_BURST: i64 = 10 * MILLISECOND;
-const LONGEST_EVENT_WAIT: i64 = 50 * MILLISECOND;
 
 pub(super) struct Watcher {
     poll: Poll,
@@ -23,17 +17,11 @@ pub(super) struct Watcher {
     /// It is dropped before the threads, so that they see their channels close.
     supervisor: Supervisor,
     threads: Threads,
-    /// File events may be waiting to be read.
-    has_file_events: bool,
-    /// By this time, file events will have had no more than their share.
-    events_paid_at: Tick,
-    /// They are not read before this time.
-    events_due: Tick,
 }
 
 impl Watcher {
     pub(super) fn new(poll: Poll, messages: Receiver<Message>, supervisor: Supervisor, threads: Threads) -> Self {
-        Self { poll, messages, supervisor, threads, has_file_events: false, events_paid_at: 0, events_due: 0 }
+        Self { poll, messages, supervisor, threads }
     }
 
     pub(super) fn run(mut self) -> Result<Report, Error> {
@@ -43,9 +31,7 @@ impl Watcher {
             while let Ok(message) = self.messages.try_recv() {
                 self.supervisor.handle_message(message, &mut self.threads, now)?;
             }
-            if self.has_file_events && now.tick >= self.events_due {
-                self.read_file_events(now);
-            }
+
             self.supervisor.advance(&mut self.threads, now)?;
             if self.supervisor.is_finished() {
                 self.supervisor.end_pipelines(&mut self.threads)?;
@@ -59,7 +45,7 @@ impl Watcher {
     /// Sleeps until something is due or ready, and passes on what is ready.
     fn sleep(&mut self, ready: &mut Events) -> Result<(), Error> {
         let now = self.threads.now();
-        let deadline = earliest(self.supervisor.deadline(now), self.has_file_events.then_some(self.events_due));
+        let deadline = self.supervisor.deadline(now);
         if let Err(error) = self.poll.poll(ready, deadline.map(|due| elapsed(now.tick, due)))
             && error.kind() != io::ErrorKind::Interrupted
         {
@@ -70,7 +56,7 @@ impl Watcher {
         for event in ready.iter() {
             match event.token() {
                 WAKER => {}
-                FILES => self.has_file_events = true,
+
                 STDOUT if event.is_error() => {
                     self.supervisor.handle_message(
                         Message::Command(Command::StdoutClosed),
@@ -82,15 +68,5 @@ impl Watcher {
             }
         }
         Ok(())
-    }
-
-    fn read_file_events(&mut self, now: Now) {
-        let (mut changes, started) = (BTreeSet::new(), self.threads.now().tick);
-        self.has_file_events = self.threads.read_file_events(&mut changes);
-        changes.iter().for_each(|change| self.supervisor.handle_file_event(change, now));
-        let paid_at = self.events_paid_at.max(now.tick) + EVENT_SHARE * (self.threads.now().tick - started);
-        self.events_paid_at = paid_at.min(now.tick + EVENT_BURST + LONGEST_EVENT_WAIT);
-        // Lines that would only wait to fill a request can as well wait in their files.
-        self.events_due = (self.events_paid_at - EVENT_BURST).max(now.tick + self.supervisor.shortest_linger());
     }
 }

@@ -3,14 +3,14 @@
 use super::disk::SimulatedDisk;
 use super::log::Naming;
 use super::records::{QUEUE, SOURCES};
-use super::stages::Stages;
+use super::stages::{Stages, comparable};
 use super::trace;
 use super::world::SharedWorld;
 use crate::base::clock::{Tick, earliest};
 use crate::base::notice::{Notice, Notifier};
 use crate::config::{Compression, Input, Layout, Output, Pipeline, Settings, Sink, Source, Start, Target};
 use crate::runtime::host::Host;
-use crate::runtime::mailbox::{Alarm, Command, Mailbox, Message};
+use crate::runtime::mailbox::{Alarm, Command, Detail, Mailbox, Message};
 use crate::runtime::prepare::{self, Prepared};
 use crate::runtime::reload::Current;
 use crate::runtime::supervisor::Supervisor;
@@ -81,7 +81,7 @@ impl Setup {
 impl Agent {
     pub(super) fn start(world: &SharedWorld, disk: &SimulatedDisk, mut random: Rng) -> Self {
         let restored = match Store::open(Arc::new(disk.clone()), Notifier::new(2).0).unwrap() {
-            (_, Recovered::Saved(snapshot)) => Some(snapshot.encode()),
+            (_, Recovered::Saved(snapshot)) => Some(comparable(snapshot)),
             (_, Recovered::Fresh | Recovered::Damaged) => None,
         };
         trace(format_args!("start from {:?}", restored.as_deref().map(String::from_utf8_lossy)));
@@ -117,7 +117,7 @@ impl Agent {
             return;
         }
         trace(format_args!("reload"));
-        let next = self.setup.prepare(&self.supervisor.inspect(&self.stages).current);
+        let next = self.setup.prepare(&self.supervisor.inspect(Detail::Summary, &self.stages).current);
         let (done, reloading) = bounded(1);
         self.setup.mailbox.command(Command::Reload(next, done));
         self.reloading = Some(reloading);
@@ -148,8 +148,8 @@ impl Agent {
     pub(super) fn do_everything(&mut self) -> bool {
         let now = self.stages.now();
         let is_due = self.supervisor.deadline(now).is_some_and(|due| due <= now.tick);
-        let has_events = !self.setup.world.lock().files.events.is_empty();
-        if self.is_woken.load(Relaxed) || is_due || has_events {
+
+        if self.is_woken.load(Relaxed) || is_due {
             self.watch();
         }
         self.stages.do_everything() || self.is_woken.load(Relaxed)
@@ -163,10 +163,10 @@ impl Agent {
             self.stages.note_message(&message);
             self.supervisor.handle_message(message, &mut self.stages, now).unwrap();
         }
-        self.stages.take_file_events().iter().for_each(|event| self.supervisor.handle_file_event(event, now));
+
         self.stages.vary_chunks();
         self.supervisor.advance(&mut self.stages, now).unwrap();
-        self.stages.collect_snapshot();
+        self.stages.collect_save(|| self.supervisor.stored_state());
         self.notices.try_iter().for_each(|notice| trace(format_args!("notice: {notice}")));
     }
 }

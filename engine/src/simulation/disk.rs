@@ -96,6 +96,10 @@ impl Disk for SimulatedDisk {
         self.operate(|files| drop(files.insert(name.to_owned(), bytes.to_vec())))
     }
 
+    fn overwrite_start_synced(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        self.operate(|files| files.get_mut(name).unwrap()[..bytes.len()].copy_from_slice(bytes))
+    }
+
     fn append_synced(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         if self.has_crashed()
             && let Some(file) = lock(&self.0).files.get_mut(name)

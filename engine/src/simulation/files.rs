@@ -4,8 +4,8 @@ use super::records::SOURCES;
 use super::trace;
 use super::world::SharedWorld;
 use crate::base::fs::{FileId, FileKind, FileMeta, FileSystem, LogFile};
-use crate::input::files::events::FileEvent;
-use std::collections::BTreeMap;
+use crate::input::files::events::{FileEvent, FileEvents, Watch};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -27,6 +27,8 @@ pub(super) struct Files {
     /// The handle at each whole path.
     pub(super) names: BTreeMap<String, usize>,
     pub(super) events: Vec<FileEvent>,
+    /// Only these directories make events.
+    pub(super) watched: BTreeSet<PathBuf>,
     pub(super) has_birth_times: bool,
     pub(super) wall: i64,
 }
@@ -36,8 +38,18 @@ impl Files {
         self.names.values().any(|&named| named == handle)
     }
 
+    pub(super) fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    fn announce(&mut self, kind: fn(PathBuf) -> FileEvent, name: &str) {
+        if self.watched.contains(Path::new(name).parent().unwrap()) {
+            self.events.push(kind(name.into()));
+        }
+    }
+
     fn name_changed(&mut self, name: &str) {
-        self.events.push(FileEvent::NameChanged(name.into()));
+        self.announce(FileEvent::NameChanged, name);
     }
 
     /// Takes the lowest free inode number, as ext4 tends to.
@@ -60,9 +72,9 @@ impl Files {
     pub(super) fn change(&mut self, handle: usize, change: impl FnOnce(&mut Vec<u8>)) {
         change(&mut self.inodes[handle].bytes);
         self.inodes[handle].modified = self.wall;
-        let name = self.names.iter().find(|(_, named)| **named == handle).map(|(name, _)| name);
+        let name = self.names.iter().find(|(_, named)| **named == handle).map(|(name, _)| name.clone());
         trace(format_args!("{name:?} has {} bytes", self.inodes[handle].bytes.len()));
-        self.events.extend(name.map(|name| FileEvent::Modified(name.into())));
+        name.iter().for_each(|name| self.announce(FileEvent::Modified, name));
     }
 
     pub(super) fn rename(&mut self, from: &str, to: &str) {
@@ -126,6 +138,38 @@ impl FileSystem for SharedWorld {
         let handle = files.find(path)?;
         files.inodes[handle].open += 1;
         Ok(Arc::new(OpenFile { world: self.clone(), handle }))
+    }
+}
+
+/// The events of the one tracker that runs.
+pub(super) struct SimulatedEvents(SharedWorld);
+
+impl SimulatedEvents {
+    pub(super) fn new(world: &SharedWorld) -> Self {
+        Self(world.clone())
+    }
+}
+
+impl FileEvents for SimulatedEvents {
+    fn watch(&mut self, directory: &Arc<Path>) -> io::Result<Watch> {
+        Ok(if self.0.race().files.watched.insert(directory.to_path_buf()) { Watch::Began } else { Watch::GoesOn })
+    }
+
+    fn unwatch(&mut self, directory: &Path) {
+        self.0.lock().files.watched.remove(directory);
+    }
+
+    fn read(&mut self, found: &mut BTreeSet<FileEvent>) -> bool {
+        found.extend(self.0.race().files.events.drain(..));
+        false
+    }
+}
+
+impl Drop for SimulatedEvents {
+    fn drop(&mut self) {
+        let files = &mut self.0.lock().files;
+        files.watched.clear();
+        files.events.clear();
     }
 }
 

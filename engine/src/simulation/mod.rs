@@ -184,13 +184,14 @@ fn run_seeds(naming: Naming) {
         Some((first, end)) => first.parse().unwrap()..end.parse().unwrap(),
         None => setting.parse().map(|seed: u64| seed..seed + 1).unwrap(),
     };
-    let (mut records, mut repeats, mut rotations, mut failures) = (0, 0, 0, Vec::new());
+    let (mut records, mut repeats, mut rotations, mut shared_jobs, mut failures) = (0, 0, 0, 0, Vec::new());
     for seed in seeds.clone() {
         TRACING.set(seeds.end == seeds.start + 1);
         match std::panic::catch_unwind(|| Simulation::run(seed, naming)) {
             Ok(simulation) => {
                 records += simulation.received();
                 let world = simulation.world.lock();
+                shared_jobs += world.shared_jobs;
                 repeats += world.receivers.iter().map(|receiver| receiver.repeats).sum::<u64>();
                 rotations += world.logs.iter().map(|log| log.rotations).sum::<u64>();
             }
@@ -201,9 +202,11 @@ fn run_seeds(naming: Naming) {
         }
         assert!(failures.len() < 10, "these seeds fail: {failures:?}");
     }
-    println!("seeds {seeds:?}: {records} records, {repeats} excused repeats, {rotations} rotations");
+    println!(
+        "seeds {seeds:?}: {records} records, {repeats} excused repeats, {rotations} rotations, {shared_jobs} shared jobs"
+    );
     assert!(failures.is_empty(), "these seeds fail: {failures:?}");
-    assert!(records > 0);
+    assert!(records > 0 && shared_jobs > 0);
 }
 
 /// Few seeds reach these. A change to the order of the agent's calls can lead a seed past its case, so after one, undo

@@ -13,7 +13,6 @@ use crate::runtime::encoder::Encoder;
 use crate::runtime::job::{Batch, BatchContent};
 use crate::runtime::live::{LiveOutput, Resumption};
 use crate::runtime::mailbox::Mailbox;
-use crate::runtime::plan::Plan;
 use crate::runtime::writer::health::WriterContext;
 use crate::runtime::writer::{Keeping, Writer, WriterAction};
 use fastrand::Rng;
@@ -71,20 +70,14 @@ pub(super) struct SimulatedOutput {
 }
 
 impl SimulatedOutput {
-    pub(super) fn new(
-        plan: &Plan,
-        live: &Arc<LiveOutput>,
-        resumption: Resumption,
-        mailbox: &Mailbox,
-        world: &SharedWorld,
-    ) -> Self {
+    pub(super) fn new(live: &Arc<LiveOutput>, resumption: Resumption, mailbox: &Mailbox, world: &SharedWorld) -> Self {
         let context = WriterContext::new(live.plan.clone(), live.state.clone(), mailbox.clone());
         Self {
             form: if live.plan.name.starts_with("http=") { Form::Lines } else { Form::Batches },
             live: live.clone(),
             world: world.clone(),
             batches: Vec::new(),
-            encoder: Encoder::new(plan, live.clone(), resumption, mailbox.clone()),
+            encoder: Encoder::new(live.clone(), resumption, mailbox.clone()),
             payload: None,
             writer: Some(Writer::new(context, Rng::new())),
             wait: Wait::Payload,

@@ -1,5 +1,6 @@
 //! The [`Host`] of a simulated run. Where a real one starts a thread, this keeps the work to be done step by step.
 
+use super::files::SimulatedEvents;
 use super::output::{JobKind, SimulatedOutput};
 use super::receiver::Faults;
 use super::trace;
@@ -9,7 +10,10 @@ use crate::base::error::Error;
 use crate::base::fs::FileSystem;
 use crate::base::notice::Notifier;
 use crate::base::report::StageReport;
-use crate::input::files::events::FileEvent;
+use crate::base::sync::{Wake, lock};
+use crate::input::files::directories::{Directories, LARGE_DIRECTORY};
+use crate::input::files::events::FileEvents;
+use crate::input::files::tracker::task::{TrackerStart, TrackerTask};
 use crate::input::puller::PullerTask;
 use crate::input::spool_task::SpoolTask;
 use crate::net::server::port::Sockets;
@@ -19,10 +23,9 @@ use crate::runtime::live::{LivePipeline, Resumption};
 use crate::runtime::mailbox::{Event, Mailbox, Message, PipelineId};
 use crate::runtime::scanner::Scanner;
 use crate::state::checkpoint::snapshot::Snapshot;
+use crate::state::checkpoint::store::{Save, StoreSizes};
 use fastrand::Rng;
-use std::collections::{BTreeSet, VecDeque};
-use std::io;
-use std::path::PathBuf;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 const MOST_JOBS: usize = 6;
@@ -34,7 +37,7 @@ struct PipelineStages {
     scanner: Scanner,
     outputs: Vec<SimulatedOutput>,
     checkpoints: Option<CheckpointTask>,
-    saving: Option<Snapshot>,
+    saving: Option<Save>,
 }
 
 pub(super) struct Stages {
@@ -42,8 +45,10 @@ pub(super) struct Stages {
     world: SharedWorld,
     notifier: Notifier,
     sockets: Sockets,
-    open_file_limit: u64,
-    watched: BTreeSet<PathBuf>,
+    descriptor_limit: usize,
+    tracker: Option<TrackerTask>,
+    /// When the tracker last took a step.
+    tracked_at: Option<Tick>,
     pipeline: Option<PipelineStages>,
     spool: Option<SpoolTask>,
     puller: Option<PullerTask>,
@@ -55,8 +60,9 @@ impl Stages {
             world: world.clone(),
             notifier,
             sockets: Sockets::new(mio::Poll::new().unwrap().registry().try_clone().unwrap(), mio::Token(0)),
-            open_file_limit: [4, 8, 100, 100][random.usize(..4)],
-            watched: BTreeSet::new(),
+            descriptor_limit: [32, 64, 400, 400][random.usize(..4)],
+            tracker: None,
+            tracked_at: None,
             pipeline: None,
             spool: None,
             puller: None,
@@ -66,15 +72,6 @@ impl Stages {
 
     fn outputs(&self) -> impl Iterator<Item = &SimulatedOutput> {
         self.pipeline.iter().flat_map(|pipeline| &pipeline.outputs)
-    }
-
-    /// Gives the events of the directories that are watched.
-    pub(super) fn take_file_events(&mut self) -> BTreeSet<FileEvent> {
-        let is_watched = |event: &FileEvent| match event {
-            FileEvent::Modified(path) | FileEvent::NameChanged(path) => self.watched.contains(path.parent().unwrap()),
-            _ => true,
-        };
-        self.world.lock().files.events.drain(..).filter(is_watched).collect()
     }
 
     /// The supervisor is about to get this.
@@ -93,19 +90,35 @@ impl Stages {
         }
     }
 
-    /// Follows each round of the supervisor, so that the receivers know what a snapshot should count.
-    pub(super) fn collect_snapshot(&mut self) {
+    /// Follows each round of the supervisor, so that the receivers know what a save should count. `stored_state` gives
+    /// all that a save must come to, however little of that it holds.
+    pub(super) fn collect_save(&mut self, stored_state: impl FnOnce() -> Snapshot) {
         let Some(pipeline) = &mut self.pipeline else { return };
-        if let Some(snapshot) = pipeline.checkpoints.as_ref().and_then(CheckpointTask::take_snapshot) {
-            let bytes = snapshot.encode();
-            trace(format_args!("snapshot {:?}", String::from_utf8_lossy(&bytes)));
-            pipeline.outputs.iter().for_each(|output| output.note_snapshot(bytes.clone()));
-            pipeline.saving = Some(snapshot);
+        if let Some(save) = pipeline.checkpoints.as_ref().and_then(CheckpointTask::take_save) {
+            let state = comparable(stored_state());
+            trace(format_args!("snapshot {:?}", String::from_utf8_lossy(&state)));
+            pipeline.outputs.iter().for_each(|output| output.note_snapshot(state.clone()));
+            pipeline.saving = Some(save);
         }
     }
 
     pub(super) fn deadline(&self) -> Option<Tick> {
-        self.outputs().map(SimulatedOutput::deadline).fold(None, earliest)
+        let of_tracker = self.tracker.as_ref().and_then(TrackerTask::deadline);
+        self.outputs().map(SimulatedOutput::deadline).fold(of_tracker, earliest)
+    }
+
+    /// One turn of the tracker's loop, if a real one would wake. Tells whether it did.
+    fn track(&mut self) -> bool {
+        let Some(tracker) = &mut self.tracker else { return false };
+        let (now, has_events) = (self.world.lock().now(), self.world.lock().files.has_events());
+        let is_awake = has_events || tracker.has_requests() || tracker.deadline().is_some_and(|due| due <= now.tick);
+        // A tracker that must look again at once does so when a moment has passed.
+        let is_spinning = !has_events && !tracker.has_requests() && self.tracked_at == Some(now.tick);
+        if is_awake && !is_spinning {
+            self.tracked_at = Some(now.tick);
+            assert!(tracker.step(&|| self.world.lock().now()), "a tracker runs without its coordinator");
+        }
+        is_awake && !is_spinning
     }
 
     pub(super) fn holds_records(&self) -> bool {
@@ -115,18 +128,19 @@ impl Stages {
     /// Lets any one thread take a step.
     pub(super) fn do_something(&mut self) {
         let output = self.random.usize(..2);
-        match self.random.u8(..20) {
+        match self.random.u8(..26) {
             0..6 => self.scan(),
             6..11 => self.encode(output),
             11..17 => self.write(output, Faults::Possible) && self.write(output, Faults::Possible),
             17 => self.pull(),
-            _ => self.use_disk(),
+            18..20 => self.use_disk(),
+            _ => self.track(),
         };
     }
 
     /// Lets every thread work until it must wait. Tells whether any had something to do.
     pub(super) fn do_everything(&mut self) -> bool {
-        let mut was_busy = self.pull() | self.use_disk();
+        let mut was_busy = self.track() | self.pull() | self.use_disk();
         while self.scan() | self.encode(0) | self.encode(1) | self.write(0, Faults::None) | self.write(1, Faults::None)
         {
             was_busy = true;
@@ -137,9 +151,10 @@ impl Stages {
     fn scan(&mut self) -> bool {
         let Some(pipeline) = &mut self.pipeline else { return false };
         let Some(job) = pipeline.jobs.pop_front() else { return false };
-        let is_flush = matches!(&job, Job::Scan(job) if matches!(job.work.task, Task::Flush(_)));
-        let (output, batch) = pipeline.scanner.run(job);
-        pipeline.outputs[output].handle_scanned(batch, if is_flush { JobKind::Flush } else { JobKind::Read });
+        let is_flush = matches!(&job, Job::Scan(job) if matches!(job.work.task, Task::Flush(..)));
+        let kind = if is_flush { JobKind::Flush } else { JobKind::Read };
+        self.world.lock().shared_jobs += u64::from(matches!(&job, Job::Scan(job) if job.legs.len() > 1));
+        pipeline.scanner.run(job, |output, batch| pipeline.outputs[output].handle_scanned(batch, kind));
         true
     }
 
@@ -172,8 +187,16 @@ impl Stages {
         let Some(PipelineStages { checkpoints: Some(checkpoints), saving, .. }) = &mut self.pipeline else {
             return false;
         };
-        saving.take().map(|snapshot| checkpoints.save(&snapshot)).inspect(|()| trace(format_args!("save"))).is_some()
+        let has_saved =
+            saving.take().map(|save| checkpoints.save(save)).inspect(|()| trace(format_args!("save"))).is_some();
+        checkpoints.compact() | has_saved
     }
+}
+
+/// Bytes that are equal for two snapshots exactly if those hold the same. Deltas may put sources in another order.
+pub(super) fn comparable(mut snapshot: Snapshot) -> Vec<u8> {
+    snapshot.sources.sort_by(|one, other| one.path.0.cmp(&other.path.0));
+    serde_json::to_vec(&snapshot).unwrap()
 }
 
 impl Host for Stages {
@@ -181,21 +204,26 @@ impl Host for Stages {
         self.world.lock().now()
     }
 
-    fn file_system(&self) -> Arc<dyn FileSystem> {
+    fn file_system(&self, _: &LivePipeline) -> Arc<dyn FileSystem> {
         Arc::new(self.world.clone())
     }
 
-    fn open_file_limit(&self) -> u64 {
-        self.open_file_limit
+    fn descriptor_limit(&self) -> usize {
+        self.descriptor_limit
     }
 
-    fn watch_directories(&mut self, directories: &BTreeSet<PathBuf>) -> io::Result<bool> {
-        let has_new = !directories.is_subset(&self.watched);
-        // What happened before a directory was watched makes no event.
-        let events = self.take_file_events();
-        self.world.lock().files.events.extend(events);
-        self.watched.extend(directories.iter().cloned());
-        Ok(has_new)
+    fn start_tracker(&mut self, pipeline: &Arc<LivePipeline>, start: TrackerStart) -> Result<Wake, Error> {
+        let events = (!pipeline.plan.poll).then(|| Box::new(SimulatedEvents::new(&self.world)) as Box<dyn FileEvents>);
+        let large_from = [1, LARGE_DIRECTORY][self.random.usize(..2)];
+        trace(format_args!("a directory is large from {large_from} entries"));
+        let directories = Directories::new(self.file_system(pipeline), events, self.notifier.clone(), large_from);
+        self.tracker = Some(TrackerTask::new(start, directories));
+        self.tracked_at = None;
+        Ok(Arc::new(|| {}))
+    }
+
+    fn relieve_scanners(&mut self, _: PipelineId) -> Result<(), Error> {
+        unreachable!("no simulated call hangs")
     }
 
     fn sockets(&mut self) -> &mut Sockets {
@@ -209,12 +237,11 @@ impl Host for Stages {
         resumptions: &[Resumption],
         mailbox: &Mailbox,
     ) -> Result<(), Error> {
-        let start =
-            |(output, &resumption)| SimulatedOutput::new(&pipeline.plan, output, resumption, mailbox, &self.world);
+        let start = |(output, &resumption)| SimulatedOutput::new(output, resumption, mailbox, &self.world);
         self.pipeline = Some(PipelineStages {
             id,
             jobs: VecDeque::new(),
-            scanner: Scanner::new(pipeline.clone(), mailbox.clone(), self.notifier.clone()),
+            scanner: Scanner::new(pipeline.clone(), self.file_system(pipeline), mailbox.clone(), self.notifier.clone()),
             outputs: pipeline.outputs.iter().zip(resumptions).map(start).collect(),
             checkpoints: None,
             saving: None,
@@ -225,7 +252,12 @@ impl Host for Stages {
 
     fn start_worker(&mut self, _: PipelineId, worker: Worker) -> Result<(), Error> {
         match worker {
-            Worker::Checkpoints(task) => self.pipeline.as_mut().unwrap().checkpoints = Some(task),
+            Worker::Checkpoints(task) => {
+                // Compactions come often, and take several steps.
+                lock(task.store())
+                    .set_sizes(StoreSizes { fewest_to_compact: [0, 20_000][self.random.usize(..2)], piece: 300 });
+                self.pipeline.as_mut().unwrap().checkpoints = Some(task);
+            }
             Worker::Spool(task) => self.spool = Some(task),
             Worker::Puller(task) => self.puller = Some(task),
             Worker::Pipe(_) => unreachable!("no simulated pipeline has a pipe"),

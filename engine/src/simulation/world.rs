@@ -22,6 +22,8 @@ pub(super) struct World {
     pub(super) receivers: [Receiver; 2],
     /// One in this many of the agent's calls is overtaken by the world.
     pub(super) race_odds: Option<u32>,
+    /// How many jobs have served both outputs.
+    pub(super) shared_jobs: u64,
     /// It is set from `finish` until the next step of its own.
     is_paused: bool,
 }
@@ -39,6 +41,7 @@ impl SharedWorld {
             queue: Queue::new(random.fork()),
             receivers: Form::ALL.map(|_| Receiver::new(random.fork())),
             race_odds: [None, Some(40), Some(6)][random.usize(..3)],
+            shared_jobs: 0,
             is_paused: true,
             random,
         };

@@ -22,6 +22,8 @@ pub(crate) trait Disk: Send + Sync {
     /// Makes an empty file and the directories above it, and syncs their names.
     fn create(&self, name: &str) -> io::Result<()>;
     fn write_synced(&self, name: &str, bytes: &[u8]) -> io::Result<()>;
+    /// Replaces the first bytes of a file, and leaves the rest.
+    fn overwrite_start_synced(&self, name: &str, bytes: &[u8]) -> io::Result<()>;
     /// After an error the file is cut back to its earlier size, if that can be done.
     fn append_synced(&self, name: &str, bytes: &[u8]) -> io::Result<()>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
@@ -81,6 +83,12 @@ impl Disk for OsDisk {
 
     fn write_synced(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(self.path(name))?;
+        file.write_all(bytes)?;
+        file.sync_data()
+    }
+
+    fn overwrite_start_synced(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let mut file = File::options().write(true).open(self.path(name))?;
         file.write_all(bytes)?;
         file.sync_data()
     }

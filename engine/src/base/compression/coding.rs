@@ -2,10 +2,11 @@
 
 use super::archives;
 use crate::base::fs::LogFile;
+use crate::base::sync::lock;
 use std::io::{self, Read};
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Coding {
@@ -53,6 +54,18 @@ impl Coding {
         !matches!(self, Self::Plain | Self::Utf16)
     }
 
+    /// About how much memory its decoder takes, for a file that was made with the usual settings.
+    pub(crate) fn decoder_memory(self) -> usize {
+        match self {
+            Self::Plain => 0,
+            Self::Utf16 => 16 << 10,
+            Self::Gzip => 128 << 10,
+            Self::Zstd => 5 << 19,
+            Self::Bzip2 => 4 << 20,
+            Self::Xz | Self::Lz4 => 9 << 20,
+        }
+    }
+
     pub(crate) fn decode(self, bytes: impl Read + Send + 'static) -> io::Result<TextReader> {
         let transcode = |bytes: TextReader| {
             Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(false).build(bytes))
@@ -67,8 +80,11 @@ impl Coding {
     }
 }
 
+/// The file of a decoder, while that is at work.
+type FileSlot = Arc<Mutex<Option<Arc<dyn LogFile>>>>;
+
 struct Sequential {
-    file: Arc<dyn LogFile>,
+    file: FileSlot,
     offset: Arc<AtomicU64>,
     /// A decoder finishes for good at the end of its input, so one for a growing file must not see an end.
     may_grow: bool,
@@ -76,7 +92,8 @@ struct Sequential {
 
 impl Read for Sequential {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.fill_at(into, self.offset.load(Relaxed))?;
+        let file = lock(&self.file).clone().expect("a reader is used only while it has its file");
+        let count = file.fill_at(into, self.offset.load(Relaxed))?;
         self.offset.fetch_add(count as u64, Relaxed);
         if count == 0 && self.may_grow && !into.is_empty() { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(count) }
     }
@@ -85,6 +102,7 @@ impl Read for Sequential {
 /// Reads a file's text from its start, forward only.
 pub(crate) struct CodedReader {
     reader: TextReader,
+    file: FileSlot,
     position: u64,
     /// How many of the file's own bytes that took.
     consumed: Arc<AtomicU64>,
@@ -93,8 +111,14 @@ pub(crate) struct CodedReader {
 impl CodedReader {
     pub(crate) fn new(file: Arc<dyn LogFile>, coding: Coding) -> io::Result<Self> {
         let consumed = Arc::<AtomicU64>::default();
-        let bytes = Sequential { file, offset: consumed.clone(), may_grow: coding == Coding::Utf16 };
-        Ok(Self { reader: coding.decode(bytes)?, position: 0, consumed })
+        let file = Arc::new(Mutex::new(Some(file)));
+        let bytes = Sequential { file: file.clone(), offset: consumed.clone(), may_grow: coding == Coding::Utf16 };
+        Ok(Self { reader: coding.decode(bytes)?, file, position: 0, consumed })
+    }
+
+    /// Takes its file away, or gives it back. A reader that waits for its next turn must not use up a descriptor.
+    pub(crate) fn set_file(&mut self, file: Option<Arc<dyn LogFile>>) {
+        *lock(&self.file) = file;
     }
 
     /// How much text a file of `size` bytes holds, if the rest is like what has been decoded.

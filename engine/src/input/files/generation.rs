@@ -8,8 +8,7 @@ use crate::base::compression::coding::Coding;
 use crate::base::fs::FileId;
 use crate::record::origin::Origin;
 use lograil_kernel::ledger::GenerationId;
-use std::io;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 /// A file that is no longer live counts as finished after this long without growth.
@@ -27,18 +26,17 @@ pub(crate) enum Presence {
     Gone { wall: i64 },
 }
 
+#[derive(Clone, PartialEq)]
 pub(crate) struct Generation {
     pub(crate) id: GenerationId,
     pub(crate) source: SourceId,
     /// The source whose rotated names to look among for a copy. Not `source` after a rename to another log's name.
     pub(super) family: SourceId,
     pub(crate) origin: Arc<Origin>,
-    pub(crate) path: PathBuf,
+    pub(crate) path: Arc<Path>,
     /// What its rotated name says of its place among its family.
-    pub(super) age: Option<Age>,
+    pub(super) age: Option<Box<Age>>,
     pub(crate) presence: Presence,
-    /// The number of the scan in which it last became [`Presence::Unlinked`].
-    pub(super) unlinked_in_scan: u64,
     pub(crate) file: FileId,
     pub(crate) content: FileContent,
     pub(crate) modified: i64,
@@ -54,13 +52,12 @@ pub(crate) struct Generation {
     pub(crate) matched: bool,
     /// An input names it.
     pub(crate) named: bool,
-    /// It was rotated away before lograil knew its source. It is tracked only so that it is never taken for new.
+    /// It was rotated away before lograil knew its source, or its path is excluded. It is tracked only so that it is
+    /// never taken for new.
     pub(crate) ignored: bool,
     /// It was read to its end and then deleted, so a compressed copy holds nothing more.
     pub(super) sealed: bool,
-    /// It is known from a checkpoint and has not been found in this run.
-    pub(crate) unseen: bool,
-    /// Its file vanished while it was closed for lack of descriptors, so its last writes may not have been seen.
+    /// Its file vanished while it was not open, so its last writes may not have been seen.
     pub(crate) vanished_closed: bool,
     /// How much text a coded file seems to have, while `length` is unknown.
     pub(crate) estimated_length: Option<u64>,
@@ -69,11 +66,11 @@ pub(crate) struct Generation {
     /// When to try again after an error.
     pub(crate) retry_at: Option<Tick>,
     /// Why decoding ended early. Reported once the file has stopped growing.
-    pub(super) damage: Option<io::Error>,
+    pub(super) damage: Option<Arc<str>>,
 }
 
 impl Generation {
-    pub(super) fn new(id: GenerationId, source: SourceId, origin: Arc<Origin>, path: PathBuf, file: FileId) -> Self {
+    pub(super) fn new(id: GenerationId, source: SourceId, origin: Arc<Origin>, path: Arc<Path>, file: FileId) -> Self {
         Self {
             id,
             source,
@@ -82,7 +79,7 @@ impl Generation {
             path,
             age: None,
             presence: Presence::Named,
-            unlinked_in_scan: 0,
+
             file,
             content: FileContent::default(),
             modified: 0,
@@ -94,7 +91,7 @@ impl Generation {
             named: false,
             ignored: false,
             sealed: false,
-            unseen: false,
+
             vanished_closed: false,
             estimated_length: None,
             serial: 0,
@@ -105,6 +102,10 @@ impl Generation {
 
     pub(crate) fn is_reachable(&self) -> bool {
         matches!(self.presence, Presence::Named | Presence::Unlinked { .. })
+    }
+
+    pub(crate) fn is_followed(&self) -> bool {
+        self.is_reachable() && !self.ignored
     }
 
     pub(crate) fn is_gone(&self) -> bool {
@@ -118,7 +119,7 @@ impl Generation {
 
     /// Whether it is gone, and may have had more than it was seen to have.
     pub(crate) fn may_have_lost_more(&self) -> bool {
-        let was_unwatched = (self.unseen || self.vanished_closed) && self.live && !self.content.is_binary;
+        let was_unwatched = self.vanished_closed && self.live && !self.content.is_binary;
         self.is_gone() && (was_unwatched || self.length.is_none())
     }
 

@@ -60,6 +60,7 @@ impl Fingerprint {
             hasher.update(part);
             (self.crc, self.len, text) = (hasher.finalize(), self.len + part.len() as u64, rest);
             if self.len == next_rung {
+                self.rungs.reserve_exact(1);
                 self.rungs.push(self.crc);
             }
         }

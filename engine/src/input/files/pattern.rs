@@ -92,6 +92,14 @@ impl Pattern {
         // A named path may have turned out to be a directory.
         self.is_named_file() || covers(&self.parts, &rest.iter().collect::<Vec<_>>())
     }
+
+    /// Whether it covers `path`, or could cover a path below it.
+    pub(super) fn leads_to(&self, path: &Path) -> bool {
+        match path.strip_prefix(&self.base) {
+            Ok(rest) => self.is_named_file() || leads_to(&self.parts, &rest.iter().collect::<Vec<_>>()),
+            Err(_) => self.base.starts_with(path),
+        }
+    }
 }
 
 fn covers(parts: &[Part], names: &[&OsStr]) -> bool {
@@ -101,5 +109,16 @@ fn covers(parts: &[Part], names: &[&OsStr]) -> bool {
         }
         ([part, parts @ ..], [name, names @ ..]) => part.matches(name) && covers(parts, names),
         _ => parts.is_empty() && names.is_empty(),
+    }
+}
+
+fn leads_to(parts: &[Part], names: &[&OsStr]) -> bool {
+    match (parts, names) {
+        (_, []) => true,
+        ([], _) => false,
+        ([any @ Part::AnyDepth, rest @ ..], [name, deeper @ ..]) => {
+            leads_to(rest, names) || (any.matches(name) && leads_to(parts, deeper))
+        }
+        ([part, parts @ ..], [name, names @ ..]) => part.matches(name) && leads_to(parts, names),
     }
 }

@@ -100,8 +100,9 @@ impl Connections {
     }
 
     pub(super) fn accept(&mut self, listener: &TcpListener, pending: &mut Pending, sockets: &mut Sockets, now: Now) {
+        let max_connections = self.plan.max_connections.min(sockets.most_clients);
         while self.accept_at.is_some_and(|due| due <= now.tick) {
-            if self.open.len() >= self.plan.max_connections {
+            if self.open.len() >= max_connections {
                 if !has_waiting_client(listener) {
                     self.accept_at = None;
                 } else if !self.make_room(pending, now) {
@@ -121,7 +122,7 @@ impl Connections {
                         }
                         Err(error) => self.count_refusal(peer, error.to_string()),
                     }
-                    if self.open.len() == self.plan.max_connections {
+                    if self.open.len() == max_connections {
                         self.notifier.tell(Notice::Crowded { listener: self.name.clone() });
                     }
                 }

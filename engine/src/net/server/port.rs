@@ -49,11 +49,13 @@ impl AsFd for Port {
 pub(crate) struct Sockets {
     registry: Registry,
     next_token: usize,
+    /// How many clients a listener may have, for the descriptors that there are.
+    pub(crate) most_clients: usize,
 }
 
 impl Sockets {
     pub(crate) fn new(registry: Registry, first_token: Token) -> Self {
-        Self { registry, next_token: first_token.0 }
+        Self { registry, next_token: first_token.0, most_clients: usize::MAX }
     }
 
     pub(crate) fn watch(&mut self, socket: impl AsFd, interest: Interest) -> io::Result<Token> {

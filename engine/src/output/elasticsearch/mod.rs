@@ -6,6 +6,7 @@ mod reply;
 
 use super::assembler::Assembler;
 use super::http_endpoint::HttpTarget;
+use super::kind::Overtaking;
 use super::kind::{Batching, Builder, Endpoint, Needs, OutputHistory, OutputKind, codec_of};
 use super::layouts::json::{self, LogKey};
 use super::renderer::Renderer;
@@ -39,6 +40,7 @@ struct Elasticsearch {
     name: String,
     target: HttpTarget,
     plan: BulkPlan,
+    encoding: String,
 }
 
 impl Elasticsearch {
@@ -57,6 +59,7 @@ impl Elasticsearch {
         let name = format!("{}/{index}", remote.name());
         remote.path += "/_bulk";
         remote.query = Some(remote.query.iter().fold(FILTER.to_owned(), |filter, own| format!("{own}&{filter}")));
+        let encoding = format!("bulk {index} {} {:?}", output.dedot, LogKey::for_shipping(output));
         let index = Index::new(index)?;
         let plan = BulkPlan { index: index.clone(), dedot: output.dedot, log_key: LogKey::for_shipping(output) };
         let target = HttpTarget {
@@ -65,7 +68,7 @@ impl Elasticsearch {
             content_type: "application/x-ndjson",
             judge: Arc::new(move |reply| reply::judge(reply, &index)),
         };
-        Ok(Self { name, target, plan })
+        Ok(Self { name, target, plan, encoding })
     }
 }
 
@@ -76,7 +79,13 @@ impl OutputKind for Elasticsearch {
 
     fn needs(&self) -> Needs {
         let usual = Needs::new(Depth::Meaning, self.target.codec, Batching::Network);
-        Needs { ids: true, connections: 4, max_request_bytes: 8 << 20, ..usual }
+        Needs {
+            ids: true,
+            encoding: Some(self.encoding.clone()),
+            overtaking: Overtaking::Harmless,
+            max_request_bytes: 8 << 20,
+            ..usual
+        }
     }
 
     fn renderer(&self, _: &Arc<OutputState>) -> Box<dyn Renderer> {

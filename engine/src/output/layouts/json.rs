@@ -17,13 +17,18 @@ use std::sync::Arc;
 pub(crate) const META_KEY: &[u8] = b"_log";
 
 /// Whether JSON records get the member `_log`, with their time and origin.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum LogKey {
     Added,
     Omitted,
 }
 
 impl LogKey {
+    /// The [encoding](crate::output::kind::Needs::encoding) of JSON lines with or without it.
+    pub(crate) fn encoding(self) -> String {
+        format!("json {self:?}")
+    }
+
     /// An output that ships has it by default.
     pub(crate) fn for_shipping(output: &Output) -> Self {
         if output.meta == Some(false) { Self::Omitted } else { Self::Added }

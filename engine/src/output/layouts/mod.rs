@@ -136,6 +136,13 @@ impl LayoutPlan {
             role: self.role,
             columns: has_columns.then(|| self.columns.clone()),
             drafts: self.redraw_rows.is_some(),
+            encoding: match self.layout {
+                Layout::Json => Some(self.log_member().encoding()),
+                Layout::Stream | Layout::Raw | Layout::Pretty => {
+                    Some(format!("{:?} {} {:?}", self.layout, self.color, self.terminal_width))
+                }
+                Layout::Table | Layout::Csv | Layout::Arrow | Layout::Parquet => None,
+            },
             is_one_piece: matches!(self.layout, Layout::Arrow | Layout::Parquet),
             ..Needs::new(depth, self.codec, batching)
         }

@@ -25,6 +25,7 @@ pub(crate) struct Entries {
     plan: Arc<LokiPlan>,
     output: Arc<OutputState>,
     wall: i64,
+    cut_records: u64,
     origin: LastOrigin,
     /// For that origin: the fixed value of each label, then of each item of metadata, and the service's name.
     fixed: Vec<String>,
@@ -48,6 +49,7 @@ impl Entries {
             plan: plan.clone(),
             output: output.clone(),
             wall: 0,
+            cut_records: 0,
             origin: LastOrigin::default(),
             fixed: Vec::new(),
             admitted: vec![HashSet::new(); plan.labels.len()],
@@ -134,9 +136,7 @@ impl Renderer for Entries {
         let is_cut = view.record.truncated || text.len() > self.plan.max_line;
         let (line, mark) =
             if is_cut { (cut(text, self.plan.max_line - TRUNCATED.len()), TRUNCATED) } else { (text, &[][..]) };
-        if is_cut && !view.record.truncated {
-            self.output.counters.truncated.add(1);
-        }
+        self.cut_records += u64::from(is_cut && !view.record.truncated);
         let entry = Nested::<2>::begin(out, STREAM_ENTRY);
         put_time(out.spare(TIME_BYTES), view.row.time.unwrap_or(self.wall));
         out.advance(TIME_BYTES);
@@ -145,6 +145,10 @@ impl Renderer for Entries {
         [line, mark, &self.metadata].into_iter().filter(|part| !part.is_empty()).for_each(|part| out.extend(part));
         entry.end(out);
         Rendering::Written
+    }
+
+    fn take_cut_records(&mut self) -> u64 {
+        std::mem::take(&mut self.cut_records)
     }
 
     fn end(&mut self, out: &mut Buffer) {

@@ -62,13 +62,18 @@ pub(super) fn builder<'a>(url: &'a str, output: &'a Output) -> Builder<'a> {
             content_type: "application/x-protobuf",
             judge: Arc::new(reply::judge),
         };
-        Ok(Loki { target, plan: Arc::new(LokiPlan::new(output)?) })
+        // Each output keeps its own count of the values that fields have given its labels.
+        let has_fixed_labels = output.labels.iter().all(|(_, constant)| constant.is_some());
+        let encoding =
+            has_fixed_labels.then(|| format!("loki {:?} {:?} {:?}", output.labels, output.metadata, output.max_line));
+        Ok(Loki { target, plan: Arc::new(LokiPlan::new(output)?), encoding })
     })
 }
 
 struct Loki {
     target: HttpTarget,
     plan: Arc<LokiPlan>,
+    encoding: Option<String>,
 }
 
 impl OutputKind for Loki {
@@ -78,7 +83,11 @@ impl OutputKind for Loki {
 
     /// One connection keeps each stream in order. A request above a stream's burst limit would never pass.
     fn needs(&self) -> Needs {
-        Needs { max_request_bytes: 1 << 20, ..Needs::new(Depth::Meaning, self.target.codec, Batching::Network) }
+        Needs {
+            encoding: self.encoding.clone(),
+            max_request_bytes: 1 << 20,
+            ..Needs::new(Depth::Meaning, self.target.codec, Batching::Network)
+        }
     }
 
     fn renderer(&self, output: &Arc<OutputState>) -> Box<dyn Renderer> {

@@ -7,6 +7,7 @@ mod reply;
 
 use super::assembler::Assembler;
 use super::http_endpoint::HttpTarget;
+use super::kind::Overtaking;
 use super::kind::{Batching, Builder, Endpoint, Needs, OutputHistory, OutputKind, codec_of};
 use super::renderer::{Renderer, Rendering};
 use super::splitter::{FoundRecord, Splitter, json_text};
@@ -88,7 +89,8 @@ impl OutputKind for Otlp {
     /// The size is gRPC's default limit. Many HTTP receivers have a gRPC hop behind them.
     fn needs(&self) -> Needs {
         Needs {
-            connections: 4,
+            encoding: Some(format!("otlp {:?}", self.resource)),
+            overtaking: Overtaking::Harmless,
             max_request_bytes: 4 << 20,
             ..Needs::new(Depth::Meaning, self.codec, Batching::Network)
         }

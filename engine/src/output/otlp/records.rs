@@ -103,7 +103,7 @@ impl Renderer for OtlpRenderer {
 #[test]
 fn attributes_that_arrive_late_reach_the_records_after_them() {
     let (origin, mut renderer) =
-        (Arc::new(Origin::of_path("/a.log".into(), "a".into(), 0)), OtlpRenderer::new([].into()));
+        (Arc::new(Origin::of_path(Path::new("/a.log"), "a".into(), 0)), OtlpRenderer::new([].into()));
     let mut names_the_workload = || {
         renderer.begin(&mut Buffer::default(), &origin, 0);
         renderer.resource.windows(8).any(|text| text == b"checkout")

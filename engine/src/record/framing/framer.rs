@@ -60,15 +60,23 @@ pub(crate) struct Unfinished {
     pub(crate) is_object: bool,
     /// When the first joined record is overdue.
     pub(crate) due: Option<Tick>,
+    /// How many bytes the records that are being joined have.
+    pub(crate) joined_bytes: usize,
 }
 
 /// The start of a line.
+#[derive(Clone, PartialEq)]
 struct Carry {
     start: Position,
+    /// It is empty while they are left in the file.
     bytes: Vec<u8>,
+    /// How many bytes are left in the file, to be read again when the line ends.
+    left_in_file: usize,
+    /// A hole was skipped in it, so the file's bytes are not its bytes.
+    has_gap: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Framer {
     /// One for each generation: a writer may stay on the old file while the new one grows.
     carries: Vec<Carry>,
@@ -99,7 +107,9 @@ impl Framer {
     ) {
         let Occasion { origin, start, flush, now } = occasion;
         let carry = self.carries.iter().position(|carry| carry.start.generation == start.generation);
-        let mut carry = carry.map_or(Carry { start, bytes: Vec::new() }, |index| self.carries.swap_remove(index));
+        let mut carry = carry.map_or(Carry { start, bytes: Vec::new(), left_in_file: 0, has_gap: false }, |index| {
+            self.carries.swap_remove(index)
+        });
         if matches!(flush, Some(Flush::Line | Flush::TornLine)) && !carry.bytes.is_empty() {
             chunk.text.push(b'\n');
             self.ended_early = Some(start);
@@ -109,6 +119,8 @@ impl Framer {
         let mut first_line = if carry.bytes.is_empty() { start } else { carry.start };
         let mut read_start = chunk.read_start;
         if whole_len > 0 {
+            assert_eq!(carry.left_in_file, 0, "a line ends whose start was not read again");
+            carry.has_gap = false;
             let gap = carry.bytes.len().saturating_sub(read_start);
             if gap > 0 {
                 chunk.text.open_gap(read_start, gap);
@@ -124,8 +136,11 @@ impl Framer {
         let hole = if is_spooled { 0 } else { carry.hole_in(rest) };
         let limit = if is_spooled { spool_line::LONGEST } else { framing.max_record + WRAPPER_ALLOWANCE };
         carry.extend(&rest[hole..], start.offset + (whole_len + hole) as u64, limit);
-        if !carry.bytes.is_empty() {
+        if carry.len() > 0 {
+            self.carries.reserve_exact(1);
             self.carries.push(carry);
+        } else if self.carries.is_empty() {
+            self.carries.shrink_to_fit();
         }
         if flush.is_none() && whole_len > 0 && self.ended_early.take_if(|end| *end == first_line).is_some() {
             let newline =
@@ -166,6 +181,7 @@ impl Framer {
                 }
             }
             self.joiner.flush(framing, chunk, flush, now);
+            self.joiner.release_if_idle();
             (chunk.listed, chunk.splitter) = (true, splitter);
         } else if framing.list_records {
             chunk.list_lines();
@@ -179,6 +195,36 @@ impl Framer {
             line: carry.is_some(),
             is_object: carry.is_some_and(Carry::is_object),
             due: self.joiner.due(),
+            joined_bytes: self.joiner.memory(),
+        }
+    }
+
+    /// How many bytes it holds of unfinished records.
+    pub(crate) fn memory(&self) -> usize {
+        self.carries.iter().map(|carry| carry.bytes.capacity()).sum::<usize>() + self.joiner.memory()
+    }
+
+    fn carry_of(&mut self, generation: GenerationId) -> Option<&mut Carry> {
+        self.carries.iter_mut().find(|carry| carry.start.generation == generation)
+    }
+
+    /// Lets go of the start of a long line of a plain file, which has it too.
+    pub(crate) fn leave_line_in_file(&mut self, generation: GenerationId) {
+        if let Some(carry) = self.carry_of(generation).filter(|carry| carry.bytes.len() > HEADROOM && !carry.has_gap) {
+            carry.left_in_file = std::mem::take(&mut carry.bytes).len();
+        }
+    }
+
+    /// Where the start of a line is that was left in its file, and how long it is.
+    pub(crate) fn line_in_file(&mut self, generation: GenerationId) -> Option<(u64, usize)> {
+        self.carry_of(generation).map(|carry| (carry.start.offset, carry.left_in_file)).filter(|(_, len)| *len > 0)
+    }
+
+    /// Takes back what could be read of [`Self::line_in_file`]. This must come before the line ends or has a hole.
+    pub(crate) fn restore_line(&mut self, generation: GenerationId, bytes: Vec<u8>) {
+        if let Some(carry) = self.carry_of(generation) {
+            carry.bytes = bytes;
+            carry.left_in_file = 0;
         }
     }
 }
@@ -199,6 +245,10 @@ fn skip_header(formats: &Formats, origin: &Origin, chunk: &mut Chunk, first_line
 }
 
 impl Carry {
+    fn len(&self) -> usize {
+        self.bytes.len() + self.left_in_file
+    }
+
     fn is_object(&self) -> bool {
         let text = self.bytes.strip_prefix(BOM).unwrap_or(&self.bytes).trim_ascii();
         matches!(text, [b'{', .., b'}']) && serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
@@ -206,14 +256,20 @@ impl Carry {
 
     /// How many of the bytes that would start it are a hole in the file.
     fn hole_in(&self, bytes: &[u8]) -> usize {
-        bytes.iter().take_while(|&&byte| byte == 0 && self.bytes.is_empty()).count()
+        bytes.iter().take_while(|&&byte| byte == 0 && self.len() == 0).count()
     }
 
     /// Keeps no more than `limit` bytes: the record will be cut before that anyway.
     fn extend(&mut self, bytes: &[u8], offset: u64, limit: usize) {
-        if self.bytes.is_empty() {
+        if self.len() == 0 {
             self.start.offset = offset;
         }
-        self.bytes.extend_from_slice(&bytes[..bytes.len().min(limit - self.bytes.len())]);
+        let kept = &bytes[..bytes.len().min(limit - self.len())];
+        self.has_gap |= !kept.is_empty() && offset != self.start.offset + self.len() as u64;
+        if self.left_in_file > 0 {
+            self.left_in_file += kept.len();
+        } else {
+            self.bytes.extend_from_slice(kept);
+        }
     }
 }

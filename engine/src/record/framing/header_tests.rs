@@ -14,6 +14,7 @@ use lograil_kernel::json;
 use lograil_kernel::ledger::{GenerationId, Position};
 use lograil_kernel::shape::Keys;
 use lograil_kernel::tape::{Field, Kind};
+use std::path::Path;
 
 /// Words, under a line that starts with `#` and names them.
 static WORDS: FormatEntry = FormatEntry {
@@ -59,7 +60,7 @@ fn a_header_names_the_columns_and_is_no_record_however_the_chunks_fall() {
     };
     let log = "\u{FEFF}#user path\nann /a\nbob /b\n".as_bytes();
     for chunk_len in 1..=log.len() {
-        let origin = Origin::of_path("a.log".into(), "a.log".into(), 0);
+        let origin = Origin::of_path(Path::new("a.log"), "a.log".into(), 0);
         let (mut framer, mut chunk, mut out) = (Framer::default(), Chunk::default(), Buffer::default());
         for (bytes, offset) in log.chunks(chunk_len).zip((0..).step_by(chunk_len)) {
             chunk.start(bytes.len(), offset).copy_from_slice(bytes);

@@ -18,7 +18,7 @@ const MULTILINE_TIMEOUT: i64 = 500 * MILLISECOND;
 const MAX_LINES: u32 = 2000;
 
 /// A record that is being put together.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct OpenRecord {
     record: Record,
     bytes: Vec<u8>,
@@ -60,10 +60,24 @@ impl OpenRecord {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Joiner {
     lines_probed: u32,
     wrapped: bool,
+    /// Most sources never have any, and there may be very many sources.
+    joins: Option<Box<Joins>>,
+}
+
+/// Two joiners are taken for equal only while neither is joining anything.
+impl PartialEq for Joiner {
+    fn eq(&self, other: &Self) -> bool {
+        let probing = |joiner: &Self| (joiner.wrapped, if joiner.wrapped { 0 } else { joiner.lines_probed });
+        self.joins.is_none() && other.joins.is_none() && probing(self) == probing(other)
+    }
+}
+
+#[derive(Clone, Default)]
+struct Joins {
     /// The parts of a record that the runtime has split, for each stream.
     parts: [OpenRecord; 2],
     /// The lines of a multi-line record, for each stream and then for lines with no wrapper.
@@ -98,7 +112,7 @@ impl Joiner {
     ) {
         let mut is_partial = false;
         if self.unwraps(framing) {
-            self.lines_probed = self.lines_probed.saturating_add(1);
+            self.lines_probed = (self.lines_probed + 1).min(LINES_TO_PROBE);
             let wrappers = framing.formats.wrappers;
             let cri = (wrappers != Wrappers::Docker).then(|| container::cri(&chunk.text, line.text)).flatten();
             let part =
@@ -122,7 +136,9 @@ impl Joiner {
                 };
             }
         }
-        let part_of = line.stream.filter(|&stream| is_partial || self.parts[stream as usize].is_open());
+        let part_of = line.stream.filter(|&stream| {
+            is_partial || self.joins.as_ref().is_some_and(|joins| joins.parts[stream as usize].is_open())
+        });
         if part_of.is_none() && framing.continuation.is_none() {
             return emit(framing, chunk, line);
         }
@@ -141,22 +157,22 @@ impl Joiner {
 
     #[inline(never)]
     fn push_part(&mut self, framing: &FramingPlan, chunk: &mut Chunk, stream: Stream, part: Record, now: Tick) {
-        let open_record = &mut self.parts[stream as usize];
+        let open_record = &mut self.joins().parts[stream as usize];
         open_record.add(chunk.text.at(part.text), part, &[part.id.start], framing.max_record, now + PART_TIMEOUT);
     }
 
     fn finish_parts(&mut self, framing: &FramingPlan, chunk: &mut Chunk, stream: Stream, now: Tick) {
-        let mut holds = std::mem::take(&mut self.parts[stream as usize].holds);
-        let record = self.parts[stream as usize].finish(chunk);
+        let mut holds = std::mem::take(&mut self.joins().parts[stream as usize].holds);
+        let record = self.joins().parts[stream as usize].finish(chunk);
         self.push_line(framing, chunk, record, &holds, now);
         holds.clear();
-        self.parts[stream as usize].holds = holds;
+        self.joins().parts[stream as usize].holds = holds;
     }
 
     #[inline(never)]
     fn push_line(&mut self, framing: &FramingPlan, chunk: &mut Chunk, line: Record, holds: &[Position], now: Tick) {
         let Some(continuation) = &framing.continuation else { return emit(framing, chunk, line) };
-        let (open_record, trace) = &mut self.multiline[line.stream.map_or(2, |stream| stream as usize)];
+        let (open_record, trace) = &mut self.joins().multiline[line.stream.map_or(2, |stream| stream as usize)];
         let text = chunk.text.at(line.text);
         let (continues, is_whole) = match continuation {
             Continuation::FirstLine(pattern) => (!pattern.is_match(text), false),
@@ -187,12 +203,12 @@ impl Joiner {
             Some(Flush::Joins) => (Tick::MAX, Tick::MAX),
         };
         for stream in [Stream::Stdout, Stream::Stderr] {
-            let open_record = &self.parts[stream as usize];
+            let open_record = &self.joins().parts[stream as usize];
             if open_record.is_open() && open_record.due <= parts_until {
                 self.finish_parts(framing, chunk, stream, now);
             }
         }
-        for (open_record, trace) in &mut self.multiline {
+        for (open_record, trace) in &mut self.joins().multiline {
             if open_record.is_open() && open_record.due <= multiline_until {
                 let record = open_record.finish(chunk);
                 emit(framing, chunk, record);
@@ -202,10 +218,26 @@ impl Joiner {
     }
 
     fn open(&self) -> impl Iterator<Item = &OpenRecord> {
-        self.parts
-            .iter()
-            .chain(self.multiline.iter().map(|(open_record, _)| open_record))
-            .filter(|open_record| open_record.is_open())
+        let joins = self.joins.iter();
+        let all = joins
+            .flat_map(|joins| joins.parts.iter().chain(joins.multiline.iter().map(|(open_record, _)| open_record)));
+        all.filter(|open_record| open_record.is_open())
+    }
+
+    fn joins(&mut self) -> &mut Joins {
+        self.joins.get_or_insert_default()
+    }
+
+    pub(super) fn release_if_idle(&mut self) {
+        let is_in_trace =
+            self.joins.iter().flat_map(|joins| &joins.multiline).any(|(_, trace)| !matches!(trace, Trace::None));
+        if self.open().next().is_none() && !is_in_trace {
+            self.joins = None;
+        }
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        self.open().map(|open_record| open_record.bytes.len()).sum()
     }
 
     pub(super) fn holds(&self) -> impl Iterator<Item = Position> {

@@ -13,8 +13,12 @@ use std::sync::Arc;
 /// Past this many senders the table of their origins starts afresh, since anyone can forge an address over UDP.
 const MAX_KNOWN_SENDERS: usize = 1024;
 
-#[derive(Default)]
-pub(super) struct Unspooler {
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Unspooler(Option<Box<KnownSenders>>);
+
+/// Only a spool has these, and only for an output that asks for senders.
+#[derive(Clone, Default, PartialEq)]
+struct KnownSenders {
     /// The sender of the last line, as the spool has it.
     last_sender: Vec<u8>,
     /// The origin of that sender. The records that are still being joined are all from it.
@@ -25,7 +29,7 @@ pub(super) struct Unspooler {
 impl Unspooler {
     /// A chunk goes on with the sender that the last one ended with.
     pub(super) fn begin(&self, chunk: &mut Chunk) {
-        chunk.senders.start_run(0, self.last_origin.clone());
+        chunk.senders.start_run(0, self.0.as_ref().and_then(|senders| senders.last_origin.clone()));
     }
 
     /// Gives the line's record if that has yet to be unwrapped and joined.
@@ -51,8 +55,8 @@ impl Unspooler {
         if spooled.has_new_sender() {
             joiner.flush(framing, chunk, Some(Flush::Joins), occasion.now);
         }
-        if framing.needs_senders && chunk.text.at(spooled.sender) != self.last_sender {
-            self.change_sender(chunk, spooled.sender, occasion.origin);
+        if framing.needs_senders {
+            self.0.get_or_insert_default().note(chunk, spooled.sender, occasion.origin);
         }
         let record = Record {
             time: Fallback::Time(spooled.time),
@@ -68,8 +72,13 @@ impl Unspooler {
         }
         Some(record)
     }
+}
 
-    fn change_sender(&mut self, chunk: &mut Chunk, sender: Span, spool: &Origin) {
+impl KnownSenders {
+    fn note(&mut self, chunk: &mut Chunk, sender: Span, spool: &Origin) {
+        if chunk.text.at(sender) == self.last_sender {
+            return;
+        }
         chunk.text.at(sender).clone_into(&mut self.last_sender);
         if self.known.len() == MAX_KNOWN_SENDERS {
             self.known.clear();

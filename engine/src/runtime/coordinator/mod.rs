@@ -1,4 +1,4 @@
-//! The decisions of one pipeline, as a state machine: events and the time go in, jobs and snapshots come out.
+//! The decisions of one pipeline, as a state machine: events and the time go in, jobs and saves come out.
 //!
 //! # States
 //!
@@ -18,42 +18,35 @@
 //! # Invariants
 //!
 //! - Every output has an [`Ending`] exactly when the phase is not `Running`.
-//! - The lanes are brought up to date with the tracker before a job or a snapshot is made from them.
-//! - A loss is reported before the tracker forgets its generation.
-//! - A snapshot holds only what was acknowledged, and one is being saved at a time.
+//! - It never touches a file. After the first scan, its lanes are always up to date with the tracker's last news.
+//! - A save holds only what was acknowledged, and one is under way at a time.
 
 mod checkpoints;
 mod ending;
-mod scans;
+mod files;
 mod spools;
 mod status;
 
-use super::job::{Goal, Job};
+use super::catalog::{Catalog, Reachability};
+use super::job::{Job, ScanOutcome};
 use super::lanes::OutputLanes;
-use super::lanes::lane::{Lane, Loss, Opening, SKIPPED};
+use super::lanes::lane::Lane;
+use super::lanes::sharing::{JobInputs, Jobs};
 use super::live::{LivePipeline, Resumption};
 use super::mailbox::Event;
 use super::plan::Plan;
-use super::plan::output::OutputPlan;
-use crate::base::acknowledgements::SourceId;
+use crate::base::acknowledgements::{SourceId, Ticket};
 use crate::base::clock::{Now, Tick, earliest, elapsed};
-use crate::base::compression::coding::Coding;
 use crate::base::notice::{Notice, Notifier};
 use crate::base::sync::lock;
-use crate::config::Start;
-use crate::input::files::events::FileEvent;
-use crate::input::files::generation::Generation;
-use crate::input::files::identity::Growth;
-use crate::input::files::locate::BISECT_FROM;
 use crate::input::files::tracker::Tracker;
+use crate::input::files::tracker::task::DormantFiles;
 use crate::input::pipe::Block;
-use crate::output::kind::OutputHistory;
 use crate::record::origin::Origin;
 use crate::state::checkpoint::snapshot::Snapshot;
-use crate::state::checkpoint::store::Recovered;
+use crate::state::checkpoint::store::{Recovered, Save};
 use checkpoints::Checkpoints;
-use lograil_kernel::ledger::Bookmark;
-use scans::Scans;
+pub(super) use checkpoints::Reader;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
@@ -80,9 +73,11 @@ pub(crate) struct Coordinator {
     plan: Arc<Plan>,
     notifier: Notifier,
     phase: Phase,
-    tracker: Tracker,
-    scans: Scans,
+    catalog: Catalog,
+    /// The request by which the tracker was asked for a last look, until it has told what that found.
+    last_look: Option<u64>,
     outputs: Vec<OutputLanes>,
+    jobs: Jobs,
     /// The outputs take turns at the scanners. This is the index of the one that had the last.
     last_served: usize,
     checkpoints: Checkpoints,
@@ -97,9 +92,10 @@ pub(crate) struct Coordinator {
 }
 
 impl Coordinator {
+    /// Gives `tracker` the stored sources. The pipeline has files only once that is [connected](Self::connect_tracker).
     pub(super) fn new(
         live: Arc<LivePipeline>,
-        mut tracker: Tracker,
+        tracker: &mut Tracker,
         recovered: Recovered,
         notifier: Notifier,
         now: Now,
@@ -111,14 +107,15 @@ impl Coordinator {
             Recovered::Damaged => Snapshot { history_before: i64::MIN, ..Snapshot::default() },
         };
         let mut coordinator = Self {
-            checkpoints: Checkpoints::restore(snapshot, &plan, &mut tracker, now),
+            checkpoints: Checkpoints::restore(snapshot, &plan, tracker, now),
             outputs: live.outputs.iter().map(|output| OutputLanes::new(output.clone(), &plan)).collect(),
-            scans: Scans::new(&plan),
+            catalog: Catalog::new(),
+            last_look: None,
+            jobs: Jobs::default(),
             live,
             plan,
             notifier,
             phase: Phase::Running,
-            tracker,
             last_served: 0,
             orphans: Vec::new(),
             must_read_everything,
@@ -126,15 +123,18 @@ impl Coordinator {
             producers: BTreeSet::new(),
             has_failed_input: false,
         };
+        let mut restored = tracker.take_news(0, now.tick);
+        restored.status = coordinator.catalog.status();
+        coordinator.catalog.handle_news(restored);
         if !coordinator.plan.follow {
             coordinator.finish();
         }
         coordinator
     }
 
-    /// Takes over the files that its predecessor has open. A deleted one can be reached in no other way.
-    pub(super) fn inherit_files(&mut self, predecessor: &mut Self) {
-        self.tracker.inherit_files(&mut predecessor.tracker);
+    /// The files of the stored sources that its inputs don't cover.
+    pub(super) fn dormant_files(&self) -> Vec<DormantFiles> {
+        self.checkpoints.dormant_files()
     }
 
     /// Where each output goes on from.
@@ -144,7 +144,8 @@ impl Coordinator {
 
     pub(super) fn add_pipe(&mut self, source: SourceId, origin: Arc<Origin>) {
         for lanes in &mut self.outputs {
-            lanes.lane_or_insert(source, || Lane::for_pipe(origin.clone()));
+            lanes.add_lane(source, || Lane::for_pipe(origin.clone()));
+            lanes.change_lane(source, |_| {});
         }
         self.open_pipes.insert(source, origin);
     }
@@ -164,33 +165,23 @@ impl Coordinator {
         }
     }
 
-    pub(super) fn handle_file_event(&mut self, event: &FileEvent, now: Now) {
-        match event {
-            _ if self.is_ending() => {}
-            FileEvent::Modified(path) => self.tracker.file_modified(path, now),
-            FileEvent::NameChanged(path) => self.tracker.name_changed(path, now),
-            FileEvent::LookEverywhere => self.tracker.request_scan(now.tick),
-        }
-    }
-
     pub(super) fn handle_event(&mut self, event: Event, now: Now) {
         match event {
-            Event::Scanned { output, ticket, outcome } => {
-                if let Some(lane) = self.outputs[output].lane_mut(ticket.source) {
-                    lane.handle_scanned(ticket.sequence, outcome, &mut self.tracker, now);
-                }
-                self.report_losses(output, ticket.source);
-            }
+            Event::Scanned { legs, outcome } => self.handle_scanned(&legs, outcome, now),
             Event::Acknowledged { output, tickets, records, watermark } => {
                 let lanes = &mut self.outputs[output];
                 let issued = tickets.iter().map(|ticket| ticket.issued).min().unwrap_or(now.tick);
                 lock(&lanes.output().state.counters.latencies).add(elapsed(issued, now.tick), records);
                 lanes.acknowledge(&tickets, watermark);
                 if let Some(watermark) = watermark {
-                    self.checkpoints.note_watermark(&lanes.output().plan, watermark);
+                    self.checkpoints.note_watermark(lanes, watermark);
                 }
-                self.checkpoints.mark_dirty();
+                for of_source in tickets.chunk_by(|one, other| one.source == other.source) {
+                    self.checkpoints.note_progress(of_source[0].source);
+                    self.tell_deliveries(of_source[0].source);
+                }
             }
+            Event::Tracked(news) => self.handle_news(*news, now),
             Event::PipeRead { source, block } => self.feed_pipe(source, Some(&block)),
             Event::PipeEnded { source, result } => {
                 let Some(origin) = self.end_pipe(source) else { return };
@@ -201,11 +192,13 @@ impl Coordinator {
                 }
             }
             Event::Saved(result) => {
-                self.checkpoints.end_save(result);
-                self.outputs.iter_mut().for_each(OutputLanes::wake_waiting);
+                if self.checkpoints.end_save(result) {
+                    self.outputs.iter_mut().for_each(OutputLanes::wake_waiting);
+                }
             }
             Event::Finished { output } => {
                 self.outputs[output].close();
+                self.tell_all_deliveries();
                 // A LIMIT was met, unless the run was ending anyway.
                 if self.outputs.iter().all(OutputLanes::is_closed) {
                     self.stop(now);
@@ -220,49 +213,80 @@ impl Coordinator {
         }
     }
 
-    /// Does what is due, apart from a scan.
+    /// Does what is due.
     pub(super) fn advance(&mut self, now: Now) {
         if self.window_end().is_some_and(|end| end <= now.wall) {
             self.finish();
         }
-        self.sync_lanes();
-        self.advance_stop(now.tick);
+        if self.catalog.status().has_scanned && self.live.backlog.get().is_none() {
+            self.note_backlog();
+        }
+        self.advance_ending(now.tick);
         self.outputs.iter_mut().for_each(|lanes| lanes.handle_timeout(now.tick));
     }
 
     /// When it will next have something to do, unless an event comes first.
     pub(super) fn deadline(&self, now: Now) -> Option<Tick> {
         let own = [
-            self.scan_deadline(),
             self.window_end().map(|end| now.tick.saturating_add(end.saturating_sub(now.wall))),
             self.stop_deadline(),
             self.save_deadline(),
-            self.tracker.has_touched().then_some(now.tick),
         ];
-        self.outputs.iter().map(OutputLanes::deadline).chain(own).fold(None, earliest)
+        self.outputs.iter().map(|lanes| lanes.deadline(now.tick)).chain(own).fold(None, earliest)
     }
 
     pub(super) fn poll_job(&mut self, now: Now) -> Option<Job> {
-        let (stored_serial, are_sources_settled) = (self.checkpoints.stored_serial(), self.are_sources_settled());
-        (0..self.outputs.len()).find_map(|_| {
-            self.last_served = (self.last_served + 1) % self.outputs.len();
-            let lanes = &mut self.outputs[self.last_served];
-            let job = lanes.poll_job(&mut self.tracker, stored_serial, now);
-            job.or_else(|| are_sources_settled.then(|| lanes.poll_end(&self.tracker)).flatten())
+        // A pipe or a spool may have to come after the files, or be merged with them, unless those never answer.
+        let reachability = self.catalog.reachability();
+        let may_pass_files =
+            reachability == Reachability::GivenUp || (reachability == Reachability::Hangs && self.plan.follow);
+        if !self.catalog.status().has_scanned && !may_pass_files {
+            return None;
+        }
+        let (stored_serial, has_last_look) = (self.checkpoints.stored_serial(), self.last_look.is_none());
+        let are_sources_settled = self.are_sources_settled();
+        let mut inputs = JobInputs { catalog: &mut self.catalog, stored_serial, has_last_look, now };
+        self.jobs.pop().or_else(|| {
+            (0..self.outputs.len()).find_map(|_| {
+                self.last_served = (self.last_served + 1) % self.outputs.len();
+                self.jobs.make(&mut self.outputs, self.last_served, &mut inputs);
+                self.jobs
+                    .pop()
+                    .or_else(|| are_sources_settled.then(|| self.outputs[self.last_served].poll_end()).flatten())
+            })
         })
     }
 
-    /// Gives a snapshot to save, if one is due. [`Event::Saved`] must follow.
-    pub(super) fn poll_snapshot(&mut self, now: Now) -> Option<Snapshot> {
+    /// Gives a save, if one is due. [`Event::Saved`] must follow.
+    pub(super) fn poll_save(&mut self, now: Now) -> Option<Save> {
         self.save_deadline().filter(|&due| due <= now.tick)?;
-        self.sync_lanes();
-        Some(self.checkpoints.begin_save(&self.tracker, &self.outputs, now.tick))
+        Some(self.checkpoints.begin_save(&self.catalog, &self.outputs, now.tick))
     }
 
-    /// Where every output stands, once it is finished.
-    pub(super) fn snapshot_for_successor(&mut self) -> Snapshot {
-        self.sync_lanes();
-        self.checkpoints.snapshot(&self.tracker, &self.outputs)
+    /// Where every output stands. For a successor, that is once it is finished.
+    pub(super) fn snapshot(&self, reader: Reader) -> Snapshot {
+        self.checkpoints.whole(&self.catalog, &self.outputs, reader).into()
+    }
+
+    fn handle_scanned(&mut self, legs: &[(usize, Ticket)], mut outcome: ScanOutcome, now: Now) {
+        let source = legs[0].1.source;
+        let is_of_files = self.outputs[legs[0].0].active_lane(source).is_some_and(Lane::is_of_files);
+        let asked = is_of_files.then(|| self.tell_outcome(&mut outcome)).flatten();
+        for &(output, ticket) in legs {
+            self.outputs[output].handle_scanned(ticket, &outcome, asked, now);
+            let losses = is_of_files.then(|| self.outputs[output].change_lane(source, Lane::poll_losses));
+            self.report_losses(output, losses.flatten().unwrap_or_default());
+        }
+        if matches!(outcome, ScanOutcome::Located { .. }) {
+            self.checkpoints.note_progress(source);
+            self.tell_deliveries(source);
+        }
+    }
+
+    /// An output that is closed wants nothing more of any file.
+    fn tell_all_deliveries(&mut self) {
+        let sources: Vec<SourceId> = self.catalog.sources().map(|(source, _)| source).collect();
+        sources.into_iter().for_each(|source| self.tell_deliveries(source));
     }
 
     /// The end of the time window, while it is still to end the run.
@@ -274,47 +298,15 @@ impl Coordinator {
         let due = if self.are_outputs_finished() {
             self.checkpoints.last_save()
         } else {
-            self.checkpoints.next_save(&self.tracker)
+            self.checkpoints.next_save(&self.catalog)
         };
-        due.filter(|_| self.scans.has_scanned())
-    }
-
-    /// Brings the lanes of the sources that changed up to date.
-    fn sync_lanes(&mut self) {
-        while let Some(source) = self.tracker.poll_touched() {
-            self.checkpoints.mark_dirty();
-            for output in 0..self.outputs.len() {
-                self.sync_lane(output, source);
-                self.report_losses(output, source);
-            }
-        }
-    }
-
-    fn sync_lane(&mut self, output: usize, source: SourceId) {
-        let (lanes, output) = (&mut self.outputs[output], &self.plan.outputs[output]);
-        let Some(generations) = self.tracker.generations_of_source(source) else { return lanes.remove(source) };
-        // Whatever appears after the first scan, or while an output that is known was down, is read whole.
-        let is_first_sight = !self.scans.has_scanned() && !self.must_read_everything;
-        let history = if is_first_sight { self.checkpoints.resumption(output).history } else { OutputHistory::Resumed };
-        lanes.lane_or_insert(source, Lane::default).sync(generations, |generation| {
-            let stored = self.checkpoints.claim(generation.id, &output.name);
-            stored.map_or_else(|| opening(&self.plan, output, generation, history), Opening::At)
-        });
-    }
-
-    fn report_losses(&mut self, output: usize, source: SourceId) {
-        let losses = self.outputs[output].lane_mut(source).map(|lane| lane.poll_losses(&self.tracker));
-        let state = &self.live.outputs[output].state;
-        for Loss { path, bytes, perhaps_more } in losses.unwrap_or_default() {
-            state.counters.bytes_lost.add(bytes);
-            self.notifier.tell(Notice::Lost { path, output: state.name.clone(), bytes, perhaps_more });
-        }
+        due.filter(|_| self.catalog.status().has_scanned)
     }
 
     /// Gives each open output the next block of a pipe, or its end.
     fn feed_pipe(&mut self, source: SourceId, block: Option<&Arc<Block>>) {
         let open = self.outputs.iter_mut().filter(|lanes| !lanes.is_closed());
-        open.filter_map(|lanes| lanes.lane_mut(source)).for_each(|lane| lane.feed(block.cloned()));
+        open.for_each(|lanes| _ = lanes.change_lane(source, |lane| lane.feed(block.cloned())));
     }
 
     fn end_pipe(&mut self, source: SourceId) -> Option<Arc<Origin>> {
@@ -336,25 +328,6 @@ impl Coordinator {
     }
 
     fn has_no_source(&self) -> bool {
-        self.producers.is_empty() && self.open_pipes.is_empty() && self.tracker.found_nothing()
-    }
-}
-
-/// Where an output starts in a generation that it has no bookmark for. Only one that is new may skip what is there.
-fn opening(plan: &Plan, output: &OutputPlan, generation: &Generation, history: OutputHistory) -> Opening {
-    let (content, is_new) = (&generation.content, history == OutputHistory::New);
-    let can_bisect = plan.bisect && content.coding == Coding::Plain && content.checksums.size >= BISECT_FROM;
-    match output.start {
-        _ if !generation.matched && (generation.ignored || is_new) => Opening::At(Bookmark::at(SKIPPED)),
-        Start::LastLines(_) if is_new && content.coding.is_compressed() && !generation.named => {
-            Opening::At(Bookmark::at(SKIPPED))
-        }
-        Start::LastLines(count) if is_new && content.checksums.size > 0 => {
-            let growth =
-                if plan.follow && generation.finished_at().is_none() { Growth::Possible } else { Growth::Over };
-            Opening::Locate(Goal::LastLines { count, growth })
-        }
-        _ if plan.window.is_some() && can_bisect => Opening::Locate(Goal::TimeWindow),
-        Start::Beginning | Start::LastLines(_) => Opening::At(Bookmark::at(0)),
+        self.producers.is_empty() && self.open_pipes.is_empty() && self.catalog.status().found_nothing
     }
 }

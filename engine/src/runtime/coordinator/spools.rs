@@ -22,11 +22,13 @@ impl Coordinator {
     pub(in crate::runtime) fn sync_spool(&mut self, source: SourceId, spool: &Spool, now: Tick) {
         let has_successor = self.has_successor();
         for (lanes, output) in self.outputs.iter_mut().zip(&self.plan.outputs) {
-            let lane = lanes.lane_or_insert(source, Lane::default);
-            lane.sync_spool(spool, |segment| self.checkpoints.claim(segment, &output.name), now);
-            if has_successor {
-                lane.leave_spool(now);
-            }
+            lanes.add_lane(source, Lane::default);
+            lanes.change_lane(source, |lane| {
+                lane.sync_spool(spool, |segment| self.checkpoints.claim(segment, &output.name), now);
+                if has_successor {
+                    lane.leave_spool(now);
+                }
+            });
         }
     }
 
@@ -60,7 +62,7 @@ impl Coordinator {
     /// Up to where every output has a segment.
     pub(in crate::runtime) fn delivered(&self, source: SourceId, segment: GenerationId) -> u64 {
         let positions =
-            self.outputs.iter().map(|lanes| lanes.lane(source).map(|lane| lane.standing(segment, u64::MAX).0));
+            self.outputs.iter().map(|lanes| lanes.active_lane(source).map(|lane| lane.standing(segment, u64::MAX).0));
         positions.min().flatten().unwrap_or(0)
     }
 }

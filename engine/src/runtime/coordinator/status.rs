@@ -2,40 +2,50 @@
 
 use super::Coordinator;
 use crate::base::report::{FileReport, OutputReport, Report};
-use crate::runtime::lanes::lane::Lane;
+use crate::runtime::catalog::followed;
+use crate::runtime::mailbox::Detail;
+use std::collections::BTreeMap;
+use std::path::Path;
 
 impl Coordinator {
     /// Adds its outputs and files.
-    pub(in crate::runtime) fn describe(&self, report: &mut Report) {
-        let (pipeline, tracker) = (&self.plan.name, &self.tracker);
-        let mut behind: Vec<u64> =
-            self.outputs.iter().map(|lanes| lanes.lanes().map(Lane::spooled_bytes_behind).sum()).collect();
-        let mut troubles = tracker.troubles().clone();
-        let generations = tracker.all_generations();
-        for generation in generations.filter(|generation| generation.is_reachable() && !generation.ignored) {
-            let size = generation.size();
-            let positions = self.outputs.iter().zip(&mut behind).filter_map(|(lanes, behind)| {
-                let (position, missing) = lanes.lane(generation.source)?.standing(generation.id, size);
-                *behind += missing;
-                Some((lanes.output().plan.name.clone(), position))
-            });
-            report.files.push(FileReport {
-                pipeline: pipeline.clone(),
-                path: generation.path.clone(),
-                size,
-                positions: positions.collect(),
-                last_error: troubles.remove(&generation.path),
-            });
+    pub(in crate::runtime) fn describe(&self, detail: Detail, report: &mut Report) {
+        for lanes in &self.outputs {
+            let counts = lanes.output().report(&self.plan.name);
+            report.outputs.push(OutputReport { bytes_behind: lanes.bytes_behind(), ..counts });
         }
-        report.files.extend(troubles.into_iter().map(|(path, error)| FileReport {
-            pipeline: pipeline.clone(),
-            path,
+        report.readable_files += self.catalog.readable_files();
+        report.unreadable_files += self.catalog.troubles().len() as u64;
+        if detail == Detail::EachFile {
+            self.describe_files(&mut report.files);
+        }
+    }
+
+    fn describe_files(&self, files: &mut Vec<FileReport>) {
+        let troubles = self.catalog.troubles().iter();
+        let mut troubles: BTreeMap<&Path, String> =
+            troubles.map(|(path, trouble)| (&**path, trouble.reason.clone())).collect();
+        for (source, view) in self.catalog.sources() {
+            for generation in followed(view) {
+                let positions = self
+                    .outputs
+                    .iter()
+                    .filter_map(|lanes| Some((lanes.output().plan.name.clone(), lanes.position(source, generation)?)));
+                files.push(FileReport {
+                    pipeline: self.plan.name.clone(),
+                    path: generation.path.to_path_buf(),
+                    size: generation.size(),
+                    positions: positions.collect(),
+                    last_error: troubles.remove(&*generation.path),
+                });
+            }
+        }
+        files.extend(troubles.into_iter().map(|(path, error)| FileReport {
+            pipeline: self.plan.name.clone(),
+            path: path.to_owned(),
             size: 0,
             positions: Vec::new(),
             last_error: Some(error),
         }));
-        for (lanes, bytes_behind) in self.outputs.iter().zip(behind) {
-            report.outputs.push(OutputReport { bytes_behind, ..lanes.output().report(pipeline) });
-        }
     }
 }

@@ -12,7 +12,6 @@ pub(super) mod threads;
 use super::job::{Batch, BatchContent, Control};
 use super::live::{LiveOutput, Resumption};
 use super::mailbox::Mailbox;
-use super::plan::Plan;
 use crate::base::acknowledgements::Purpose;
 use crate::base::clock::{Now, Tick, earliest};
 use crate::base::error::Error;
@@ -42,16 +41,16 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
-    pub(crate) fn new(plan: &Plan, output: Arc<LiveOutput>, resumption: Resumption, mailbox: Mailbox) -> Self {
+    pub(crate) fn new(output: Arc<LiveOutput>, resumption: Resumption, mailbox: Mailbox) -> Self {
         let LiveOutput { plan: output_plan, state, windows, .. } = &*output;
-        let query = plan.query.as_ref().filter(|query| query.outline.pace >= Pace::InOrder).map(|query| {
+        let query = output_plan.query.as_ref().filter(|query| query.outline.pace >= Pace::InOrder).map(|query| {
             (Tail::new(query, state, windows.clone(), resumption.windows_delivered), output_plan.kind.renderer(state))
         });
         let pool = state.pool.clone();
         let first: Box<dyn Assembler<Rendered>> = match output_plan.order {
             Order::ByTime => Box::new(Sorter::new(pool)),
             Order::AsRead if query.is_some() => Box::new(Unpacked::new(pool)),
-            Order::AsRead => Box::new(Packer::new(pool, output_plan.full_payload, output_plan.linger)),
+            Order::AsRead => Box::new(Packer::new(output.clone())),
         };
         let of_kind = output_plan.kind.assembler(resumption.history);
         Self { output, mailbox, waiting: BTreeMap::new(), next_sequence: 0, query, first, of_kind, is_over: false }
@@ -104,7 +103,8 @@ impl Encoder {
             if let Some(payload) = of_kind.poll_payload()? {
                 return Ok(Some(payload));
             }
-            let Some(payload) = self.first.poll_payload()? else { return Ok(None) };
+            let Some(mut payload) = self.first.poll_payload()? else { return Ok(None) };
+            payload.own_body();
             of_kind.handle_input(payload, now)?;
         }
     }
@@ -114,7 +114,9 @@ impl Encoder {
         let Some(wall) = tail.poll_ready()? else { return Ok(None) };
         let mut feed = Feed::new(&mut **renderer, self.output.state.pool.lease(), self.output.plan.feed(), wall);
         let manifest = tail.write_rows(&mut feed)?;
-        Ok(Some(Rendered { manifest, ..feed.finish() }))
+        let rendered = Rendered { manifest, ..feed.finish() };
+        self.output.state.counters.truncated.add(renderer.take_cut_records());
+        Ok(Some(rendered))
     }
 
     fn take_in(&mut self, content: BatchContent, now: Now) -> Result<(), Error> {

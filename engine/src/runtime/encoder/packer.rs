@@ -5,36 +5,49 @@ use crate::base::clock::{Now, Tick};
 use crate::base::error::Error;
 use crate::base::pool::Pool;
 use crate::output::assembler::Assembler;
+use crate::output::feed::FULL_PAYLOAD;
 use crate::output::payload::{Payload, Rendered};
+use crate::runtime::live::LiveOutput;
+use crate::runtime::writer::flow::Filling;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-/// Each open payload is charged a share of the pool however small it is, so their number is bounded too.
+/// Each open payload takes one of the pool's leases however small it is, so their number is bounded too.
 const MAX_OPEN_KEYS: usize = 64;
+/// Compressing a shared body of this size once is worth more than filling its request.
+const WORTH_SHARING: usize = 32 << 10;
 
 /// Packs rendered jobs into payloads of a size that is worth a request. The records of each key stay in order.
 pub(super) struct Packer {
-    pool: Arc<Pool>,
-    full_payload: usize,
-    linger: i64,
+    output: Arc<LiveOutput>,
     /// The payloads that are being filled, the oldest first, each with the time at which it goes in any case.
     open: VecDeque<(Payload, Tick)>,
     ready: VecDeque<Payload>,
 }
 
 impl Packer {
-    pub(super) fn new(pool: Arc<Pool>, full_payload: usize, linger: i64) -> Self {
-        Self { pool, full_payload, linger, open: VecDeque::new(), ready: VecDeque::new() }
+    pub(super) fn new(output: Arc<LiveOutput>) -> Self {
+        Self { output, open: VecDeque::new(), ready: VecDeque::new() }
     }
 
-    fn add(&mut self, part: Payload, now: Tick) {
-        match self.open.iter_mut().find(|(open, _)| open.key == part.key) {
-            Some((open, _)) => {
-                open.body.extend(&part.body);
-                open.manifest.records.append(part.manifest.records);
-                open.manifest.acks.extend(part.manifest.acks);
+    fn add(&mut self, part: Payload, filling: Filling, now: Tick) {
+        let plan = self.output.plan.clone();
+        let has_grown = filling.full_bytes > plan.window.usual_request;
+        let goes_alone = part.is_shared() && part.plain().len() >= WORTH_SHARING && !has_grown;
+        let mut place = self.open.iter().position(|(open, _)| open.key == part.key);
+        let is_too_large = |open: &Payload| open.plain().len() + part.plain().len() > plan.needs.max_request_bytes;
+        if let Some(place) = place.take_if(|place| goes_alone || is_too_large(&self.open[*place].0)) {
+            self.ready.extend(self.open.remove(place).map(|(payload, _)| payload));
+        }
+        match place.map(|place| &mut self.open[place].0) {
+            Some(open) => {
+                if filling.full_bytes > FULL_PAYLOAD && open.plain().len() + part.plain().len() > plan.job_memory {
+                    open.body.make_large(filling.full_bytes + 2 * plan.job_memory);
+                }
+                open.append(part);
             }
-            None => self.open.push_back((part, now + self.linger)),
+            None if goes_alone => self.ready.push_back(part),
+            None => self.open.push_back((part, now + plan.linger + filling.extra_linger)),
         }
         if self.open.len() > MAX_OPEN_KEYS {
             self.release_oldest();
@@ -42,8 +55,8 @@ impl Packer {
     }
 
     /// Its budget is that of one full payload, for all keys together. So a quiet key never waits long behind a busy one.
-    fn is_over_budget(&self) -> bool {
-        self.open.iter().map(|(open, _)| open.body.len()).sum::<usize>() >= self.full_payload
+    fn is_over_budget(&self, filling: Filling) -> bool {
+        self.open.iter().map(|(open, _)| open.plain().len()).sum::<usize>() >= filling.full_bytes
     }
 
     fn release_oldest(&mut self) {
@@ -54,8 +67,9 @@ impl Packer {
 impl Assembler<Rendered> for Packer {
     fn handle_input(&mut self, rendered: Rendered, now: Now) -> Result<(), Error> {
         if rendered.manifest.purpose != Purpose::Last {
-            rendered.into_payloads(&self.pool.clone(), |part| self.add(part, now.tick));
-            while !self.open.is_empty() && self.is_over_budget() {
+            let filling = self.output.flow.filling();
+            rendered.into_payloads(&self.output.state.pool.clone(), |part| self.add(part, filling, now.tick));
+            while !self.open.is_empty() && self.is_over_budget(filling) {
                 self.release_oldest();
             }
             return Ok(());
@@ -63,7 +77,7 @@ impl Assembler<Rendered> for Packer {
         self.ready.extend(self.open.drain(..).map(|(payload, _)| payload));
         match self.ready.back_mut() {
             Some(last) => last.manifest.purpose = Purpose::Last,
-            None => rendered.into_payloads(&self.pool, |empty| self.ready.push_back(empty)),
+            None => rendered.into_payloads(&self.output.state.pool, |empty| self.ready.push_back(empty)),
         }
         Ok(())
     }

@@ -57,7 +57,7 @@ pub(super) struct Sorter {
 impl Sorter {
     pub(super) fn new(pool: Arc<Pool>) -> Self {
         Self {
-            memory: pool.limit() / 2,
+            memory: pool.share() / 2,
             pool,
             keys: Default::default(),
             has_everything: false,
@@ -73,7 +73,7 @@ impl Sorter {
     }
 
     fn keep(&mut self, rendered: Rendered, now: Tick) -> io::Result<()> {
-        let Rendered { body, parts, sort_keys, manifest } = rendered;
+        let Rendered { body, parts, sort_keys, manifest, .. } = rendered;
         if self.arrivals.is_empty() {
             self.keys = Default::default();
         }

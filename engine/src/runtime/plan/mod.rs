@@ -1,6 +1,7 @@
 //! A pipeline's description, checked and compiled. Nothing in a plan changes: [`live`](super::live) has what does.
 
 pub(crate) mod output;
+mod queries;
 
 use crate::base::clock::{nanoseconds, unix_nanoseconds};
 use crate::base::error::Error;
@@ -8,11 +9,11 @@ use crate::base::fs::regular_file;
 use crate::base::regex::{self, Case};
 use crate::config::{Multiline, Output, Pipeline, Settings, Target};
 use crate::input::decoder::ListenerPlan;
-use crate::input::files::pattern::Pattern;
+use crate::input::files::patterns::PathPatterns;
 use crate::input::pipe::PipePlan;
 use crate::input::puller::PullerPlan;
-use crate::input::{InputPlan, InputSettings};
-use crate::query::{Outline, OutputQuery, Pace, Query, QuerySettings};
+use crate::input::{InputPlan, InputSettings, probe};
+use crate::query::{Pace, Query};
 use crate::record::extraction::Extractor;
 use crate::record::filter::context::Reach;
 use crate::record::filter::{Filter, Patterns};
@@ -22,7 +23,7 @@ use crate::record::parser::ParserPlan;
 use crate::record::times::Times;
 use crate::state::spool::Caps;
 use lograil_kernel::classify::Backend;
-use output::OutputPlan;
+use output::{OutputPlan, OutputSetup};
 use std::io;
 use std::num::NonZero;
 use std::ops::Range;
@@ -42,6 +43,9 @@ pub(crate) struct Plan {
     pub(crate) threads: usize,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) inputs: Vec<InputPlan>,
+    pub(crate) patterns: Arc<PathPatterns>,
+    /// What a newly found file holds is skipped if it was last written this many nanoseconds ago, or more.
+    pub(crate) ignore_older: Option<i64>,
     /// It is false also when the time window has already closed.
     pub(crate) follow: bool,
     /// The input may go on without end.
@@ -54,15 +58,14 @@ pub(crate) struct Plan {
     pub(crate) reach: Option<Reach>,
     pub(crate) filter: Filter,
     pub(crate) parser: ParserPlan,
-    pub(crate) query: Option<Arc<Query>>,
-    /// Stands for the text of the query.
-    pub(crate) query_signature: u32,
     /// Stands for the options that decide where records end.
     pub(crate) framing_signature: u32,
     /// Stands for the options that decide a record's time. There is none if there are no windows and no sorting, or if
     /// the time by which a record is sorted may also depend on a query or on other records.
     pub(crate) timing_signature: Option<u32>,
     pub(crate) spool_caps: Caps,
+    /// The memory budget of the whole run, in bytes.
+    pub(crate) memory: usize,
     pub(crate) outputs: Vec<Arc<OutputPlan>>,
 }
 
@@ -70,7 +73,7 @@ impl Plan {
     /// The run has this many `pipelines`, which share its memory. It starts at the time `wall`.
     pub(crate) fn new(pipeline: &Pipeline, settings: &Settings, pipelines: usize, wall: i64) -> Result<Self, Error> {
         let (threads, memory) = threads_and_memory(settings)?;
-        let memory = memory / pipelines;
+        let share = memory / pipelines;
         let window = time_window(pipeline)?;
         let follow = pipeline.follow && window.as_ref().is_none_or(|window| window.end > wall);
         let case = if pipeline.ignore_case { Case::Ignored } else { Case::Sensitive };
@@ -87,6 +90,12 @@ impl Plan {
         };
         let continuation = continuation(pipeline).map_err(|reason| Error::invalid("multiline", reason))?;
         let inputs = plan_inputs(pipeline, settings, parser.backend)?;
+        let files =
+            inputs.iter().filter_map(|input| if let InputPlan::Files(pattern) = input { Some(pattern) } else { None });
+        let patterns = Arc::new(PathPatterns::new(files.cloned().collect(), &pipeline.exclude_paths)?);
+        if pipeline.ignore_older.is_some() && patterns.is_empty() {
+            return Err(Error::invalid("ignore_older", "no input is a file, a directory or a glob"));
+        }
         let reach = Reach { before: pipeline.context_before, after: pipeline.context_after };
         let mut plan = Self {
             name: pipeline.name.clone(),
@@ -96,21 +105,23 @@ impl Plan {
             follow,
             is_live: follow && !(inputs.iter().any(InputPlan::is_stdin) && regular_file(io::stdin()).is_some()),
             inputs,
+            patterns,
+            ignore_older: pipeline.ignore_older.map(nanoseconds),
             poll: pipeline.poll,
             wait_for_paths: pipeline.wait_for_paths,
             bisect: pipeline.bisect,
             window,
             reach: (reach.before > 0 || reach.after > 0).then_some(reach),
             filter,
-            query: None,
-            query_signature: crc32fast::hash(pipeline.sql.as_deref().unwrap_or_default().as_bytes()),
+
             framing_signature: framing_signature(pipeline, parser.formats.wrappers),
             timing_signature: None,
             parser,
             spool_caps: Caps {
                 disk: settings.max_spool,
-                memory: (memory as u64 / 4).clamp(MIN_SPOOL, MAX_SPOOL_MEMORY),
+                memory: (share as u64 / 4).clamp(MIN_SPOOL, MAX_SPOOL_MEMORY),
             },
+            memory,
             outputs: Vec::new(),
         };
         for (index, input) in plan.inputs.iter().enumerate().filter(|_| !follow) {
@@ -119,94 +130,64 @@ impl Plan {
                 return Err(Error::invalid("inputs", reason).in_item(index));
             }
         }
-        plan.query = plan.plan_query(pipeline, wall)?;
+        plan.add_outputs(pipeline, continuation, share, wall)?;
         plan.timing_signature = plan.timing_signature(pipeline);
-        plan.add_outputs(pipeline, continuation, memory)?;
         Ok(plan)
     }
 
+    /// The outputs have `memory` between them, as their equal share of the budget.
     fn add_outputs(
         &mut self,
         pipeline: &Pipeline,
         continuation: Option<Continuation>,
         memory: usize,
+        started: i64,
     ) -> Result<(), Error> {
         let stdout = [Output::new(Target::Stdout)];
         let outputs = if pipeline.outputs.is_empty() { &stdout[..] } else { &pipeline.outputs };
-        for (index, output) in outputs.iter().enumerate() {
-            let planned = OutputPlan::new(self, pipeline, output, continuation.clone(), memory / outputs.len());
-            let planned = planned.map_err(|error| error.in_item(index))?;
-            if self.outputs.iter().any(|other| other.name == planned.name) {
-                return Err(Error::invalid("target", format!("{} is given twice", planned.name)).in_item(index));
+        let queries = queries::plan(self, pipeline, outputs, started)?;
+        let mut planned: Vec<OutputPlan> = Vec::new();
+        for (index, (output, query)) in outputs.iter().zip(queries).enumerate() {
+            let setup = OutputSetup { index, query, continuation: continuation.clone(), share: memory / outputs.len() };
+            let output = OutputPlan::new(self, pipeline, output, setup).map_err(|error| error.in_item(index))?;
+            if planned.iter().any(|other| other.name == output.name) {
+                return Err(Error::invalid("target", format!("{} is given twice", output.name)).in_item(index));
             }
-            self.outputs.push(Arc::new(planned));
+            planned.push(output);
         }
+        output::plan_sharing(&mut planned, self);
+        self.outputs = planned.into_iter().map(Arc::new).collect();
         Ok(())
-    }
-
-    fn plan_query(&self, pipeline: &Pipeline, started: i64) -> Result<Option<Arc<Query>>, Error> {
-        if pipeline.sql.is_none() && pipeline.conditions.is_empty() {
-            let given = [
-                ("tables", !pipeline.tables.is_empty()),
-                ("geo", !pipeline.geo.is_empty()),
-                ("lateness", pipeline.lateness != Pipeline::default().lateness),
-            ];
-            let unused = given.into_iter().find(|(_, is_given)| *is_given);
-            return unused.map_or(Ok(None), |(setting, _)| Err(Error::invalid(setting, "there is no query to use it")));
-        }
-        let settings = QuerySettings {
-            parser: self.parser.clone(),
-            follows: self.is_live,
-            has_checkpoints: pipeline.state_dir.is_some(),
-            started,
-            lateness: nanoseconds(pipeline.lateness),
-            memory: self.settings.query_memory,
-        };
-        let Some(query) = Query::new(pipeline, OutputQuery::default(), settings)? else { return Ok(None) };
-        // The query has read only the tables that it joins.
-        for (_, path) in &pipeline.tables {
-            path.metadata()
-                .map_err(|error| Error::invalid("tables", format!("cannot read {}: {error}", path.display())))?;
-        }
-        match query.outline.pace {
-            pace if pace >= Pace::InOrder && pipeline.sort => {
-                Err(Error::invalid("sort", "this query sets the order itself; use ORDER BY _time"))
-            }
-            pace if pace >= Pace::RowByRow && self.reach.is_some() => {
-                Err(Error::invalid("sql", "context is only for queries that do no more than pick records"))
-            }
-            _ => Ok(Some(query)),
-        }
     }
 
     fn timing_signature(&self, pipeline: &Pipeline) -> Option<u32> {
         let Pipeline { sort, format, time_zone, time_format, extracts, .. } = pipeline;
-        let windows = self.has_windows();
-        (windows || (*sort && self.pace() == Pace::Selection && self.reach.is_none())).then(|| {
+        let windows = self.outputs.iter().any(|output| output.windows_key.is_some());
+        let only_selects = self.outputs.iter().all(|output| output.pace() == Pace::Selection);
+        (windows || (*sort && only_selects && self.reach.is_none())).then(|| {
             let zone = self.parser.times.zone.iana_name();
             let options = format!("{format:?} {time_zone:?} {zone:?} {time_format:?} {extracts:?} {windows:?}");
             crc32fast::hash(options.as_bytes())
         })
     }
 
-    pub(crate) fn outline(&self) -> Option<&Outline> {
-        self.query.as_ref().map(|query| &query.outline)
+    /// How much of the budget is for buffers in flight. Each scanner has one of its own besides, to read into.
+    pub(crate) fn memory_for_pools(&self) -> usize {
+        let job_memory = output::job_memory(self);
+        self.memory.saturating_sub(2 * job_memory * self.threads).max(job_memory)
     }
 
-    pub(crate) fn has_windows(&self) -> bool {
-        self.outline().is_some_and(|outline| outline.has_windows)
-    }
-
-    pub(crate) fn pace(&self) -> Pace {
-        self.outline().map_or(Pace::Selection, |outline| outline.pace)
+    /// Each of its outputs' queries, once.
+    pub(crate) fn queries(&self) -> impl Iterator<Item = &Arc<Query>> {
+        self.outputs.iter().filter_map(|output| {
+            let query = output.query.as_ref()?;
+            let mut earlier = self.outputs[..output.index].iter().flat_map(|other| &other.query);
+            (!earlier.any(|other| Arc::ptr_eq(other, query))).then_some(query)
+        })
     }
 
     pub(crate) fn absolute_state_dir(&self) -> Option<PathBuf> {
         self.state_dir.as_ref().and_then(|path| std::path::absolute(path).ok())
-    }
-
-    pub(crate) fn patterns(&self) -> impl Iterator<Item = &Pattern> {
-        self.inputs.iter().filter_map(|input| if let InputPlan::Files(pattern) = input { Some(pattern) } else { None })
     }
 
     pub(crate) fn pipes(&self) -> impl Iterator<Item = &PipePlan> {
@@ -268,11 +249,11 @@ fn continuation(pipeline: &Pipeline) -> Result<Option<Continuation>, String> {
 /// There is a plan for each input, in order. With no inputs, standard input is read.
 fn plan_inputs(pipeline: &Pipeline, settings: &Settings, backend: Backend) -> Result<Vec<InputPlan>, Error> {
     let inputs = if pipeline.inputs.is_empty() { &[crate::config::Input::Stdin][..] } else { &pipeline.inputs };
-    let plan = |(input, index)| {
+    let plan = |((input, kind), index)| {
         let settings = InputSettings { index, format: pipeline.format, max_record: settings.max_record, backend };
-        InputPlan::new(input, settings).map_err(|error| error.in_item(index as usize))
+        InputPlan::new(input, kind, settings).map_err(|error| error.in_item(index as usize))
     };
-    inputs.iter().zip(0..).map(plan).collect()
+    inputs.iter().zip(probe::kinds(inputs)?).zip(0..).map(plan).collect()
 }
 
 /// Checkpoints store it, so these words must not change.

@@ -1,26 +1,33 @@
 //! One output of a plan: its kind, and the sizes and steps that follow from that.
 
-use super::Plan;
+use super::{Plan, queries};
 use crate::base::clock::MILLISECOND;
 use crate::base::compression::codec::Codec;
 use crate::base::error::Error;
 use crate::config::{Output, Pipeline, Start};
 use crate::input::InputPlan;
 use crate::output::feed::{FULL_PAYLOAD, FeedPlan, Order};
-use crate::output::kind::{Batching, Needs, OutputHistory, OutputKind, OutputRole, PipelineFacts, RowShape};
-use crate::query::Pace;
+use crate::output::kind::{
+    Batching, Needs, OutputHistory, OutputKind, OutputRole, Overtaking, PipelineFacts, RowShape,
+};
+use crate::query::{Outline, Pace, Query};
 use crate::record::framing::framer::{Continuation, FramingPlan};
 use crate::record::parser::Depth;
+use crate::runtime::writer::window::WindowLimits;
+use std::sync::Arc;
 
 const LARGEST_CHUNK: usize = 512 << 10;
 pub(crate) const SMALLEST_CHUNK: usize = 4 << 10;
-/// What an output's threads, connections and first compressor take of its budget.
+/// What threads, connections and a first compressor take of the budget.
 const OVERHEAD: usize = 2 << 20;
 /// A compressor takes up to 1 MiB itself, and needs payloads to keep it busy.
 const MEMORY_PER_COMPRESSOR: usize = 3 << 20;
 const NETWORK_LINGER: i64 = 2 * MILLISECOND;
 const FULL_DISK_WRITE: usize = 2 << 20;
 const DEFAULT_LINES: u64 = 10;
+const DEFAULT_IN_FLIGHT: usize = 16;
+/// Each takes a thread and a descriptor.
+const MAX_IN_FLIGHT: usize = 256;
 
 pub(crate) struct OutputPlan {
     /// Its place among the outputs of its pipeline.
@@ -29,6 +36,9 @@ pub(crate) struct OutputPlan {
     pub(crate) name: String,
     pub(crate) kind: Box<dyn OutputKind>,
     pub(crate) needs: Needs,
+    pub(crate) query: Option<Arc<Query>>,
+    /// Stands for the text of the query.
+    pub(crate) query_signature: u32,
     /// Its position is kept in the state directory.
     pub(crate) has_checkpoint: bool,
     /// Its user expects a restart to go on where it left off.
@@ -48,53 +58,83 @@ pub(crate) struct OutputPlan {
     pub(crate) takes_ticks: bool,
     /// How many threads compress side by side.
     pub(crate) encoders: usize,
-    pub(crate) writers: usize,
+    pub(crate) window: WindowLimits,
     /// How long a payload waits to be filled.
     pub(crate) linger: i64,
-    /// A payload of this many bytes waits no longer.
-    pub(crate) full_payload: usize,
-    /// How much memory a job should take.
+    /// How much memory a job should take, while the output has enough.
     pub(crate) job_memory: usize,
-    pub(crate) pool_limit: usize,
-    /// Reading waits while this much of the pool is in use.
+    /// Its equal share of the memory budget.
+    pub(crate) share: usize,
+    /// Reading waits while this much of the pool is in use, unless its server is far away.
     pub(crate) read_ahead: usize,
+    pub(crate) sharing: Sharing,
+}
+
+/// The work that an output has in common with others, when they are legs of one job. Each field is the index of the
+/// first output for which that step and those before it come to the same. The legs of a job are sorted by this.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Sharing {
+    /// Reading a chunk, and finding its records.
+    pub(crate) framing: usize,
+    /// Filtering them, and running the query.
+    pub(crate) choosing: usize,
+    /// Parsing them for a renderer.
+    pub(crate) parsing: usize,
+    /// Rendering and compressing them.
+    pub(crate) encoding: usize,
+}
+
+/// What a pipeline's plan gives one of its outputs.
+pub(super) struct OutputSetup {
+    pub(super) index: usize,
+    pub(super) query: Option<Arc<Query>>,
+    pub(super) continuation: Option<Continuation>,
+    pub(super) share: usize,
 }
 
 impl OutputPlan {
-    /// `plan` is complete but for its outputs. `memory` is this one's share.
-    pub(super) fn new(
-        plan: &Plan,
-        pipeline: &Pipeline,
-        output: &Output,
-        continuation: Option<Continuation>,
-        memory: usize,
-    ) -> Result<Self, Error> {
-        let kind = crate::output::plan(output, &facts(plan, pipeline))?;
-        let (needs, pace) = (kind.needs(), plan.pace());
+    /// `plan` is complete but for its outputs.
+    pub(super) fn new(plan: &Plan, pipeline: &Pipeline, output: &Output, setup: OutputSetup) -> Result<Self, Error> {
+        let OutputSetup { index, query, continuation, share } = setup;
+        let outline = query.as_ref().map(|query| &query.outline);
+        let kind = crate::output::plan(output, &facts(plan, pipeline, outline))?;
+        let (needs, pace) = (kind.needs(), outline.map_or(Pace::Selection, |outline| outline.pace));
         debug_assert!(needs.max_request_bytes == usize::MAX || kind.splitter().is_some(), "a limit needs a splitter");
         if pace == Pace::AtTheEnd && needs.role != OutputRole::Shows && never_ends(plan) {
             let reason = "this query has no result until the input ends; GROUP BY date_bin(INTERVAL '1 minute', _time), or don't follow";
-            return Err(Error::invalid("sql", reason));
+            return Err(Error::invalid(queries::setting_of(output), reason));
         }
         let name = output.name.clone().unwrap_or_else(|| kind.name());
         // A query has dealt with the window before any row of its own is rendered.
-        let is_timed = pipeline.sort || (plan.window.is_some() && plan.query.is_none());
+        let is_timed = pipeline.sort || (plan.window.is_some() && query.is_none());
         let depth = if is_timed { Depth::Meaning } else { needs.depth };
-        let aggregates = plan.outline().is_some_and(|outline| outline.aggregates);
+        let aggregates = outline.is_some_and(|outline| outline.aggregates);
         let renders_times = depth == Depth::Meaning && !aggregates;
-        let query_needs_time = plan.outline().is_some_and(|outline| {
+        let query_needs_time = outline.is_some_and(|outline| {
             outline.needs_time || plan.window.is_some() || (renders_times && pace > Pace::Selection)
         });
         let tails = plan.follow && plan.window.is_none() && needs.role == OutputRole::Shows && pace < Pace::ByWindow;
         let has_last_payload = pipeline.sort || pace >= Pace::InOrder || kind.assembler(OutputHistory::New).is_some();
-        let for_buffers = memory - OVERHEAD.min(memory / 2);
-        // A job's buffer grows by up to half when it is compressed, and each scanner has one of its own to read into.
-        let job_memory = (for_buffers / (6 * plan.threads + 20)).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        let (job_memory, query_signature) = (job_memory(plan), queries::signature(pipeline, output));
+        let most_in_flight = match output.max_in_flight.unwrap_or(DEFAULT_IN_FLIGHT) {
+            // Nothing may overtake a last payload.
+            1..=MAX_IN_FLIGHT if has_last_payload || needs.overtaking == Overtaking::Never => 1,
+            most @ 1..=MAX_IN_FLIGHT => most,
+            _ => return Err(Error::invalid("max_in_flight", format!("must be from 1 to {MAX_IN_FLIGHT}"))),
+        };
+        let is_plain_disk = needs.batching == Batching::Disk && needs.codec == Codec::Plain;
+        let usual_request =
+            if is_plain_disk { FULL_DISK_WRITE.min(plan.memory / 8) } else { FULL_PAYLOAD.min(job_memory / 2) };
+        // Only a server that answers has a round trip. The job that fills a payload must still fit in the request.
+        let largest_request =
+            if needs.max_request_bytes < usize::MAX { needs.max_request_bytes / 4 * 3 } else { usual_request };
         Ok(Self {
-            index: plan.outputs.len(),
+            index,
             has_checkpoint: output.checkpoint && plan.state_dir.is_some(),
             wants_checkpoint: output.checkpoint && needs.role == OutputRole::Ships,
-            windows_key: plan.has_windows().then(|| format!("{name} {:08x}", plan.query_signature)),
+            windows_key: outline
+                .is_some_and(|outline| outline.has_windows)
+                .then(|| format!("{name} {query_signature:08x}")),
             start: pipeline.start.unwrap_or(if tails { Start::LastLines(DEFAULT_LINES) } else { Start::Beginning }),
             framing: FramingPlan {
                 formats: plan.parser.formats.clone(),
@@ -113,19 +153,16 @@ impl OutputPlan {
             encoders: match needs.codec {
                 Codec::Plain | Codec::StoredSnappy => 1,
                 Codec::Gzip | Codec::Zstd | Codec::Snappy | Codec::GzipOfStoredSnappy => {
-                    (memory / MEMORY_PER_COMPRESSOR).clamp(1, plan.threads)
+                    (plan.memory / MEMORY_PER_COMPRESSOR).clamp(1, plan.threads)
                 }
             },
-            // Nothing may overtake a last payload.
-            writers: if has_last_payload { 1 } else { needs.connections },
+            window: WindowLimits { most_in_flight, usual_request, largest_request },
             linger: if needs.batching == Batching::Network { NETWORK_LINGER } else { 0 },
-            full_payload: if needs.batching == Batching::Disk && needs.codec == Codec::Plain {
-                FULL_DISK_WRITE.min(memory / 8)
-            } else {
-                FULL_PAYLOAD.min(job_memory / 2)
-            },
             job_memory,
-            pool_limit: memory.saturating_sub(2 * job_memory * plan.threads).max(job_memory),
+            share,
+            sharing: Sharing::default(),
+            query_signature,
+            query,
             // More than keeps every stage busy would only fill memory and empty the caches.
             read_ahead: if pipeline.sort { usize::MAX } else { job_memory * (4 * plan.threads + 10) },
             name,
@@ -134,12 +171,58 @@ impl OutputPlan {
         })
     }
 
+    pub(crate) fn outline(&self) -> Option<&Outline> {
+        self.query.as_ref().map(|query| &query.outline)
+    }
+
+    pub(crate) fn pace(&self) -> Pace {
+        self.outline().map_or(Pace::Selection, |outline| outline.pace)
+    }
+
     pub(crate) fn is_stdout(&self) -> bool {
         self.needs.role == OutputRole::Shows
     }
 
     pub(crate) fn feed(&self) -> FeedPlan<'_> {
         FeedPlan { depth: self.depth, order: self.order, columns: self.needs.columns.as_deref() }
+    }
+}
+
+pub(super) fn job_memory(plan: &Plan) -> usize {
+    let for_buffers = plan.memory - OVERHEAD.min(plan.memory / 2);
+    // A job's buffer grows by up to half when it is compressed, and each scanner has one of its own to read into.
+    (for_buffers / (6 * plan.threads + 20)).clamp(SMALLEST_CHUNK, LARGEST_CHUNK)
+}
+
+/// Finds what the outputs of a pipeline have in common, and gives those that can share a read the same framing.
+pub(super) fn plan_sharing(outputs: &mut [OutputPlan], plan: &Plan) {
+    // Context and the choice of columns are worked out in a source's ordered step, for one output.
+    let can_share = |output: &OutputPlan| plan.reach.is_none() && output.needs.columns.is_none();
+    let query = |output: &OutputPlan| (output.query.as_ref().map(Arc::as_ptr), output.query_needs_time);
+    for index in 0..outputs.len() {
+        let own = &outputs[index];
+        let mut alike: Vec<&OutputPlan> =
+            outputs[..index].iter().filter(|other| can_share(own) && can_share(other)).collect();
+        let mut first_with = |is_same: &dyn Fn(&OutputPlan) -> bool| {
+            alike.retain(|other| is_same(other));
+            alike.first().map_or(index, |first| first.index)
+        };
+        outputs[index].sharing = Sharing {
+            framing: first_with(&|other| other.needs.senders == own.needs.senders),
+            choosing: first_with(&|other| query(other) == query(own)),
+            parsing: first_with(&|other| other.depth == own.depth),
+            encoding: first_with(&|other| {
+                let is_same = (&other.needs.encoding, other.needs.codec) == (&own.needs.encoding, own.needs.codec);
+                is_same && own.needs.encoding.is_some() && own.order == Order::AsRead
+            }),
+        };
+    }
+    for index in 0..outputs.len() {
+        let group = || outputs.iter().filter(|other| other.sharing.framing == outputs[index].sharing.framing);
+        let (needs_time, needs_ids) =
+            (group().any(|other| other.framing.needs_time), group().any(|other| other.framing.needs_ids));
+        outputs[index].framing.needs_time = needs_time;
+        outputs[index].framing.needs_ids = needs_ids;
     }
 }
 
@@ -153,8 +236,8 @@ fn never_ends(plan: &Plan) -> bool {
     plan.follow && !plan.inputs.iter().any(InputPlan::is_stdin) && !plan.inputs.iter().all(is_embedders)
 }
 
-fn facts(plan: &Plan, pipeline: &Pipeline) -> PipelineFacts {
-    let rows = match (plan.outline().filter(|outline| outline.reshapes), plan.parser.extracted_names()) {
+fn facts(plan: &Plan, pipeline: &Pipeline, outline: Option<&Outline>) -> PipelineFacts {
+    let rows = match (outline.filter(|outline| outline.reshapes), plan.parser.extracted_names()) {
         (Some(outline), _) => outline.columns.clone().map_or(RowShape::Edited, RowShape::Selected),
         (None, []) => RowShape::AsRead,
         (None, names) => RowShape::Extracted(names.to_vec()),
@@ -163,9 +246,9 @@ fn facts(plan: &Plan, pipeline: &Pipeline) -> PipelineFacts {
         rows,
         highlight: plan.filter.include.as_ref().map(|patterns| patterns.regex().clone()),
         zone: plan.parser.times.zone.clone(),
-        may_have_many_sources: plan.inputs.len() > 1 || plan.patterns().any(|pattern| !pattern.is_named_file()),
+        may_have_many_sources: plan.inputs.len() > 1 || plan.patterns.iter().any(|pattern| !pattern.is_named_file()),
         has_gaps: plan.reach.is_some() && !pipeline.sort,
         is_live: plan.is_live,
-        has_result_only_at_end: plan.pace() == Pace::AtTheEnd,
+        has_result_only_at_end: outline.is_some_and(|outline| outline.pace == Pace::AtTheEnd),
     }
 }

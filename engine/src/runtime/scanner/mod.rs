@@ -1,20 +1,25 @@
 //! The scanner stage: reading a chunk, taking its source's ordered step, and then choosing and rendering its records.
 //!
-//! Only the ordered step waits for the jobs before it. The rest runs on all scanners at once, also for one file.
+//! Only the ordered step waits for the jobs before it. The rest runs on all scanners at once, also for one file. A job
+//! with several legs takes each step once for all the legs that it comes to the same for.
 
 mod probing;
 mod reading;
 mod rendering;
 
 use super::job::{Batch, BatchContent, Delivered, Job, OrderedState, ScanJob, ScanOutcome, Stop, Task, Work};
-use super::live::{LiveOutput, LivePipeline};
+use super::job::{Leg, OpenFile};
+use super::live::LivePipeline;
 use super::mailbox::{Command, Event, Mailbox};
 use super::plan::Plan;
 use super::plan::output::OutputPlan;
-use crate::base::acknowledgements::Ack;
+use crate::base::acknowledgements::{Ack, Ticket};
+use crate::base::budget::Budget;
 use crate::base::clock::Now;
 use crate::base::compression::coding::Coding;
+use crate::base::fs::FileSystem;
 use crate::base::notice::{Notice, Notifier};
+use crate::base::sync::lock;
 use crate::record::chunk::{Chunk, SpoolDamage};
 use crate::record::framing::framer::{Flush, Occasion};
 use crate::record::inheritance::Arrival;
@@ -28,9 +33,12 @@ use std::sync::Arc;
 pub(crate) struct Scanner {
     pipeline: Arc<LivePipeline>,
     plan: Arc<Plan>,
+    fs: Arc<dyn FileSystem>,
     mailbox: Mailbox,
     notifier: Notifier,
     chunk: Chunk,
+    /// The file of the job that it is at.
+    file: Option<OpenFile>,
     parser: Parser,
     render_state: RenderState,
 }
@@ -45,109 +53,156 @@ struct Framed {
 }
 
 impl Scanner {
-    pub(crate) fn new(pipeline: Arc<LivePipeline>, mailbox: Mailbox, notifier: Notifier) -> Self {
+    pub(crate) fn new(
+        pipeline: Arc<LivePipeline>,
+        fs: Arc<dyn FileSystem>,
+        mailbox: Mailbox,
+        notifier: Notifier,
+    ) -> Self {
         let plan = pipeline.plan.clone();
         let (parser, render_state) = (plan.parser.parser(), RenderState::new(&pipeline, &notifier));
-        Self { chunk: Chunk::new(plan.parser.backend), pipeline, plan, mailbox, notifier, parser, render_state }
+        Self {
+            chunk: Chunk::new(plan.parser.backend),
+            file: None,
+            pipeline,
+            plan,
+            fs,
+            mailbox,
+            notifier,
+            parser,
+            render_state,
+        }
     }
 
-    /// Gives the batch, and the output that it is for.
-    pub(crate) fn run(&mut self, job: Job) -> (usize, Batch) {
-        let ScanJob { output: index, ticket, lease, now, work } = match job {
+    /// Takes the memory that another pipeline's scanner reads into. A thread needs only one lot of that.
+    pub(crate) fn take_memory_of(&mut self, other: &mut Self) {
+        std::mem::swap(&mut self.chunk.text, &mut other.chunk.text);
+        std::mem::swap(&mut self.chunk.records, &mut other.chunk.records);
+    }
+
+    /// Gives `take` a batch for each leg, with the output that it is for.
+    pub(crate) fn run(&mut self, job: Job, mut take: impl FnMut(usize, Batch)) {
+        let ScanJob { work, legs, now } = match job {
             Job::Scan(job) => job,
             Job::Control { output, sequence, control, lease } => {
                 // The watcher may have more jobs, and no event will tell it of the room that this one leaves.
                 self.mailbox.nudge();
-                return (output, Batch { sequence, content: BatchContent::Control(control, lease) });
+                return take(output, Batch { sequence, content: BatchContent::Control(control, lease) });
             }
         };
-        let output = self.pipeline.outputs[index].clone();
         self.parser.times.set_written(work.written);
         let stop = self.read_plain(&work).err();
-        let framed = work.ordered.take_turn(work.turn, |state| {
-            let (outcome, framed) = self.ordered_step(&output, &work, stop, state, now);
-            // Posting during the turn keeps a source's outcomes in order.
-            self.mailbox.post(Event::Scanned { output: index, ticket, outcome });
-            framed
-        });
-        let content = match framed {
-            None => Ok(BatchContent::Nothing { _lease: lease.exchange(0) }),
+        let framed = self.take_turns(&work, &legs, stop, now);
+        self.file = None;
+        let mailbox = self.mailbox.clone();
+        let mut finish = |output, ticket: Ticket, content| {
+            if let BatchContent::Nothing { .. } = content {
+                mailbox.acknowledge(output, [Ack::new(ticket)], 0, None);
+            }
+            take(output, Batch { sequence: ticket.sequence, content });
+        };
+        let result = match framed {
+            None => {
+                legs.into_iter().for_each(|leg| {
+                    finish(leg.output, leg.ticket, BatchContent::Nothing { _lease: leg.lease.exchange(0) })
+                });
+                Ok(())
+            }
             Some(Framed { bytes_read, time_before, delivered_before, chosen }) => {
-                let mut rendering = ChunkWork { delivered_before, ..self.rendering(&output, &work, now, time_before) };
-                let chosen = chosen.unwrap_or_else(|| rendering.choose());
-                chosen.map(|partial| rendering.render(partial, ticket, lease, bytes_read))
+                let mut rendering =
+                    ChunkWork { delivered_before, bytes_read, ..self.rendering(&work, now, time_before) };
+                rendering.render_legs(legs, chosen, &mut finish)
             }
         };
-        if let Ok(BatchContent::Nothing { .. }) = content {
-            self.mailbox.acknowledge(index, [Ack::new(ticket)], 0, None);
-        }
-        let content = content.unwrap_or_else(|error| {
-            self.mailbox.command(Command::Fatal(error));
-            BatchContent::Nothing { _lease: output.state.pool.reserve(0) }
-        });
+        result.unwrap_or_else(|error| self.mailbox.command(Command::Fatal(error)));
         if let Some(notice) = self.parser.times.ambiguity() {
             self.notifier.tell(notice);
         }
         // An unusually large chunk gives its memory back.
-        if self.chunk.memory() > 6 * output.plan.job_memory {
+        if self.chunk.memory() > 6 * self.plan.outputs[0].job_memory {
             self.chunk = Chunk::new(self.plan.parser.backend);
         }
-        (index, Batch { sequence: ticket.sequence, content })
     }
 
-    fn rendering<'a>(
-        &'a mut self,
-        output: &'a LiveOutput,
-        work: &'a Work,
-        now: Now,
-        time_before: Option<i64>,
-    ) -> ChunkWork<'a> {
-        let Self { plan, notifier, chunk, parser, render_state, .. } = self;
+    fn rendering<'a>(&'a mut self, work: &'a Work, now: Now, time_before: Option<i64>) -> ChunkWork<'a> {
+        let Self { pipeline, notifier, chunk, parser, render_state, .. } = self;
         ChunkWork {
-            plan,
-            output,
+            pipeline,
             notifier,
             render_state,
             chunk,
             parser,
             work,
             now,
+            bytes_read: 0,
             time_before,
             delivered_before: None,
         }
     }
 
+    /// Takes the ordered step for the first leg, and gives the others its result. Jobs are taken in the order in which
+    /// they were made, so no earlier one can be waiting for a turn that this one holds.
+    fn take_turns(&mut self, work: &Work, legs: &[Leg], stop: Option<Stop>, now: Now) -> Option<Framed> {
+        let mut states: Vec<_> = legs.iter().map(|leg| leg.turn.ordered.take_turn(leg.turn.number)).collect();
+        let (leader, followers) = states.split_first_mut().expect("a job has a leg");
+        let (outcome, framed) = if legs[0].turn.epoch < leader.epoch {
+            (ScanOutcome::Void, None)
+        } else {
+            let (outcome, framed) = self.ordered_step(legs, work, stop, leader, now);
+            followers.iter_mut().for_each(|follower| follower.follow(leader));
+            for state in &mut states {
+                state.epoch += u64::from(matches!(outcome, ScanOutcome::Read { stop: Some(_), .. }));
+                state.settle_charge(self.budget());
+            }
+            (outcome, framed)
+        };
+        // Posting during the turn keeps a source's outcomes in order.
+        self.mailbox.post(Event::Scanned { legs: legs.iter().map(|leg| (leg.output, leg.ticket)).collect(), outcome });
+        framed
+    }
+
+    fn budget(&self) -> &Arc<Budget> {
+        self.pipeline.outputs[0].state.pool.budget()
+    }
+
     fn ordered_step(
         &mut self,
-        output: &LiveOutput,
+        legs: &[Leg],
         work: &Work,
         mut stop: Option<Stop>,
         state: &mut OrderedState,
         now: Now,
     ) -> (ScanOutcome, Option<Framed>) {
-        let Position { generation, offset } = work.start;
+        let (Position { generation, offset }, output) = (work.start, self.pipeline.outputs[legs[0].output].clone());
         let (mut flush, mut delivered, mut estimated_length) = (None::<Flush>, Delivered::None, None);
-        match &work.task {
-            _ if work.epoch < state.epoch => return (ScanOutcome::Void, None),
-            Task::Locate { file, goal } => {
-                return (
-                    ScanOutcome::Located { generation, range: self.locate(&output.plan, file, *goal, work) },
-                    None,
-                );
+        let file = self.file.take();
+        match (&work.task, &file) {
+            (Task::Locate { goal, .. }, _) => {
+                let range = match (&file, stop) {
+                    (Some(file), None) => self.locate(&output.plan, file, *goal, work),
+                    (_, stop) => Err(stop.unwrap_or(Stop::Changed)),
+                };
+                return (ScanOutcome::Located { generation, range }, None);
             }
-            Task::Read { file, len, delivered: earlier } => {
+            (Task::Read { len, delivered: earlier, .. }, Some(file)) if file.coding != Coding::Plain => {
                 delivered = *earlier;
-                if file.coding != Coding::Plain {
-                    stop = self.read_coded(file, work.start, *len, state).err();
-                    estimated_length = state.decoder.as_ref().map(|(_, decoder)| decoder.estimate(file.checksums.size));
-                }
+                stop = stop.or_else(|| self.read_coded(file, work.start, *len, state).err());
+                estimated_length =
+                    state.decoder.as_ref().map(|decoder| lock(decoder).reader.estimate(file.checksums.size));
             }
-            Task::Spooled { delivered: earlier, .. } => delivered = *earlier,
-            Task::Flush(what) => flush = Some(*what),
-            Task::Piped(_) => {}
+            (Task::Read { delivered: earlier, .. } | Task::Spooled { delivered: earlier, .. }, _) => {
+                delivered = *earlier;
+                state.decoder = None;
+            }
+            (Task::Flush(what, _), _) => flush = Some(*what),
+            (Task::Piped(_), _) => {}
+        }
+        if let Err(failure) = self.read_line_again(legs, work, stop.as_ref(), &mut state.framer) {
+            self.chunk.start(0, 0);
+            stop = Some(failure);
+            flush = None;
         }
         let is_replay = delivered == Delivered::All;
-        state.epoch += u64::from(stop.is_some());
         self.chunk.spool_damage = work.origin.is_spool().then(SpoolDamage::default);
         let starts_a_file = offset == 0 && !work.origin.is_spool();
         if starts_a_file && self.chunk.has_only_carriage_returns() && work.origin.reported_carriage_returns.raise() {
@@ -157,18 +212,19 @@ impl Scanner {
         let occasion = Occasion { origin: &work.origin, start: work.start, flush, now: now.tick };
         state.framer.frame(&output.plan.framing, &mut self.parser, &mut self.chunk, occasion);
         self.parser.forget_text();
-        if let Some(SpoolDamage { lines: records @ 1.., bytes }) = self.chunk.spool_damage.filter(|_| !is_replay) {
-            output.state.counters.lost.add(records);
-            output.state.counters.bytes_lost.add(bytes);
-            let (listener, output) = (work.origin.source_name().into_owned(), output.plan.name.clone());
-            self.notifier.tell(Notice::SpoolDamaged { listener, output, records, bytes });
+        if file.as_ref().is_some_and(|file| file.coding == Coding::Plain) && self.budget().has_too_much_unfinished() {
+            state.framer.leave_line_in_file(generation);
         }
+        if let Some(damage @ SpoolDamage { lines: 1.., .. }) = self.chunk.spool_damage.filter(|_| !is_replay) {
+            self.report_spool_damage(legs, work, damage);
+        }
+        let needs_time = output.plan.framing.needs_time;
         let time_before =
-            output.plan.framing.needs_time.then(|| self.carry_time(&output.plan, work, bytes_read, state)).flatten();
+            needs_time.then(|| self.carry_time(&output.plan, work, file.as_ref(), bytes_read, state)).flatten();
         let delivered_before = if let Delivered::Before(time) = delivered { Some(time) } else { None };
         let mut framed = Framed { bytes_read, time_before, delivered_before, chosen: None };
         if !is_replay {
-            framed.chosen = self.rendering(output, work, now, framed.time_before).choose_in_order(state);
+            framed.chosen = self.rendering(work, now, framed.time_before).choose_in_order(&output, state);
         }
         let end = if let Some(Stop::Hole(end)) = stop { end } else { offset + bytes_read as u64 };
         let unfinished = state.framer.unfinished(generation);
@@ -178,16 +234,26 @@ impl Scanner {
         )
     }
 
+    fn report_spool_damage(&self, legs: &[Leg], work: &Work, SpoolDamage { lines: records, bytes }: SpoolDamage) {
+        for state in legs.iter().map(|leg| &self.pipeline.outputs[leg.output].state) {
+            state.counters.lost.add(records);
+            state.counters.bytes_lost.add(bytes);
+            let (listener, output) = (work.origin.source_name().into_owned(), state.name.clone());
+            self.notifier.tell(Notice::SpoolDamaged { listener, output, records, bytes });
+        }
+    }
+
     /// Gives the time that the framed chunk's first records take if they have none, and notes its last for the next.
     fn carry_time(
         &mut self,
         output: &OutputPlan,
         work: &Work,
+        file: Option<&OpenFile>,
         bytes_read: usize,
         state: &mut OrderedState,
     ) -> Option<i64> {
         let Position { generation, offset } = work.start;
-        let file = if let Task::Read { file, .. } = &work.task { Some(file) } else { None };
+
         let earlier_size = state.last_size;
         state.last_size = file.map(|file| (generation, file.checksums.size)).or(earlier_size);
         let is_appended = file.is_some_and(|file| file.coding == Coding::Plain)

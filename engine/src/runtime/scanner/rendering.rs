@@ -4,52 +4,65 @@ use crate::base::acknowledgements::{Ack, InFlight, Ticket};
 use crate::base::clock::Now;
 use crate::base::error::Error;
 use crate::base::notice::Notifier;
-use crate::base::pool::Lease;
-use crate::output::feed::{Feed, Order};
+use crate::output::feed::{Feed, Feeds, Order};
 use crate::output::renderer::Renderer;
 use crate::query::{Head, Pace, Partial, Provenance, Scan};
-use crate::record::chunk::Chunk;
+use crate::record::chunk::{Chunk, Record};
 use crate::record::filter::{Filter, Selection};
 use crate::record::parser::{Depth, Parser};
 use crate::record::view::{RECORDS_FOR_COLUMNS, RecordCounts, RecordSink};
 use crate::record::walk::{Sieve, Walk};
-use crate::runtime::job::{BatchContent, OrderedState, Task, Work};
+use crate::runtime::job::{BatchContent, Leg, OrderedState, Task, Work};
 use crate::runtime::live::{LiveOutput, LivePipeline};
-use crate::runtime::plan::Plan;
+use crate::runtime::plan::output::{OutputPlan, Sharing};
+use std::sync::Arc;
 
 /// What a scanner keeps for this work from chunk to chunk.
 pub(super) struct RenderState {
     filter: Filter,
     selection: Selection,
-    head: Option<Head>,
+    /// There is an entry for each output. Of those that choose their records alike, only the first has a head.
+    heads: Vec<Option<Head>>,
     /// There is one for each output.
     renderers: Vec<Box<dyn Renderer>>,
+    /// The records of a chunk as they were framed, while several queries take their turns at it.
+    framed_records: Vec<Record>,
 }
 
 impl RenderState {
     pub(super) fn new(pipeline: &LivePipeline, notifier: &Notifier) -> Self {
-        let plan = &pipeline.plan;
+        let head = |output: &Arc<OutputPlan>| {
+            output
+                .query
+                .as_ref()
+                .filter(|_| output.sharing.choosing == output.index)
+                .map(|query| Head::new(query, notifier))
+        };
         Self {
-            filter: plan.filter.clone(),
+            filter: pipeline.plan.filter.clone(),
             selection: Selection::default(),
-            head: plan.query.as_ref().map(|query| Head::new(query, notifier)),
+            heads: pipeline.plan.outputs.iter().map(head).collect(),
             renderers: pipeline.outputs.iter().map(|output| output.plan.kind.renderer(&output.state)).collect(),
+            framed_records: Vec::new(),
         }
     }
 }
+
+/// Takes what has become of a leg, with its output and its ticket.
+pub(super) type Finish<'a> = &'a mut dyn FnMut(usize, Ticket, BatchContent);
 
 /// The rows that a query made, if it does more than narrow the selection.
 pub(super) type Chosen = Result<Option<Partial>, Error>;
 
 pub(super) struct ChunkWork<'a> {
-    pub(super) plan: &'a Plan,
-    pub(super) output: &'a LiveOutput,
+    pub(super) pipeline: &'a LivePipeline,
     pub(super) notifier: &'a Notifier,
     pub(super) render_state: &'a mut RenderState,
     pub(super) chunk: &'a mut Chunk,
     pub(super) parser: &'a mut Parser,
     pub(super) work: &'a Work,
     pub(super) now: Now,
+    pub(super) bytes_read: usize,
     /// The time of the last record before the chunk.
     pub(super) time_before: Option<i64>,
     /// An earlier run has delivered the chunk's records from before this time.
@@ -70,31 +83,30 @@ impl Timing {
 }
 
 impl<'a> ChunkWork<'a> {
-    fn walk(&self, depth: Depth, timing: Timing, delivered_before: Option<i64>) -> Walk<'a> {
-        let needs_time = timing == Timing::Needed;
+    fn walk(&self, output: &OutputPlan, depth: Depth, timing: Timing, delivered_before: Option<i64>) -> Walk<'a> {
+        let (plan, needs_time) = (&self.pipeline.plan, timing == Timing::Needed);
         Walk {
             depth: if needs_time { Depth::Meaning } else { depth },
             // With context, the ordered step has given every record its time.
-            inherited: (needs_time && self.plan.reach.is_none()).then_some((0, self.time_before)),
-            sieve: Sieve::new(self.plan.window.as_ref(), delivered_before).filter(|_| needs_time),
+            inherited: (needs_time && plan.reach.is_none()).then_some((0, self.time_before)),
+            sieve: Sieve::new(plan.window.as_ref(), delivered_before).filter(|_| needs_time),
             answer_needs_time: needs_time
-                && (self.plan.window.is_some()
-                    || self.output.plan.order == Order::ByTime
-                    || self.plan.outline().is_some_and(|outline| outline.needs_time)),
+                && (plan.window.is_some()
+                    || output.order == Order::ByTime
+                    || output.outline().is_some_and(|outline| outline.needs_time)),
             wall: self.now.wall,
             origin: &self.work.origin,
             notifier: self.notifier,
         }
     }
 
-    pub(super) fn choose(&mut self) -> Chosen {
-        let mut walk = self.walk(
-            self.plan.outline().map_or(Depth::Text, |outline| outline.depth),
-            if self.output.plan.query_needs_time { Timing::Needed } else { Timing::Ignored },
-            None,
-        );
+    fn choose(&mut self, output: &OutputPlan) -> Chosen {
+        let depth = output.outline().map_or(Depth::Text, |outline| outline.depth);
+        let mut walk =
+            self.walk(output, depth, if output.query_needs_time { Timing::Needed } else { Timing::Ignored }, None);
         let sent_until = self.delivered_before;
-        let Self { render_state: RenderState { filter, selection, head, .. }, chunk, parser, work, .. } = self;
+        let Self { render_state: RenderState { filter, selection, heads, .. }, chunk, parser, work, .. } = self;
+        let head = &mut heads[output.sharing.choosing];
         let is_unfiltered = filter.include.is_none() && filter.exclude.is_none();
         head.as_mut().filter(|_| is_unfiltered).and_then(Head::prefilter).unwrap_or(filter).select(chunk, selection);
         parser.forget_text();
@@ -103,28 +115,28 @@ impl<'a> ChunkWork<'a> {
         })
     }
 
-    /// Chooses now, if that depends on the chunks before this one or later ones depend on it.
-    pub(super) fn choose_in_order(&mut self, state: &mut OrderedState) -> Option<Chosen> {
-        let undecided = self
-            .output
+    /// Chooses now, if that depends on the chunks before this one or later ones depend on it. Such a job has one leg.
+    pub(super) fn choose_in_order(&mut self, output: &LiveOutput, state: &mut OrderedState) -> Option<Chosen> {
+        let plan = &self.pipeline.plan;
+        let undecided = output
             .plan
             .feed()
             .columns
-            .filter(|columns| columns.are_undecided() && self.plan.pace() <= Pace::RowByRow);
-        let mut chosen = (self.plan.reach.is_some() || undecided.is_some()).then(|| self.choose())?;
-        let Self { render_state: RenderState { selection, head, .. }, chunk, parser, .. } = self;
-        if let Some(reach) = self.plan.reach {
-            if let Some(window) = &self.plan.window {
+            .filter(|columns| columns.are_undecided() && output.plan.pace() <= Pace::RowByRow);
+        let mut chosen = (plan.reach.is_some() || undecided.is_some()).then(|| self.choose(&output.plan))?;
+        let Self { render_state: RenderState { selection, heads, .. }, chunk, parser, .. } = self;
+        if let Some(reach) = plan.reach {
+            if let Some(window) = &plan.window {
                 selection.indices.retain(|&index| {
                     let passes = chunk.records[index as usize].time.known().is_none_or(|time| window.contains(&time));
                     selection.dropped += u64::from(!passes);
                     passes
                 });
             }
-            state.context.widen(reach, chunk, selection, &self.output.state);
+            state.context.get_or_insert_default().widen(reach, chunk, selection, &output.state);
             parser.forget_text();
         }
-        match (undecided, head, &mut chosen) {
+        match (undecided, &mut heads[output.plan.sharing.choosing], &mut chosen) {
             (None, ..) => {}
             (Some(columns), Some(head), Ok(Some(partial))) => {
                 columns.decide(head.first_keys(partial, &self.work.origin).into_iter())
@@ -143,88 +155,157 @@ impl<'a> ChunkWork<'a> {
         Some(chosen)
     }
 
-    pub(super) fn render(
+    fn output(&self, leg: &Leg) -> &'a LiveOutput {
+        &self.pipeline.outputs[leg.output]
+    }
+
+    /// Takes from the front of `legs` those that have one of their steps in common with the first.
+    fn take_alike(&self, legs: &mut Vec<Leg>, step: fn(Sharing) -> usize) -> Option<Vec<Leg>> {
+        let first = step(self.output(legs.first()?).plan.sharing);
+        let rest = legs.split_off(legs.iter().take_while(|leg| step(self.output(leg).plan.sharing) == first).count());
+        Some(std::mem::replace(legs, rest))
+    }
+
+    /// `chosen` is what the ordered step has chosen, if it had to. After an error, some legs are never finished.
+    pub(super) fn render_legs(
         &mut self,
-        partial: Option<Partial>,
-        ticket: Ticket,
-        lease: Lease,
-        bytes_read: usize,
-    ) -> BatchContent {
-        let (output, origin) = (self.output, &self.work.origin);
-        let records_memory = size_of_val(&self.chunk.records[..]);
-        let partial = match partial {
-            Some(partial) if self.plan.pace() >= Pace::InOrder => {
-                self.count(bytes_read);
-                output.learn_expansion(bytes_read, partial.memory().max(records_memory));
-                let _lease = lease.exchange(partial.memory());
-                return BatchContent::Partial {
-                    rows: InFlight::new(&output.state, partial.rows()),
-                    partial: Box::new(partial),
-                    ack: Ack::new(ticket),
-                    provenance: Provenance {
-                        origin: origin.clone(),
-                        now: self.now,
-                        written: self.work.written,
-                        is_piped: matches!(self.work.task, Task::Piped(_)),
-                    },
-                    _lease,
-                };
+        mut legs: Vec<Leg>,
+        mut chosen: Option<Chosen>,
+        finish: Finish<'_>,
+    ) -> Result<(), Error> {
+        while let Some(mut choosing_alike) = self.take_alike(&mut legs, |sharing| sharing.choosing) {
+            // Choosing lists and repairs records, and the next query must find them as they were.
+            let was_listed = self.chunk.listed;
+            if !legs.is_empty() {
+                self.render_state.framed_records.clone_from(&self.chunk.records);
             }
-            partial => partial,
+            let output = &self.output(&choosing_alike[0]).plan;
+            let mut partial = chosen.take().unwrap_or_else(|| self.choose(output))?;
+            let step: fn(Sharing) -> usize =
+                if output.pace() >= Pace::InOrder { |sharing| sharing.choosing } else { |sharing| sharing.parsing };
+            while let Some(alike) = self.take_alike(&mut choosing_alike, step) {
+                match if choosing_alike.is_empty() { partial.take() } else { partial.clone() } {
+                    Some(partial) if output.pace() >= Pace::InOrder => self.pass_on(partial, alike, finish),
+                    partial => self.render(partial, alike, finish),
+                }
+            }
+            if !legs.is_empty() {
+                self.chunk.records.clone_from(&self.render_state.framed_records);
+                self.chunk.listed = was_listed;
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves the rest of a query that has state to the encoder of each leg.
+    fn pass_on(&mut self, partial: Partial, legs: Vec<Leg>, finish: Finish<'_>) {
+        let partials = std::iter::repeat_n(partial, legs.len());
+        for (leg, partial) in legs.into_iter().zip(partials) {
+            let output = self.output(&leg);
+            self.count(output, 0, 0);
+            output.learn_expansion(self.bytes_read, partial.memory().max(size_of_val(&self.chunk.records[..])));
+            let content = BatchContent::Partial {
+                _lease: leg.lease.exchange(partial.memory()),
+                rows: InFlight::new(&output.state, partial.rows()),
+                partial: Box::new(partial),
+                ack: Ack::new(leg.ticket),
+                provenance: Provenance {
+                    origin: self.work.origin.clone(),
+                    now: self.now,
+                    written: self.work.written,
+                    is_piped: matches!(self.work.task, Task::Piped(_)),
+                },
+            };
+            finish(leg.output, leg.ticket, content);
+        }
+    }
+
+    /// Parses each chosen record once, and renders it once for each encoding that the legs have.
+    fn render(&mut self, partial: Option<Partial>, mut legs: Vec<Leg>, finish: Finish<'_>) {
+        let has_records = !self.render_state.selection.indices.is_empty() || partial.is_some();
+        let mut renderers = std::mem::take(&mut self.render_state.renderers);
+        let mut unused: Vec<_> = renderers.iter_mut().map(Some).collect();
+        let (output, mut feeds, mut takers) = (&self.output(&legs[0]).plan, Vec::new(), Vec::new());
+        while let Some(mut twins) = self.take_alike(&mut legs, |sharing| sharing.encoding) {
+            let Leg { output, ticket, mut lease, .. } = twins.remove(0);
+            if has_records {
+                lease.take_buffer();
+                let expected = if lease.capacity() == 0 { 2 * self.bytes_read } else { 0 };
+                lease.expect(expected);
+            }
+            let renderer = unused[output].take().expect("a job has one leg for an output");
+            feeds.push(Feed::new(&mut **renderer, lease, self.pipeline.outputs[output].plan.feed(), self.now.wall));
+            takers.push((output, ticket, twins));
+        }
+        let sifted = match &mut feeds[..] {
+            [only] => self.write(output, partial, only),
+            several => self.write(output, partial, &mut Feeds(several)),
         };
-        let mut walk = self.walk(output.plan.depth, Timing::at(output.plan.depth), self.delivered_before);
+        let results: Vec<_> = feeds.into_iter().map(|feed| (feed.counts(), feed.finish())).collect();
+        for ((RecordCounts { written, skipped }, mut rendered), (output, ticket, twins)) in
+            results.into_iter().zip(takers)
+        {
+            rendered.body.settle();
+            let (cut, memory) =
+                (renderers[output].take_cut_records(), rendered.body.len().max(size_of_val(&self.chunk.records[..])));
+            let shared: Vec<_> =
+                twins.into_iter().map(|twin| (twin.output, twin.ticket, rendered.share(twin.lease))).collect();
+            for (index, ticket, mut rendered) in [(output, ticket, rendered)].into_iter().chain(shared) {
+                let output = &self.pipeline.outputs[index];
+                output.learn_expansion(self.bytes_read, memory);
+                self.count(output, sifted + skipped as u64, cut);
+                if written == 0 {
+                    finish(index, ticket, BatchContent::Nothing { _lease: rendered.body.exchange(0) });
+                    continue;
+                }
+                rendered.manifest.records = InFlight::new(&output.state, written);
+                rendered.manifest.acks.push(Ack::new(ticket));
+                finish(index, ticket, BatchContent::Rendered(rendered));
+            }
+        }
+        self.render_state.renderers = renderers;
+    }
+
+    /// Tells how many of the chosen records were left out for their times.
+    #[inline(never)]
+    fn write(&mut self, output: &OutputPlan, partial: Option<Partial>, sink: &mut impl RecordSink) -> u64 {
+        let mut walk = self.walk(output, output.depth, Timing::at(output.depth), self.delivered_before);
+        let origin = &self.work.origin;
         let Self {
-            render_state: RenderState { selection, head, renderers, .. },
+            render_state: RenderState { selection, heads, .. },
             chunk: Chunk { text, records, senders, .. },
             parser,
             ..
         } = self;
-        let mut bytes = lease;
-        if !selection.indices.is_empty() || partial.is_some() {
-            bytes = bytes.with_buffer();
-            if bytes.capacity() == 0 {
-                bytes.expect(2 * bytes_read);
-            }
+        if let Some((head, partial)) = heads[output.sharing.choosing].as_mut().zip(partial) {
+            head.write_rows(partial, origin, sink);
         }
-        let mut feed = Feed::new(&mut *renderers[output.plan.index], bytes, output.plan.feed(), walk.wall);
-        if let Some((head, partial)) = head.as_mut().zip(partial) {
-            head.write_rows(partial, origin, &mut feed);
-        }
-        let text_len = text.len();
+        let (text_len, mut sifted) = (text.len(), 0);
         for index in selection.indices.iter().map(|&index| index as usize) {
             text.truncate(text_len);
             match walk.parse(parser, text, records, index) {
                 Some(parsed) => {
                     let origin = if senders.is_empty() { origin } else { senders.origin_of(index).unwrap_or(origin) };
-                    feed.write(origin, parser, text, &records[index], parsed);
+                    sink.write(origin, parser, text, &records[index], parsed);
                 }
-                None => selection.dropped += 1,
+                None => sifted += 1,
             }
         }
-        let RecordCounts { written, skipped } = feed.counts();
-        let mut rendered = feed.finish();
-        selection.dropped += skipped as u64;
-        rendered.body.settle();
-        output.learn_expansion(bytes_read, rendered.body.len().max(records_memory));
-        self.count(bytes_read);
-        if written == 0 {
-            return BatchContent::Nothing { _lease: rendered.body.exchange(0) };
-        }
-        rendered.manifest.records = InFlight::new(&output.state, written);
-        rendered.manifest.acks.push(Ack::new(ticket));
-        BatchContent::Rendered(rendered)
+        parser.forget_text();
+        sifted
     }
 
-    fn count(&self, bytes_read: usize) {
-        let (selection, counters) = (&self.render_state.selection, &self.output.state.counters);
+    /// Besides what was dropped and cut when the records were chosen, rendering has `dropped` and `cut` some.
+    fn count(&self, output: &LiveOutput, dropped: u64, cut: u64) {
+        let (selection, counters) = (&self.render_state.selection, &output.state.counters);
         let own_records = self.chunk.records.iter().take(selection.total as usize);
-        let (truncated, malformed) = own_records.fold((0, 0), |(truncated, malformed), record| {
+        let (truncated, malformed) = own_records.fold((cut, 0), |(truncated, malformed), record| {
             (truncated + u64::from(record.truncated), malformed + u64::from(record.malformed))
         });
-        counters.bytes_read.add(bytes_read as u64);
+        counters.bytes_read.add(self.bytes_read as u64);
         counters.read.add(selection.total);
         counters.made.add(selection.made);
-        counters.filtered.add(selection.dropped);
+        counters.filtered.add(selection.dropped + dropped);
         counters.repaired.add(selection.repaired);
         counters.truncated.add(truncated);
         counters.malformed.add(malformed);

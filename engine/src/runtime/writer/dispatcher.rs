@@ -39,7 +39,7 @@ pub(crate) struct OpenPayload {
 impl OpenPayload {
     pub(crate) fn new(mut payload: Payload, now: Tick) -> Self {
         let (records, mut requests) = (payload.manifest.records.len(), std::mem::take(&mut payload.requests));
-        if requests.is_empty() && (records > 0 || !payload.body.is_empty()) {
+        if requests.is_empty() && (records > 0 || !payload.plain().is_empty()) {
             requests.push((0..records).collect());
         }
         Self { payload, delivery: Delivery::new(requests), records, found: Vec::new(), trying_since: now }
@@ -178,7 +178,8 @@ impl Dispatcher {
     /// Makes the request for the next part. It gives none if that was too large, and has been halved instead.
     fn next_records(&mut self, open: &mut OpenPayload) -> Result<Option<Sent>, Halt> {
         let count = open.delivery.part().map_or(0, <[usize]>::len);
-        let is_encoded = open.payload.compressed().is_some() || self.is_uncompressed() || open.payload.body.is_empty();
+        let is_encoded =
+            open.payload.compressed().is_some() || self.is_uncompressed() || open.payload.plain().is_empty();
         let is_whole = count == open.records && open.delivery.clashes().is_empty() && is_encoded;
         if !is_whole {
             open.find_records(self.context.splitter());

@@ -8,8 +8,10 @@
 
 mod delivery;
 pub(super) mod dispatcher;
+pub(crate) mod flow;
 pub(crate) mod health;
 pub(super) mod thread;
+pub(crate) mod window;
 
 use super::mailbox::{Command, Event};
 use crate::base::acknowledgements::{Manifest, Purpose};
@@ -210,8 +212,8 @@ impl Writer {
         self.phase = WriterPhase::Waiting;
         let Some(retry_at) = self.retry_at else { return WriterAction::Idle };
         let delay = elapsed(now, retry_at).min(HOLD_POLL);
-        let held_bytes: usize = self.open.iter().map(|open| open.payload.body.capacity()).sum();
-        if held_bytes < self.context.state().pool.limit() / 2 {
+        let held_bytes: usize = self.open.iter().map(|open| open.payload.memory()).sum();
+        if held_bytes < self.context.state().pool.share() / 2 {
             WriterAction::AwaitPayload(delay)
         } else {
             WriterAction::Sleep(delay)

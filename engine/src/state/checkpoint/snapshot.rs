@@ -1,16 +1,13 @@
-//! The checkpoint format: a header line with a version and a checksum, then JSON.
+//! What a checkpoint holds.
 
 use crate::base::compression::coding::Coding;
 use lograil_kernel::ledger::{Bookmark, GenerationId};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
-
-const MAGIC: &str = "lograil-checkpoint";
-/// Version 1 had no `timing` and no `sorted`, and knew fewer kinds of compression.
-const VERSION: u32 = 2;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
@@ -24,11 +21,18 @@ pub(crate) struct Snapshot {
     pub(crate) timing: Option<u32>,
     /// The outputs that have used this state. For them, a file with no progress is new.
     pub(crate) outputs: BTreeSet<String>,
-    pub(crate) sources: Vec<StoredSource>,
     /// By output and query, the time up to which windows were delivered.
     pub(crate) windows: BTreeMap<String, i64>,
     #[serde(default)]
     pub(crate) segments: Vec<StoredSegment>,
+    /// In a snapshot, the number that ties its deltas to it. `None` in version 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) deltas: Option<u32>,
+    /// In a delta, the sources that are forgotten. They go before its `sources` come.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) removed: Vec<StoredPath>,
+    /// This is the last field, so that it can be written piece by piece.
+    pub(crate) sources: Vec<StoredSource>,
 }
 
 /// A segment of a spool.
@@ -36,15 +40,14 @@ pub(crate) struct Snapshot {
 pub(crate) struct StoredSegment {
     #[serde(with = "hex_id")]
     pub(crate) id: GenerationId,
-    /// Where each output stands in it, by the name of the output.
-    pub(crate) progress: BTreeMap<String, StoredBookmark>,
+    pub(crate) progress: Progress,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredSource {
     pub(crate) path: StoredPath,
     pub(crate) target: Option<StoredPath>,
-    pub(crate) generations: Vec<StoredGeneration>,
+    pub(crate) generations: Box<[StoredGeneration]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,8 +64,7 @@ pub(crate) struct StoredGeneration {
     pub(crate) live: bool,
     pub(crate) ignored: bool,
     pub(crate) gone_at: Option<i64>,
-    /// Where each output stands in it, by the name of the output.
-    pub(crate) progress: BTreeMap<String, StoredBookmark>,
+    pub(crate) progress: Progress,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,6 +111,31 @@ pub(crate) struct StoredFingerprint {
     pub(crate) rungs: Vec<u32>,
 }
 
+/// Where each output stands, by its name. It is stored as a map, and a list takes a tenth of the memory of one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "BTreeMap<String, StoredBookmark>", into = "BTreeMap<String, StoredBookmark>")]
+pub(crate) struct Progress(pub(crate) Vec<(String, StoredBookmark)>);
+
+impl Progress {
+    fn of(&mut self, output: &str) -> Option<&mut StoredBookmark> {
+        self.0.iter_mut().find(|(name, _)| name == output).map(|(_, bookmark)| bookmark)
+    }
+}
+
+impl From<BTreeMap<String, StoredBookmark>> for Progress {
+    fn from(map: BTreeMap<String, StoredBookmark>) -> Self {
+        let mut list = Vec::with_capacity(map.len());
+        list.extend(map);
+        Self(list)
+    }
+}
+
+impl From<Progress> for BTreeMap<String, StoredBookmark> {
+    fn from(progress: Progress) -> Self {
+        progress.0.into_iter().collect()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredBookmark {
     pub(crate) position: u64,
@@ -140,10 +167,10 @@ impl From<StoredBookmark> for Bookmark {
 
 /// A string, or an array of bytes if it is not UTF-8.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct StoredPath(pub(crate) PathBuf);
+pub(crate) struct StoredPath(pub(crate) Arc<Path>);
 
-impl From<PathBuf> for StoredPath {
-    fn from(path: PathBuf) -> Self {
+impl From<Arc<Path>> for StoredPath {
+    fn from(path: Arc<Path>) -> Self {
         Self(path)
     }
 }
@@ -166,8 +193,8 @@ impl<'de> Deserialize<'de> for StoredPath {
             Bytes(Vec<u8>),
         }
         Ok(Self(match StoredForm::deserialize(deserializer)? {
-            StoredForm::Text(text) => text.into(),
-            StoredForm::Bytes(bytes) => OsString::from_vec(bytes).into(),
+            StoredForm::Text(text) => Path::new(&text).into(),
+            StoredForm::Bytes(bytes) => Path::new(OsStr::from_bytes(&bytes)).into(),
         }))
     }
 }
@@ -184,29 +211,7 @@ mod hex_id {
     }
 }
 
-#[derive(Debug, PartialEq)]
-pub(crate) enum Unreadable {
-    Damaged(String),
-    TooNew(u32),
-}
-
-fn checksum(version: &str, body: &[u8]) -> String {
-    let mut hasher = crc32fast::Hasher::new();
-    hasher.update(version.as_bytes());
-    hasher.update(body);
-    format!("{:08x}", hasher.finalize())
-}
-
 impl Snapshot {
-    /// Leaves no trace of an output.
-    pub(crate) fn forget(&mut self, output: &str, windows_key: Option<&str>) {
-        self.outputs.remove(output);
-        self.windows.retain(|key, _| Some(&key[..]) != windows_key);
-        let generations = self.sources.iter_mut().flat_map(|source| &mut source.generations);
-        let of_segments = self.segments.iter_mut().map(|segment| &mut segment.progress);
-        generations.map(|stored| &mut stored.progress).chain(of_segments).for_each(|stored| _ = stored.remove(output));
-    }
-
     /// Version 1 stored only the time up to which an output had sent windows. That holds for all that it had read.
     pub(crate) fn assume_windows_sent(&mut self, output: &str, time: i64) {
         let generations = self.sources.iter_mut().flat_map(|source| &mut source.generations);
@@ -214,30 +219,7 @@ impl Snapshot {
             generations.map(|stored| (if stored.live { stored.observed } else { u64::MAX }, &mut stored.progress));
         let of_segments = self.segments.iter_mut().map(|segment| (u64::MAX, &mut segment.progress));
         for (end, by_output) in of_files.chain(of_segments).filter(|_| time > i64::MIN) {
-            by_output.get_mut(output).into_iter().for_each(|stored| stored.sorted.push((stored.position, end, time)));
-        }
-    }
-
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        let mut body = serde_json::to_vec(self).expect("every key is a string");
-        body.push(b'\n');
-        [format!("{MAGIC} {VERSION} {}\n", checksum(&VERSION.to_string(), &body)).as_bytes(), &body].concat()
-    }
-
-    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
-        let damaged = |reason: &str| Unreadable::Damaged(reason.to_owned());
-        let (header, body) = bytes.split_at(memchr::memchr(b'\n', bytes).map_or(0, |newline| newline + 1));
-        let header = String::from_utf8_lossy(header);
-        let [MAGIC, version, stored_checksum] = header.split_whitespace().collect::<Vec<_>>()[..] else {
-            return Err(damaged("it has no header"));
-        };
-        if checksum(version, body) != stored_checksum {
-            return Err(damaged("its checksum is wrong"));
-        }
-        match version.parse() {
-            Ok(1..=VERSION) => serde_json::from_slice(body).map_err(|error| Unreadable::Damaged(error.to_string())),
-            Ok(version) if version > VERSION => Err(Unreadable::TooNew(version)),
-            _ => Err(damaged("its version is unknown")),
+            by_output.of(output).into_iter().for_each(|stored| stored.sorted.push((stored.position, end, time)));
         }
     }
 }

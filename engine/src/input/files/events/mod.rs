@@ -6,16 +6,39 @@ mod inotify;
 mod portable;
 
 #[cfg(target_os = "linux")]
-pub(crate) use inotify::FileEvents;
+pub(crate) use inotify::OsFileEvents;
 #[cfg(not(target_os = "linux"))]
-pub(crate) use portable::FileEvents;
-use std::path::PathBuf;
+pub(crate) use portable::OsFileEvents;
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FileEvent {
     Modified(PathBuf),
+    /// A file or directory came, went, or got other permissions.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only inotify tells which name"))]
     NameChanged(PathBuf),
-    /// Directories changed, or events were dropped.
-    LookEverywhere,
+    /// Events were dropped.
+    Overflow,
+}
+
+/// What asking for a directory's events has done.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Watch {
+    /// Its changes up to now have made no events.
+    Began,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only inotify tells of every change"))]
+    GoesOn,
+}
+
+pub(crate) trait FileEvents: Send {
+    /// Asks for the events of a directory's own entries.
+    fn watch(&mut self, directory: &Arc<Path>) -> io::Result<Watch>;
+
+    fn unwatch(&mut self, directory: &Path);
+
+    /// Takes the events that are waiting, without repeats. Tells whether there may be more.
+    fn read(&mut self, found: &mut BTreeSet<FileEvent>) -> bool;
 }

@@ -8,19 +8,17 @@ use crate::base::fs::{FileId, FileMeta, LogFile};
 use crate::input::files::discover::{Sighting, Survey, live_log_of};
 use crate::input::files::generation::{Generation, Presence};
 use crate::input::files::identity::{FileContent, Growth};
+use crate::input::files::paths::entries_below;
 use crate::input::files::rotation;
 use crate::input::files::scheme::{Scheme, has_stem};
 use lograil_kernel::ledger::GenerationId;
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::path::Path;
 use std::sync::Arc;
 
 /// A copy is older than its original's last write by no more than it took to make.
 const LONGEST_COPY: i64 = 60 * SECOND;
-/// How long a file that has lost its name, and is still open, is looked for. A rotation can hide it for a moment.
-const SEARCH_WHILE_OPEN: i64 = 2 * SECOND;
-/// It is also looked for by this many scans, however long ago it was written and however far apart they are.
-const SCANS_WHILE_OPEN: u64 = 8;
 /// Less than this may well be the start of any log.
 const SHORTEST_CUT_COPY: u64 = 64;
 
@@ -35,83 +33,105 @@ impl Tracker {
     pub(super) fn note_scheme(&mut self, id: GenerationId, path: &Path, modified: i64) -> bool {
         let generation = &self.generations[&id];
         let since = generation.modified.min(modified);
-        if !self.plan.follows_rotation()
-            || generation.ignored
-            || live_log_of(path, &self.live_paths)
-                .is_some_and(|(live, _)| self.sources.get(&generation.family).is_some_and(|family| family.path == live))
-        {
+        let (family, log) = (generation.family, live_log_of(path, |live| self.live_paths.get(live).copied()));
+        if !self.plan.follows_rotation() || generation.ignored || log.is_some_and(|(log, _)| log == family) {
             return false;
         }
-        let Some(source) = self.sources.get_mut(&generation.family) else { return false };
-        let live = source.target.as_ref().unwrap_or(&source.path);
-        let Some(scheme) = Scheme::new(live, path, since).filter(|_| path != live && path != source.path) else {
+        let Some(source) = self.sources.get(&family) else { return false };
+        let live = source.live_file();
+        let Some(scheme) = Scheme::new(live, path, since).filter(|_| *path != **live && *path != *source.path) else {
             return false;
         };
-        let is_known = |known: &Scheme| known.explains(path, since);
-        if source.schemes.iter().any(is_known) {
+        if self.schemes_of(family).iter().any(|known| known.explains(path, since)) {
             return false;
         }
-        self.with_schemes.insert(generation.family);
-        match source.schemes.iter_mut().find(|known| known.is_like(&scheme)) {
+        let mut schemes = self.take_schemes(family);
+        match schemes.iter_mut().find(|known| known.is_like(&scheme)) {
             Some(known) => known.merge(scheme),
-            None => source.schemes.push(scheme),
+            None => schemes.push(scheme),
         }
-        source.schemes.retain_mut(|known| {
+        schemes.retain_mut(|known| {
             known.found.retain(|path| self.fs.stat(path).is_ok());
             !known.found.is_empty()
         });
+        self.put_schemes(family, schemes);
         true
     }
 
-    /// Each scheme, with the path of the log that it is of.
-    pub(super) fn schemes(&self) -> Vec<(Scheme, PathBuf)> {
-        let sources = self.sources_with_schemes();
-        sources.flat_map(|source| source.schemes.iter().map(|scheme| (scheme.clone(), source.path.clone()))).collect()
+    fn home_of(&self, source: SourceId) -> &Path {
+        self.sources[&source].live_file().parent().unwrap_or(Path::new("/"))
+    }
+
+    pub(super) fn schemes_of(&self, source: SourceId) -> &[Scheme] {
+        let at_home = self.schemes.get(self.home_of(source));
+        at_home.and_then(|by_source| by_source.get(&source)).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn take_schemes(&mut self, source: SourceId) -> Vec<Scheme> {
+        let Entry::Occupied(mut at_home) = self.schemes.entry(self.home_of(source).to_owned()) else {
+            return Vec::new();
+        };
+        let schemes = at_home.get_mut().remove(&source).unwrap_or_default();
+        if at_home.get().is_empty() {
+            at_home.remove();
+        }
+        schemes
+    }
+
+    pub(super) fn put_schemes(&mut self, source: SourceId, schemes: Vec<Scheme>) {
+        if !schemes.is_empty() {
+            self.schemes.entry(self.home_of(source).to_owned()).or_default().insert(source, schemes);
+        }
+    }
+
+    /// The sources that are rotated to names like `path`, or into directories like it.
+    pub(super) fn sources_with_scheme_for<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = SourceId> {
+        let name = path.file_name().unwrap_or_default();
+        let fits = move |scheme: &Scheme| {
+            (scheme.may_name(name) && scheme.has_shape_of(path))
+                || (path.parent() == Some(&scheme.home) && scheme.leads_into(name))
+        };
+        let nearby = path.ancestors().skip(1).take(2).filter_map(|home| self.schemes.get(home)).flatten();
+        nearby.filter(move |(_, schemes)| schemes.iter().any(fits)).map(|(source, _)| *source)
     }
 
     /// Looks for copies of the generations that are in no file, or in one that has just lost its name, and for the
     /// originals of compressed files that have just come. Gives the families for which it has found a new scheme.
     pub(super) fn find_schemes(
         &mut self,
-
+        generations: &[GenerationId],
         newcomers: &[&Sighting],
         sightings: &[Sighting],
         survey: &mut Survey<'_>,
         now: Tick,
     ) -> Vec<SourceId> {
-        let mut pairs: Vec<(GenerationId, PathBuf, FileMeta)> = Vec::new();
+        let mut pairs: Vec<(GenerationId, Arc<Path>, FileMeta)> = Vec::new();
         let is_sought = |known: &&Generation| {
-            let is_lost = match known.presence {
-                Presence::Missing { .. } => true,
-                Presence::Unlinked { .. } => {
-                    self.scans < known.unlinked_in_scan + SCANS_WHILE_OPEN || now < known.changed + SEARCH_WHILE_OPEN
-                }
-                Presence::Named | Presence::Gone { .. } => false,
-            };
-            is_lost && !known.ignored && !known.sealed && !known.content.fingerprint.is_empty()
+            self.aging.is_sought(known, now) && !known.ignored && !known.sealed && !known.content.fingerprint.is_empty()
         };
-        let sought: Vec<&Generation> = self.generations.values().filter(is_sought).collect();
+        let sought: Vec<&Generation> = generations.iter().map(|id| &*self.generations[id]).filter(is_sought).collect();
         let is_archive = |sighting: &&Sighting| sighting.age.is_none() && rotation::names_an_archive(&sighting.path);
         let archives: Vec<&Sighting> = newcomers.iter().copied().filter(is_archive).collect();
-        if !self.plan.follows_rotation() || (sought.is_empty() && (archives.is_empty() || self.scans == 0)) {
+        if !self.plan.follows_rotation() || (sought.is_empty() && (archives.is_empty() || !self.has_scanned)) {
             return Vec::new();
         }
-        let named = self.generations.values().filter(|known| known.presence == Presence::Named);
-        let taken: HashSet<FileId> = named.map(|known| known.file).collect();
-        let sighted: HashMap<&Path, &Sighting> = sightings.iter().map(|seen| (seen.path.as_path(), seen)).collect();
+        let is_taken =
+            |file| self.by_file.get(&file).is_some_and(|id| self.generations[id].presence == Presence::Named);
+        let sighted: HashMap<&Path, &Sighting> = sightings.iter().map(|seen| (&*seen.path, seen)).collect();
         let mut examined: HashMap<FileId, Option<Examined>> = HashMap::new();
         let mut holds = |known: &Generation, path: &Path, meta: FileMeta| {
             let pattern = sighted.get(path).and_then(|sighting| sighting.pattern);
             let examined = examined.entry(meta.id).or_insert_with(|| self.examine_stranger(path, meta));
             examined.as_ref().is_some_and(|examined| self.is_copy_of(known, path, meta, pattern, examined))
         };
-        let mut strangers: HashMap<&Path, Vec<(PathBuf, FileMeta)>> = HashMap::new();
+        let mut strangers: HashMap<&Path, Vec<(Arc<Path>, FileMeta)>> = HashMap::new();
         for known in sought {
             let Some(source) = self.sources.get(&known.family) else { continue };
-            let live = source.target.as_ref().unwrap_or(&source.path);
+            let live = source.live_file();
             let Some(home) = live.parent() else { continue };
             let strangers = strangers.entry(home).or_insert_with(|| {
-                survey.files_around(home).values().filter(|(_, meta)| !taken.contains(&meta.id)).cloned().collect()
+                let around = survey.files_around(home, |path| self.by_path.contains_key(path));
+                around.values().filter(|(_, meta)| !is_taken(meta.id)).cloned().collect()
             });
             // A file under the log's own name is judged by stricter rules.
             let mut recent =
@@ -120,14 +140,15 @@ impl Tracker {
             pairs.extend(found.map(|(path, meta)| (known.id, path.clone(), *meta)));
         }
         // Some writers compress the live file itself, and delete it only afterwards.
-        let mut live: HashMap<&Path, Vec<&Generation>> = HashMap::new();
-        let is_live = |known: &&Generation| known.live && known.is_reachable() && !known.content.coding.is_compressed();
-        for known in self.generations.values().filter(is_live).filter(|_| self.scans > 0 && !archives.is_empty()) {
-            known.path.parent().into_iter().for_each(|home| live.entry(home).or_default().push(known));
-        }
-        for archive in archives {
-            let mut near = archive.path.ancestors().skip(1).take(2).filter_map(|home| live.get(home)).flatten();
-            let original = near.find(|known| holds(known, &archive.path, archive.meta));
+        let is_live = |known: &&Generation| known.live && !known.content.coding.is_compressed();
+        for archive in archives.into_iter().filter(|_| self.has_scanned) {
+            let homes = archive.path.ancestors().skip(1).take(2);
+            let near = homes.flat_map(|home| {
+                entries_below(&self.by_path, home).filter(move |(path, _)| path.parent() == Some(home))
+            });
+
+            let mut candidates = near.map(|(_, id)| id).map(|id| &*self.generations[id]).filter(is_live);
+            let original = candidates.find(|known| holds(known, &archive.path, archive.meta));
             pairs.extend(original.map(|known| (known.id, archive.path.clone(), archive.meta)));
         }
         pairs.retain(|(id, path, meta)| self.note_scheme(*id, path, meta.modified));

@@ -30,22 +30,22 @@
 //!   agree, and is not read until then.
 //! - In doubt, a file is read twice. It is never skipped.
 
-use super::{RECHECK, Tracker};
+use super::scope::Changes;
+use super::{RECHECK, TrackedSource, Tracker};
 use crate::base::acknowledgements::SourceId;
 use crate::base::clock::{MILLISECOND, Now};
 use crate::base::fs::{FileId, FileMeta, LogFile, is_absent};
-use crate::base::notice::Notice;
+use crate::input::files::directories::Directories;
 use crate::input::files::discover::{Sighting, Survey};
 use crate::input::files::generation::{FINISHED_AFTER, Generation, Presence};
 use crate::input::files::identity::FileContent;
-use crate::input::files::labels::Labels;
 use crate::input::files::rotation::{self, Age};
 use crate::record::origin::Origin;
 use lograil_kernel::ledger::GenerationId;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 /// Shorter contents may well be equal by chance.
@@ -64,67 +64,96 @@ struct Newcomer<'a> {
     modified: i64,
 }
 
+impl Newcomer<'_> {
+    /// The path under which its records go out.
+    fn name(&self) -> &Arc<Path> {
+        if self.sighting.pattern.is_some() { &self.sighting.path } else { &self.sighting.live_path }
+    }
+}
+
 impl Tracker {
-    pub(crate) fn scan(&mut self, now: Now) {
-        self.scan_due = None;
+    pub(super) fn scan_what_is_due(&mut self, directories: &mut Directories, now: Now) {
+        let mut changes = Changes::default();
+        changes.paths.extend(std::mem::take(&mut self.changed_paths));
+        while let Some(&(_, source)) = self.scans_due.first().filter(|(due, _)| *due <= now.tick) {
+            self.scans_due.pop_first();
+            changes.sources.push(source);
+        }
+        if !changes.paths.is_empty() || !changes.sources.is_empty() {
+            self.scan(&changes, directories, now);
+        }
+    }
+
+    pub(super) fn scan(&mut self, changes: &Changes, directories: &mut Directories, now: Now) {
         let (fs, plan, first_new_source) = (self.fs.clone(), self.plan.clone(), self.source_serial);
-        let (mut last_look, were_unsteady) = (Look::new(), self.unsteady.clone());
+        let (mut last_look, mut changes) = (Look::new(), changes.clone());
         for looks_left in (0..MOST_LOOKS).rev() {
-            let mut survey = Survey::of_patterns(&*fs, &plan.patterns, &plan.excluded_directories);
-            survey.add_generations(&self.live_paths, &plan.patterns, plan.rotation);
-            survey.follow_schemes(&self.schemes(), &plan.patterns);
-            survey.leave_out(&plan.own_files, &plan.patterns);
+            let mut survey = Survey::new(&*fs, &plan.patterns, &plan.state_directories, directories, now.tick);
+            let mut scope = self.survey(&changes, &mut survey);
             let sightings = std::mem::take(&mut survey.sightings);
             let placed = self.place_in_sources(&sightings);
-            let (mut newcomers, known) = self.sort_out(&placed, first_new_source, now);
+            scope.extend(placed.iter().map(|(_, source)| *source));
+            let generations = self.generations_in(&scope);
+            let nameless = self.nameless_among(&generations);
+            let (mut newcomers, known) = self.sort_out(&placed, &generations, first_new_source, now);
+            self.touched.extend(scope.iter().filter(|family| self.unsteady.remove(family)));
             // A copy in progress is recognised only if its original is looked at after it.
-            self.unsteady.clear();
             newcomers.retain_mut(|newcomer| newcomer.sighting.age.is_none() || self.examine(newcomer, now).is_some());
             self.visit(known, &mut survey, now);
             let strangers: Vec<&Sighting> = newcomers.iter().map(|newcomer| newcomer.sighting).collect();
-            let with_new_schemes = self.find_schemes(&strangers, &sightings, &mut survey, now.tick);
+            let with_new_schemes = self.find_schemes(&generations, &strangers, &sightings, &mut survey, now.tick);
+            scope.extend(&with_new_schemes);
             self.unsteady.extend(with_new_schemes);
 
             // A rotation in mid-look can hide a file, which would then be given up, or read after newer ones.
             // So a family with a new or a lost member is judged only when two looks at it agree.
-            let look = self.changing_families(&newcomers, &placed);
+            let look = self.changing_families(&generations, &newcomers, &placed);
             let unsteady =
                 look.iter().filter(|(family, names)| survey.missed_a_file || last_look.get(*family) != Some(*names));
             self.unsteady.extend(unsteady.map(|(family, _)| *family));
             last_look = look;
-            if self.unsteady.is_empty() || looks_left == 0 {
-                if !self.unsteady.is_empty() {
-                    self.request_scan(now.tick);
-                    // Left to a later scan, the files of a first start would count as new, and be read whole.
-                    newcomers.retain(|newcomer| {
-                        (self.scans == 0 && newcomer.source_is_new) || !self.unsteady.contains(&newcomer.source)
-                    });
-                }
-                self.admit_all(newcomers, &sightings, now);
+            if self.unsteady.is_disjoint(&scope) || looks_left == 0 {
+                // Left to a later scan, the files of a first start would count as new, and be read whole.
+                newcomers.retain(|newcomer| {
+                    (!self.has_scanned && newcomer.source_is_new) || !self.unsteady.contains(&newcomer.source)
+                });
+                self.admit_all(newcomers, &generations, now);
                 self.report_problems(&mut survey, &sightings);
-                self.directories = survey.directories;
-                break;
+                survey.finish();
+                self.count_searches(nameless);
+                return self.end_scan(&scope, now);
+            }
+            changes.sources = scope.into_iter().collect();
+        }
+    }
+
+    fn end_scan(&mut self, scope: &BTreeSet<SourceId>, now: Now) {
+        for id in self.generations_in(scope) {
+            if self.generations[&id].presence == Presence::Named {
+                self.report_damage(id, now);
             }
         }
-        self.touched.extend(were_unsteady);
-        self.scans += 1;
+        for family in self.unsteady.clone() {
+            self.touched.insert(family);
+            self.request_scan(family, now.tick);
+        }
+        scope.iter().for_each(|&source| self.review_vacancy(source, now));
     }
 
     /// The files that no generation is known to be in, and where each reachable generation was sighted.
     fn sort_out<'a>(
         &mut self,
         placed: &[(&'a Sighting, SourceId)],
+        generations: &[GenerationId],
         first_new_source: u64,
         now: Now,
     ) -> (Vec<Newcomer<'a>>, Whereabouts<'a>) {
-        let reachable = self.generations.values().filter(|generation| generation.is_reachable());
-        let by_file: HashMap<FileId, GenerationId> =
-            reachable.clone().map(|generation| (generation.file, generation.id)).collect();
-        let mut known: Whereabouts<'a> = reachable.map(|generation| (generation.id, None)).collect();
+        let reachable = generations.iter().filter(|id| self.generations[id].is_reachable());
+        let mut known: Whereabouts<'a> = reachable.map(|id| (*id, None)).collect();
         let (mut newcomers, mut distinct) = (Vec::new(), HashSet::new());
         // A file with two names is read under the first.
         for &(sighting, source) in placed.iter().filter(|(sighting, _)| distinct.insert(sighting.meta.id)) {
-            let mut owner = by_file.get(&sighting.meta.id).copied();
+            let mut owner = self.by_file.get(&sighting.meta.id).copied();
             if let Some(id) = owner.take_if(|id| self.has_passed_inode_on(*id, sighting, source)) {
                 known.remove(&id);
                 self.lose_closed(id, now);
@@ -149,11 +178,7 @@ impl Tracker {
     /// open file rule that out. Taken for a rename, it would have the generation's copy looked for in the wrong family.
     fn has_passed_inode_on(&mut self, id: GenerationId, sighting: &Sighting, family: SourceId) -> bool {
         let known = &self.generations[&id];
-        if known.family == family
-            || known.path == sighting.path
-            || known.file.born != 0
-            || self.handles.get(id).is_some()
-        {
+        if known.family == family || known.path == sighting.path || known.file.born != 0 || self.handle(id).is_some() {
             return false;
         }
         let may_be_alike_by_chance =
@@ -164,7 +189,6 @@ impl Tracker {
 
     /// Brings the known generations up to date.
     fn visit(&mut self, known: Whereabouts<'_>, survey: &mut Survey<'_>, now: Now) {
-        self.by_path.clear();
         for (&id, sighted) in &known {
             sighted.iter().for_each(|&(sighting, family)| self.settle(id, sighting, family, now));
         }
@@ -177,9 +201,17 @@ impl Tracker {
     }
 
     /// The files of each family that rotation may be at work on, and whether each is accounted for.
-    fn changing_families(&self, newcomers: &[Newcomer<'_>], placed: &[(&Sighting, SourceId)]) -> Look {
+    fn changing_families(
+        &self,
+        generations: &[GenerationId],
+        newcomers: &[Newcomer<'_>],
+        placed: &[(&Sighting, SourceId)],
+    ) -> Look {
         let has_kin = |newcomer: &&Newcomer<'_>| newcomer.sighting.age.is_some() || !newcomer.source_is_new;
-        let lost = self.generations.values().filter(|known| matches!(known.presence, Presence::Missing { .. }));
+        let lost = generations
+            .iter()
+            .map(|id| &self.generations[id])
+            .filter(|known| matches!(known.presence, Presence::Missing { .. }));
         let families =
             newcomers.iter().filter(has_kin).map(|newcomer| newcomer.source).chain(lost.map(|known| known.family));
         let mut look: Look =
@@ -193,16 +225,11 @@ impl Tracker {
     }
 
     fn place_in_sources<'a>(&mut self, sightings: &'a [Sighting]) -> Vec<(&'a Sighting, SourceId)> {
-        let mut by_path: HashMap<PathBuf, SourceId> =
-            self.sources.iter().map(|(id, source)| (source.path.clone(), *id)).collect();
         let mut placed = Vec::with_capacity(sightings.len());
         for sighting in sightings {
-            let source = match (by_path.get(&sighting.live_path), sighting.pattern) {
-                (Some(source), _) => *source,
-                (None, Some(pattern)) => {
-                    let source = self.add_source(sighting.live_path.clone(), pattern);
-                    *by_path.entry(sighting.live_path.clone()).or_insert(source)
-                }
+            let source = match (self.source_at(&sighting.live_path), sighting.pattern) {
+                (Some(source), _) => source,
+                (None, Some(pattern)) => self.add_source(sighting.live_path.clone(), pattern),
                 (None, None) => continue,
             };
             if sighting.age.is_none() {
@@ -217,65 +244,64 @@ impl Tracker {
     /// Records where a generation was sighted.
     fn settle(&mut self, id: GenerationId, sighting: &Sighting, family: SourceId, now: Now) {
         let named = sighting.pattern.is_some_and(|index| self.plan.patterns[index].is_named_file());
-        self.move_to(id, &sighting.path);
+        self.move_to(id, &sighting.path, now);
         if sighting.age.is_some() {
             self.retire(id, now);
-        } else if !std::mem::replace(&mut self.generation_mut(id).live, true) {
-            self.touch(id);
         }
-        self.by_path.extend(sighting.target.iter().map(|target| (target.clone(), id)));
         let generation = self.generation_mut(id);
+        let (source, former_family) = (generation.source, std::mem::replace(&mut generation.family, family));
         generation.age.clone_from(&sighting.age);
-        (generation.family, generation.matched, generation.named) = (family, sighting.pattern.is_some(), named);
+        generation.live = sighting.age.is_none();
+        generation.matched = sighting.pattern.is_some();
+        generation.named = named;
+        self.guests.remove(&(former_family, id));
+        self.guests.extend((family != source).then_some((family, id)));
     }
 
-    fn move_to(&mut self, id: GenerationId, path: &Path) {
-        self.by_path.insert(path.to_owned(), id);
-        self.set_presence(id, Presence::Named);
-        if self.generations[&id].path != path {
-            self.generation_mut(id).path = path.to_owned();
-            self.touch(id);
+    fn move_to(&mut self, id: GenerationId, path: &Arc<Path>, now: Now) {
+        if self.generations[&id].path != *path {
+            self.unindex(id);
+            self.generation_mut(id).path = path.clone();
         }
-    }
-
-    fn set_presence(&mut self, id: GenerationId, presence: Presence) {
-        if std::mem::replace(&mut self.generation_mut(id).presence, presence) != presence {
-            self.touch(id);
-        }
+        self.set_presence(id, Presence::Named, now);
     }
 
     /// Notes that a generation does not have its source's own name, so that no writer is expected for long.
     fn retire(&mut self, id: GenerationId, now: Now) {
+        let is_unseen = self.unseen.contains(&id);
         let generation = self.generation_mut(id);
-        if std::mem::take(&mut generation.live) {
-            if !generation.unseen {
-                generation.changed = now.tick;
-            }
-            self.touch(id);
+        if std::mem::take(&mut generation.live) && !is_unseen {
+            generation.changed = now.tick;
         }
     }
 
     fn refresh_if_changed(&mut self, id: GenerationId, meta: FileMeta, now: Now) {
         let generation = &self.generations[&id];
-        if generation.unseen || (generation.content.checksums.size, generation.modified) != (meta.size, meta.modified) {
+        let has_changed = (generation.content.checksums.size, generation.modified) != (meta.size, meta.modified);
+        if has_changed || self.unseen.contains(&id) || generation.retry_at.is_some_and(|due| due <= now.tick) {
             self.refresh(id, now);
         }
     }
 
     /// Looks for a generation that has none of its family's names.
     fn find_stray(&mut self, id: GenerationId, survey: &mut Survey<'_>, now: Now) {
-        self.generation_mut(id).age = None;
+        let generation = self.generation_mut(id);
+        generation.age = None;
+        generation.matched = false;
+        generation.named = false;
         let generation = &self.generations[&id];
         if generation.presence == Presence::Named {
             let in_place = self.fs.stat(&generation.path).ok().filter(|meta| meta.id == generation.file);
             let family = self.sources.get(&generation.family);
-            let homes = [family.map(|source| source.target.as_ref().unwrap_or(&source.path)), Some(&generation.path)];
+            let homes = [family.map(TrackedSource::live_file), Some(&generation.path)];
             let found = in_place.map(|meta| (generation.path.clone(), meta)).or_else(|| {
                 let mut homes = homes.into_iter().flatten().filter_map(|path| path.parent());
-                homes.find_map(|home| survey.files_around(home).get(&generation.file).cloned())
+                homes.find_map(|home| {
+                    survey.files_around(home, |path| self.by_path.contains_key(path)).get(&generation.file).cloned()
+                })
             });
             if let Some((path, meta)) = found {
-                self.move_to(id, &path);
+                self.move_to(id, &path, now);
                 self.retire(id, now);
                 self.refresh_if_changed(id, meta, now);
                 // The inode may by now be another file's.
@@ -284,11 +310,10 @@ impl Tracker {
                 }
                 return;
             }
-            if self.handles.get(id).is_none() {
+            if self.handle(id).is_none() {
                 return self.lose_closed(id, now);
             }
-            self.set_presence(id, Presence::Unlinked { deleted: false });
-            self.generation_mut(id).unlinked_in_scan = self.scans;
+            self.set_presence(id, Presence::Unlinked { deleted: false }, now);
             self.retire(id, now);
         }
         self.refresh(id, now);
@@ -298,7 +323,7 @@ impl Tracker {
         let sighting = newcomer.sighting;
         match self.fs.open(&sighting.path).and_then(|file| Ok((file.meta()?, file))) {
             Ok((meta, file)) if meta.id == sighting.meta.id => return Some((file, meta)),
-            Err(error) if !is_absent(&error) => self.report_trouble(sighting.path.clone(), error),
+            Err(error) if !is_absent(&error) => self.problems.report_trouble(sighting.path.clone(), error),
             _ => self.look_again(newcomer.source, now),
         }
         None
@@ -309,7 +334,7 @@ impl Tracker {
         let (file, meta) = self.open_sighted(newcomer, now)?;
         newcomer.modified = meta.modified;
         if let Err(error) = newcomer.content.update(&file, meta, self.plan.growth()) {
-            self.report_trouble(newcomer.sighting.path.clone(), error);
+            self.problems.report_trouble(newcomer.sighting.path.clone(), error);
             return None;
         }
         // An archive can be told from a new log only by what it held when it was sighted.
@@ -319,19 +344,19 @@ impl Tracker {
             && !newcomer.content.is_binary;
         let is_fresh = self.plan.follow && (now.wall - meta.modified).abs() < FINISHED_AFTER;
         if (newcomer.content.incomplete || is_being_made) && is_fresh {
-            self.request_scan(now.tick + RECHECK);
+            self.request_scan(newcomer.source, now.tick + RECHECK);
             return None;
         }
         if newcomer.content.incomplete && newcomer.content.fingerprint.is_empty() && newcomer.sighting.age.is_some() {
-            self.report_trouble(
+            self.problems.report_trouble(
                 newcomer.sighting.path.clone(),
                 io::Error::other("its first block can't be decompressed"),
             );
             return None;
         }
-        self.troubled.remove(&newcomer.sighting.path);
+        self.problems.clear_trouble(&newcomer.sighting.path);
         if newcomer.content.is_binary && newcomer.sighting.pattern.is_some() {
-            self.report_binary(newcomer.sighting.path.clone());
+            self.problems.report_binary(&newcomer.sighting.path);
         }
         (newcomer.sighting.age.is_none() || newcomer.content.checksums.size > 0).then_some(file)
     }
@@ -348,28 +373,25 @@ impl Tracker {
 
     fn look_again(&mut self, family: SourceId, now: Now) {
         self.unsteady.insert(family);
-        self.request_scan(now.tick);
+        self.request_scan(family, now.tick);
     }
 
-    fn admit_all(&mut self, mut newcomers: Vec<Newcomer<'_>>, sightings: &[Sighting], now: Now) {
+    fn admit_all(&mut self, mut newcomers: Vec<Newcomer<'_>>, generations: &[GenerationId], now: Now) {
         if newcomers.is_empty() {
             return;
         }
-        let labels =
-            Labels::among(sightings.iter().filter(|seen| seen.pattern.is_some()).map(|seen| seen.path.as_path()));
+        // Files that come together are labelled with each other in mind.
+        let names: Vec<Arc<Path>> = newcomers.iter().map(|newcomer| newcomer.name().clone()).collect();
+        names.iter().for_each(|name| self.labels.add(name));
         let mut families: HashMap<SourceId, Vec<GenerationId>> = HashMap::new();
-        for source in self.sources.values() {
-            self.generations_of(source).for_each(|known| families.entry(known.family).or_default().push(known.id));
-        }
+        generations.iter().for_each(|id| families.entry(self.generations[id].family).or_default().push(*id));
         // First the files that are surely something known, so that no guess below can take their place.
         newcomers.sort_by_key(|newcomer| (newcomer.sighting.age.clone(), newcomer.content.coding.is_compressed()));
         let mut strangers = Vec::new();
         for mut newcomer in newcomers {
             let family = families.entry(newcomer.source).or_default();
             match self.recognise(&mut newcomer, family, now) {
-                Some(file) if newcomer.sighting.age.is_none() => {
-                    family.push(self.create(&newcomer, &labels, file, now))
-                }
+                Some(file) if newcomer.sighting.age.is_none() => family.push(self.create(&newcomer, file, now)),
                 Some(_) => strangers.push(newcomer),
                 None => {}
             }
@@ -379,16 +401,17 @@ impl Tracker {
             .sort_by_key(|stranger| (Reverse(stranger.sighting.age.clone()), stranger.content.coding.is_compressed()));
         for mut stranger in strangers {
             // A file that slipped away may be the original of this one.
-            if self.scans > 0 && self.unsteady.contains(&stranger.source) {
+            if self.has_scanned && self.unsteady.contains(&stranger.source) {
                 continue;
             }
             let family = families.entry(stranger.source).or_default();
             let Some(file) = self.recognise(&mut stranger, family, now) else { continue };
             match self.find_longer_original(&stranger, family) {
                 Some(id) => self.adopt(id, &stranger, file, now),
-                None => family.push(self.create(&stranger, &labels, file, now)),
+                None => family.push(self.create(&stranger, file, now)),
             }
         }
+        names.iter().for_each(|name| self.labels.remove(name));
     }
 
     /// Deals with a newcomer that holds a generation of its family, or a copy of one. Gives the file of any other.
@@ -414,7 +437,7 @@ impl Tracker {
         newcomer: &'a Newcomer<'_>,
         family: &'a [GenerationId],
     ) -> impl Iterator<Item = &'a Generation> {
-        let lost = family.iter().map(|id| &self.generations[id]).filter(|known| !known.is_reachable());
+        let lost = family.iter().map(|id| &*self.generations[id]).filter(|known| !known.is_reachable());
         lost.filter(|known| known.content.fingerprint.resembles(&newcomer.content.fingerprint))
     }
 
@@ -431,7 +454,8 @@ impl Tracker {
             let same_file = (known.file.inode, known.file.born) == (found.inode, found.born);
             let distinctive = known.observed >= DISTINCTIVE_BYTES;
             let is_timely = !known.is_gone() || newcomer.modified <= known.modified + COPY_SLACK;
-            let plausible = same_file || if live { distinctive && known.unseen } else { distinctive || is_timely };
+            let plausible = same_file
+                || if live { distinctive && self.unseen.contains(&known.id) } else { distinctive || is_timely };
             plausible && known.content.is_prefix_of(file, newcomer.content.coding)
         });
         originals.max_by_key(|known| known.observed).map(|known| known.id)
@@ -458,7 +482,7 @@ impl Tracker {
     fn is_copy(&mut self, newcomer: &Newcomer<'_>, family: &[GenerationId], now: Now) -> bool {
         let sighting = newcomer.sighting;
         let asked_for =
-            self.scans == 0 && sighting.pattern.is_some_and(|index| self.plan.patterns[index].is_named_file());
+            !self.has_scanned && sighting.pattern.is_some_and(|index| self.plan.patterns[index].is_named_file());
         if sighting.age.is_none() || !self.plan.follows_rotation() || asked_for {
             return false;
         }
@@ -484,20 +508,16 @@ impl Tracker {
         })
     }
 
-    fn create(
-        &mut self,
-        newcomer: &Newcomer<'_>,
-        labels: &Labels<'_>,
-        file: Arc<dyn LogFile>,
-        now: Now,
-    ) -> GenerationId {
+    fn create(&mut self, newcomer: &Newcomer<'_>, file: Arc<dyn LogFile>, now: Now) -> GenerationId {
         let (sighting, id) = (newcomer.sighting, GenerationId(self.random.u64(..)));
         let unmatched = sighting.pattern.is_none();
-        let name = if unmatched { &sighting.live_path } else { &sighting.path };
-        let origin = Arc::new(Origin::of_path(name.clone(), labels.of(name), newcomer.source.serial));
+        let name = newcomer.name();
+        self.labels.add(name);
+        let origin = Arc::new(Origin::of_path(name.clone(), self.labels.of(name), newcomer.source.serial));
+        let is_history = newcomer.source_is_new && newcomer.modified < self.horizon;
         let generation = Generation {
             changed: now.tick_at(newcomer.modified),
-            ignored: unmatched && newcomer.source_is_new && newcomer.modified < self.horizon,
+            ignored: unmatched && (is_history || self.plan.patterns.excludes(&sighting.path)),
             ..Generation::new(id, newcomer.source, origin, sighting.path.clone(), sighting.meta.id)
         };
         let order = &self.sources[&newcomer.source].generations;
@@ -513,7 +533,8 @@ impl Tracker {
         };
         let place = order.iter().position(is_newer).unwrap_or(order.len());
         self.source_mut(newcomer.source).generations.insert(place, id);
-        self.generations.insert(id, generation);
+        self.generations.insert(id, Arc::new(generation));
+        self.touched.insert(newcomer.source);
         self.require_storing(id);
         self.adopt(id, newcomer, file, now);
         id
@@ -521,60 +542,29 @@ impl Tracker {
 
     /// Makes a newcomer the file of a generation.
     fn adopt(&mut self, id: GenerationId, newcomer: &Newcomer<'_>, file: Arc<dyn LogFile>, now: Now) {
+        self.unindex(id);
+        self.generation_mut(id).file = newcomer.sighting.meta.id;
         self.settle(id, newcomer.sighting, newcomer.source, now);
+        self.unseen.remove(&id);
         let generation = self.generation_mut(id);
-        (generation.file, generation.modified) = (newcomer.sighting.meta.id, newcomer.modified);
-        (generation.content, generation.unseen, generation.retry_at) = (newcomer.content.clone(), false, None);
+        generation.modified = newcomer.modified;
+        generation.content = newcomer.content.clone();
+        generation.retry_at = None;
         generation.vanished_closed = false;
         generation.changed = generation.changed.max(now.tick_at(newcomer.modified));
         generation.content_changed();
         if !generation.ignored {
             self.keep_open(id, file);
         }
-        self.touch(id);
         if newcomer.sighting.age.is_some() {
             // It was examined before its original, and may have been finished since.
             self.refresh(id, now);
         }
         self.refresh_earlier(id, now);
     }
-
-    fn report_problems(&mut self, survey: &mut Survey<'_>, sightings: &[Sighting]) {
-        self.dangling = survey.dangling.iter().map(|(path, _)| path.clone()).collect();
-        for (path, link) in std::mem::take(&mut survey.dangling) {
-            // The file that a known link leads to is missing for a moment whenever it is rotated.
-            if self.scans == 0 || self.troubled.contains_key(&path) || !self.live_paths.contains_key(&path) {
-                let reason = format!("it is a link to {}, which does not exist", link.display());
-                survey.problems.push((path, io::Error::other(reason)));
-            }
-        }
-        let mut present: HashSet<&Path> = sightings.iter().map(|sighting| sighting.path.as_path()).collect();
-        present.extend(survey.problems.iter().map(|(path, _)| path.as_path()));
-        self.troubled.retain(|path, _| present.contains(path.as_path()));
-        self.binary.retain(|path| present.contains(path.as_path()));
-        for sighting in sightings.iter().filter(|sighting| !self.troubled.contains_key(&sighting.path)) {
-            self.unopened.remove(&sighting.pattern.unwrap_or(usize::MAX));
-        }
-        // A log that was rotated and not yet created again is not missing.
-        for source in self.sources.values().filter(|_| !self.unopened.is_empty()).collect::<Vec<_>>() {
-            if self.generations_of(source).any(|known| known.is_reachable() && !known.ignored) {
-                self.unopened.retain(|&index| self.plan.patterns[index].base != source.path);
-            }
-        }
-        for (path, error) in survey.problems.drain(..) {
-            if !is_absent(&error) || self.unopened.iter().any(|&index| self.plan.patterns[index].base == path) {
-                self.report_trouble(path, error);
-            }
-        }
-        for pattern in survey.unmatched_patterns.iter().map(|&index| &self.plan.patterns[index]) {
-            if self.scans == 0 && !pattern.is_named_file() {
-                self.notifier.tell(Notice::NoMatch { pattern: pattern.written.clone() });
-            }
-        }
-    }
 }
 
 /// For each generation, its sighting and the source whose name it bears.
 type Whereabouts<'a> = BTreeMap<GenerationId, Option<(&'a Sighting, SourceId)>>;
 
-type Look = HashMap<SourceId, Vec<(FileId, Option<Age>, bool)>>;
+type Look = HashMap<SourceId, Vec<(FileId, Option<Box<Age>>, bool)>>;

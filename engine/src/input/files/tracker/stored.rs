@@ -1,63 +1,99 @@
 //! A tracker's sources to and from a checkpoint.
 
 use super::Tracker;
+use crate::base::acknowledgements::SourceId;
 use crate::base::clock::Now;
 use crate::base::fs::FileId;
 use crate::input::files::generation::{Generation, Presence};
-use crate::input::files::labels::Labels;
+use crate::input::files::news::SourceView;
 use crate::record::origin::Origin;
-use crate::state::checkpoint::snapshot::{StoredFileId, StoredGeneration, StoredSource};
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use crate::state::checkpoint::snapshot::{Progress, StoredFileId, StoredGeneration, StoredSource};
+use lograil_kernel::ledger::GenerationId;
+use std::path::Path;
 use std::sync::Arc;
 
 impl Tracker {
-    /// Takes over the stored sources that the patterns cover, and gives back the others that still exist.
-    pub(crate) fn restore(&mut self, stored: Vec<StoredSource>, horizon: i64, now: Now) -> Vec<StoredSource> {
+    /// Takes over the stored sources that the patterns cover, and gives back the others. `keep` gets the progress in
+    /// each generation that it takes. This touches no file.
+    pub(crate) fn restore(
+        &mut self,
+        mut stored: Vec<StoredSource>,
+        horizon: i64,
+        mut keep: impl FnMut(GenerationId, Progress),
+        now: Now,
+    ) -> Vec<StoredSource> {
         self.horizon = horizon;
-        let paths: Vec<PathBuf> = stored.iter().map(|source| source.path.0.clone()).collect();
-        let labels = Labels::among(paths.iter().map(PathBuf::as_path));
-        let mut dormant = Vec::new();
-        for source in stored {
-            let covering = |path: &Path| self.plan.patterns.iter().position(|pattern| pattern.covers(path));
-            let Some(pattern) = covering(&source.path.0) else {
-                if source.generations.iter().any(|generation| self.fs.stat(&generation.path.0).is_ok()) {
-                    dormant.push(source);
+        let patterns = self.plan.patterns.clone();
+        let dormant = stored.extract_if(.., |source| patterns.covering(&source.path.0).is_none()).collect();
+        for source in &mut stored {
+            for generation in &mut source.generations {
+                // Nearly all of them are the same, and one copy of that is enough.
+                for path in
+                    [&mut generation.name, &mut generation.path].into_iter().filter(|path| **path == source.path)
+                {
+                    path.clone_from(&source.path);
                 }
-                continue;
-            };
-            let id = self.add_source(source.path.0, pattern);
+                self.labels.add(&generation.name.0);
+            }
+        }
+        self.sources.reserve(stored.len());
+        self.generations.reserve(stored.len());
+        for source in stored {
+            let pattern = patterns.covering(&source.path.0).expect("the others are dormant");
+            let id = self.add_source(source.path.0.clone(), pattern);
             self.set_target(id, source.target.map(|target| target.0));
-            for stored in source.generations {
-                let label = labels.of(&stored.name.0);
-                let origin = Arc::new(Origin::of_path(stored.name.0, label, id.serial));
-                let StoredFileId { device, inode, born } = stored.file;
-                let generation = Generation {
-                    presence: stored.gone_at.map_or(Presence::Named, |wall| Presence::Gone { wall }),
-                    content: stored.content.into(),
-                    modified: stored.modified,
-                    changed: now.tick_at(stored.modified),
-                    length: stored.length,
-                    observed: stored.observed,
-                    live: stored.live,
-                    ignored: stored.ignored,
-                    unseen: stored.gone_at.is_none(),
-                    ..Generation::new(stored.id, id, origin, stored.path.0, FileId { device, inode, born })
-                };
-                self.source_mut(id).generations.push(stored.id);
-                self.generations.insert(stored.id, generation);
+            for mut stored in source.generations {
+                keep(stored.id, std::mem::take(&mut stored.progress));
+                self.restore_generation(id, pattern, stored, now);
             }
         }
         dormant
     }
 
-    /// The sources to store. `complete` adds each generation's progress.
-    pub(crate) fn store(&self, mut complete: impl FnMut(&Generation, &mut StoredGeneration)) -> Vec<StoredSource> {
-        let mut store = |generation: &Generation| {
+    fn restore_generation(&mut self, source: SourceId, pattern: usize, stored: StoredGeneration, now: Now) {
+        let (id, StoredFileId { device, inode, born }) = (stored.id, stored.file);
+        let origin = Arc::new(Origin::of_path(stored.name.0.clone(), self.labels.of(&stored.name.0), source.serial));
+        let is_in_place = stored.live && stored.gone_at.is_none();
+        let generation = Generation {
+            presence: stored.gone_at.map_or(Presence::Named, |wall| Presence::Gone { wall }),
+            content: stored.content.into(),
+            modified: stored.modified,
+            changed: now.tick_at(stored.modified),
+            length: stored.length,
+            observed: stored.observed,
+            live: stored.live,
+            // The first scan finds out whether these hold. If they do, it has no news of the generation.
+            matched: is_in_place,
+            named: is_in_place && self.plan.patterns[pattern].is_named_file(),
+            ignored: stored.ignored,
+            ..Generation::new(id, source, origin, stored.path.0, FileId { device, inode, born })
+        };
+        self.source_mut(source).generations.push(id);
+        self.generations.insert(id, Arc::new(generation));
+        self.index(id);
+        self.unseen.extend(stored.gone_at.is_none().then_some(id));
+        self.schedule_forgetting(id, now);
+    }
+
+    /// The stored sources that the first scan has not come across.
+    pub(super) fn sources_not_found_yet(&self) -> Vec<SourceId> {
+        let unseen = self.unseen.iter().map(|id| self.generations[id].source);
+        let has_no_file = |id: &SourceId| !self.generations_of(&self.sources[id]).any(Generation::is_reachable);
+        let mut sources: Vec<SourceId> = unseen.chain(self.sources.keys().copied().filter(has_no_file)).collect();
+        sources.sort_unstable();
+        sources
+    }
+}
+
+impl SourceView {
+    /// `progress` gives that of each generation in turn.
+    pub(crate) fn store(&self, mut progress: impl FnMut(&Generation) -> Progress) -> StoredSource {
+        let generations = self.stored_generations().map(|generation| {
             let FileId { device, inode, born } = generation.file;
-            let mut stored = StoredGeneration {
+            let name: Option<&Arc<Path>> = generation.origin.shared_path();
+            StoredGeneration {
                 id: generation.id,
-                name: generation.origin.name().into(),
+                name: name.unwrap_or(&generation.path).clone().into(),
                 path: generation.path.clone().into(),
                 file: StoredFileId { device, inode, born },
                 content: (&generation.content).into(),
@@ -68,20 +104,15 @@ impl Tracker {
                 live: generation.live,
                 ignored: generation.ignored,
                 gone_at: if let Presence::Gone { wall } = generation.presence { Some(wall) } else { None },
-                progress: BTreeMap::new(),
-            };
-            complete(generation, &mut stored);
-            stored
-        };
-        let sources = self.sources.values().map(|source| StoredSource {
-            path: source.path.clone().into(),
-            target: source.target.clone().map(Into::into),
-            generations: self
-                .generations_of(source)
-                .filter(|known| known.content.checksums.size > 0)
-                .map(&mut store)
-                .collect(),
+                progress: progress(generation),
+            }
         });
-        sources.collect()
+        let (path, target) = (self.path.clone().into(), self.target.clone().map(Into::into));
+        StoredSource { path, target, generations: generations.collect() }
+    }
+
+    /// An empty file could not be known again.
+    pub(crate) fn stored_generations(&self) -> impl Iterator<Item = &Generation> {
+        self.generations.iter().map(|generation| &**generation).filter(|known| known.content.checksums.size > 0)
     }
 }

@@ -3,12 +3,13 @@
 //! # States
 //!
 //! A lane has a cursor for each generation of its source, and reads the oldest that has anything unread. Each call of
-//! [`Lane::poll`] finds it in one of four states:
+//! [`Lane::poll`] finds it in one of five states:
 //!
 //! | [`LaneTurn`] | The lane | Until |
 //! |---|---|---|
 //! | `Work` | has a job to give | |
-//! | `Wait` | has more to read, and can't yet | a job, a scan or a checkpoint is done, or its time comes |
+//! | `Wait` | has more to read, and can't yet | a job or a checkpoint is done, the tracker answers, or its time comes |
+//! | `Starved` | may not yet hold what its next job would make it hold | another lane lets go |
 //! | `Idle` | has read all that its source is known to hold | the source grows, or an unfinished record is overdue |
 //! | `Done` | will give no more jobs in this run | |
 //!
@@ -19,30 +20,26 @@
 //! - A generation is not read until a saved checkpoint has its id, so a restart gives its records the same ids.
 //! - Each byte that vanishes unread is reported once.
 
+mod files;
+pub(super) mod resting;
 mod spooled;
 
+use super::carrying::Permit;
 use crate::base::acknowledgements::Watermark;
-use crate::base::clock::{MILLISECOND, Now, SECOND, Tick, earliest};
-use crate::base::compression::coding::Coding;
-use crate::input::files::generation::{Generation, Presence};
-use crate::input::files::tracker::Tracker;
+use crate::base::clock::{Now, SECOND, Tick, earliest};
+use crate::input::files::generation::Generation;
 use crate::input::pipe::Block;
 use crate::output::feed::Order;
 use crate::record::framing::framer::{Flush, PART_TIMEOUT};
 use crate::record::origin::Origin;
-use crate::runtime::job::{Delivered, Goal, OpenFile, OrderedState, ScanOutcome, Stop, Task, Work};
+use crate::runtime::catalog::Catalog;
+use crate::runtime::job::{Delivered, Goal, OrderedState, ScanOutcome, Task, Turn, Work};
 use crate::runtime::turnstile::Turnstile;
 use lograil_kernel::ledger::{AtFlush, Bookmark, Entry, GenerationId, Ledger, Position};
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// How long newer records wait for the end of an old file's last line.
-const LINE_GRACE: i64 = SECOND;
-/// How long a live file that ends in a whole JSON object must be quiet before that is taken without its newline.
-const OBJECT_GRACE: i64 = 3 * SECOND;
-/// Decoding is done in turn, so a third scanner would only wait.
-const CODED_JOBS: usize = 2;
 const PIPE: GenerationId = GenerationId(0);
 /// The position of an output that is to read none of a generation.
 pub(in crate::runtime) const SKIPPED: u64 = u64::MAX;
@@ -80,20 +77,22 @@ pub(in crate::runtime) struct Ending {
 
 /// What a lane goes by when it is polled.
 pub(in crate::runtime) struct LaneInputs<'a> {
-    pub(in crate::runtime) tracker: &'a mut Tracker,
+    pub(in crate::runtime) catalog: &'a mut Catalog,
     pub(in crate::runtime) now: Now,
     pub(in crate::runtime) ending: Option<Ending>,
     /// Generations with a later serial number are not in a saved checkpoint yet.
     pub(in crate::runtime) stored_serial: u64,
     pub(in crate::runtime) chunk_len: usize,
+    pub(in crate::runtime) permit: Permit,
 }
 
 pub(in crate::runtime) enum LaneTurn {
-    Work(Work),
+    Work(Work, Turn),
     /// It waits until this time, or until something happens to it or to its source.
     Wait(Option<Tick>),
     /// It waits in the same way, and has read all that the source is known to hold.
     Idle(Option<Tick>),
+    Starved,
     Done,
 }
 
@@ -101,6 +100,10 @@ pub(in crate::runtime) enum LaneTurn {
 struct Cursor {
     generation: GenerationId,
     origin: Arc<Origin>,
+    /// What is known of the generation, if it is a file's.
+    file: Option<Arc<Generation>>,
+    /// The tracker has forgotten the generation, and the lane keeps it only while it is busy with it.
+    is_forgotten: bool,
     /// It is set until the place to start has been found.
     goal: Option<Goal>,
     /// The offset of the first byte that no job has been given.
@@ -122,6 +125,8 @@ impl Cursor {
         Self {
             generation,
             origin,
+            file: None,
+            is_forgotten: false,
             goal: None,
             next: 0,
             end: u64::MAX,
@@ -147,12 +152,33 @@ impl Cursor {
         (len as usize, delivered)
     }
 
-    fn generation_in<'a>(&self, tracker: &'a Tracker) -> &'a Generation {
-        tracker.generation(self.generation).expect("a lane is brought up to date before it is polled")
+    fn file(&self) -> &Arc<Generation> {
+        self.file.as_ref().expect("it is the cursor of a file")
     }
 
-    fn has_unread(&self, generation: &Generation) -> bool {
+    fn has_unread(&self) -> bool {
+        let generation = self.file();
         !generation.is_gone() && self.next < generation.length.unwrap_or(u64::MAX).min(self.end)
+    }
+}
+
+/// Where a lane stands, as far as that decides whether it can be a leg of another's next job.
+pub(in crate::runtime) struct Place<'a> {
+    next: Option<Position>,
+    last_job: u64,
+    /// Its ordered state, if no job is at work on that.
+    at_rest: Option<&'a Arc<Turnstile<OrderedState>>>,
+}
+
+impl Place<'_> {
+    /// Lanes that have parted come together again when both are at rest at one offset.
+    pub(in crate::runtime) fn is_same_as(&self, other: &Self) -> bool {
+        let have_like_states = || {
+            self.at_rest
+                .zip(other.at_rest)
+                .is_some_and(|(own, other)| own.between_turns().is_like(&other.between_turns()))
+        };
+        self.next == other.next && (self.last_job == other.last_job || have_like_states())
     }
 }
 
@@ -176,6 +202,16 @@ pub(in crate::runtime) struct Lane {
     turns: u64,
     /// It rises each time that a job stops short.
     epoch: u64,
+    /// Names its last job. Lanes that were legs of the same last job have equal ordered states.
+    last_job: u64,
+    /// The number of the request whose answer it waits for, before it reads its files again.
+    asked: u64,
+    /// When it asked the tracker for a last look before a flush, if it has given no job since.
+    asked_at: Option<Tick>,
+    /// The tracker has caught its source in mid-rotation.
+    is_unsteady: bool,
+    /// The tracker has forgotten its source.
+    is_forgotten: bool,
     /// How many jobs have not reported their outcome.
     unscanned: usize,
     /// The generation that those jobs read, if they read any.
@@ -212,57 +248,6 @@ impl Lane {
 
     pub(in crate::runtime) fn drop_blocks(&mut self) {
         self.pipe.iter_mut().for_each(|(blocks, _)| blocks.clear());
-    }
-
-    /// Gives the lane a cursor for each of its source's generations.
-    pub(in crate::runtime) fn sync<'a>(
-        &mut self,
-        generations: impl Iterator<Item = &'a Generation>,
-        mut opening: impl FnMut(&Generation) -> Opening,
-    ) {
-        let mut count = 0;
-        for generation in generations {
-            if let Some(found) = self.cursors[count..].iter().position(|cursor| cursor.generation == generation.id) {
-                self.cursors[count..=count + found].rotate_right(1);
-            } else {
-                let mut cursor = Cursor::new(generation.id, generation.origin.clone());
-                match opening(generation) {
-                    Opening::Locate(goal) => cursor.goal = Some(goal),
-                    Opening::At(bookmark) => {
-                        cursor.next = bookmark.position;
-                        self.ledger.open(generation.id, bookmark);
-                    }
-                }
-                // An earlier run has reported it.
-                cursor.loss_reported = generation.is_gone();
-                self.cursors.insert(count, cursor);
-            }
-            count += 1;
-        }
-        self.cursors.drain(count..).for_each(|cursor| self.ledger.close(cursor.generation));
-    }
-
-    /// Gives the losses that have not been reported, each once.
-    pub(in crate::runtime) fn poll_losses(&mut self, tracker: &Tracker) -> Vec<Loss> {
-        let settled = |cursor: &&mut Cursor| {
-            !cursor.loss_reported && cursor.next != SKIPPED && self.reading != Some(cursor.generation)
-        };
-        let losses = self.cursors.iter_mut().filter(settled).filter_map(|cursor| {
-            let generation = tracker.generation(cursor.generation)?;
-            let delivered = &self.ledger.committed(cursor.generation)?.delivered;
-            let readable = if generation.is_gone() { 0 } else { generation.length? };
-            let missing = readable.max(cursor.next).max(cursor.loss_reported_to)..generation.observed.min(cursor.end);
-            let bytes = delivered.count_missing(missing.clone());
-            let perhaps_more = generation.may_have_lost_more();
-            cursor.loss_reported_to = if bytes > 0 { missing.end } else { cursor.loss_reported_to };
-            cursor.loss_reported = generation.is_gone();
-            (bytes > 0 || perhaps_more).then(|| Loss { path: generation.path.clone(), bytes, perhaps_more })
-        });
-        let losses = losses.collect();
-        for cursor in self.cursors.iter_mut().filter(|cursor| cursor.loss_reported) {
-            cursor.loss_reported = tracker.generation(cursor.generation).is_none_or(Generation::is_gone);
-        }
-        losses
     }
 
     pub(in crate::runtime) fn poll(&mut self, inputs: &mut LaneInputs<'_>) -> LaneTurn {
@@ -304,14 +289,23 @@ impl Lane {
             (Some(_), Some(true)) => {
                 (!self.cut_short && !std::mem::replace(&mut self.flushed_at_end, true)).then_some(Flush::Multiline)
             }
-            // The rest of a record may be in a file that the next scan will find.
-            (Some(due), None) if due <= now && inputs.tracker.scan_due().is_some_and(|scan| scan <= now) => {
-                return LaneTurn::Wait(Some(now + 10 * MILLISECOND));
+            // The rest of a record may be in a file that the tracker has not looked at yet.
+            (Some(due), None) if self.is_of_files() => {
+                let (flush, due) =
+                    if self.must_let_go(inputs) { (Flush::Joins, Tick::MIN) } else { (Flush::Overdue, due) };
+                if due <= now
+                    && (self.is_unsteady || !self.has_had_last_look(self.cursors.len().wrapping_sub(1), due, inputs))
+                {
+                    return LaneTurn::Wait(None);
+                }
+                (due <= now).then_some(flush)
             }
             (Some(due), None) => (due <= now).then_some(Flush::Overdue),
         };
         match (flush, self.last_read.clone()) {
-            (Some(flush), Some((start, origin, written))) => self.issue(Task::Flush(flush), start, origin, written),
+            (Some(flush), Some((start, origin, written))) => {
+                self.issue(Task::Flush(flush, None), start, origin, written)
+            }
             _ if resumable.is_some() => LaneTurn::Done,
             _ => LaneTurn::Idle(earliest(wake, self.joins_due)),
         }
@@ -325,94 +319,11 @@ impl Lane {
                 cursor.next += block.bytes.len() as u64;
                 Task::Piped(block)
             }
-            None if !*is_open && cursor.open_line && self.unscanned == 0 => Task::Flush(Flush::Line),
+            None if !*is_open && cursor.open_line && self.unscanned == 0 => Task::Flush(Flush::Line, None),
             None => return None,
         };
         let origin = cursor.origin.clone();
         Some(self.issue(task, start, origin, inputs.now.wall))
-    }
-
-    /// Gives `None` if no generation has anything to give for now.
-    fn next_in_files(&mut self, inputs: &mut LaneInputs<'_>, wake: &mut Option<Tick>) -> Option<LaneTurn> {
-        let now = inputs.now.tick;
-        let read_until = inputs.ending.map(|ending| ending.read_until).filter(|&until| until < Tick::MAX);
-        self.cut_short = false;
-        for index in 0..self.cursors.len() {
-            let cursor = &self.cursors[index];
-            let generation = cursor.generation_in(inputs.tracker);
-            let is_missing = matches!(generation.presence, Presence::Missing { .. });
-            let has_unread = cursor.has_unread(generation);
-            if (has_unread || (is_missing && cursor.open_line)) && read_until.is_some_and(|until| until <= now) {
-                self.cut_short = has_unread;
-                return None;
-            }
-            if has_unread && let Some(retry_at) = generation.retry_at.filter(|&retry_at| retry_at > now) {
-                *wake = earliest(*wake, Some(retry_at));
-                continue;
-            }
-            let is_reading = self.reading == Some(generation.id);
-            if !has_unread && !is_reading && !cursor.open_line {
-                continue;
-            }
-            let is_crowded = generation.content.coding != Coding::Plain && self.unscanned >= CODED_JOBS;
-            let is_held_up =
-                is_missing || generation.serial > inputs.stored_serial || inputs.tracker.is_unsteady(generation.source);
-            if is_held_up || (self.unscanned > 0 && (!is_reading || !has_unread || is_crowded)) {
-                return Some(LaneTurn::Wait(read_until.filter(|&until| until > now)));
-            }
-            if has_unread {
-                return Some(self.read(index, inputs));
-            }
-            let is_waited_for =
-                self.cursors[index + 1..].iter().any(|newer| newer.has_unread(newer.generation_in(inputs.tracker)));
-            let whole_at = match (inputs.ending, generation.finished_at()) {
-                (Some(ending), finished_at)
-                    if ending.last_line == LastLine::Whole
-                        || (finished_at.is_some() && !ending.resumable)
-                        || (cursor.is_object && !ending.resumable) =>
-                {
-                    Tick::MIN
-                }
-                (_, Some(finished_at)) if is_waited_for => finished_at.min(generation.changed + LINE_GRACE),
-                (_, Some(finished_at)) => finished_at,
-                (_, None) if cursor.is_object => generation.changed + OBJECT_GRACE,
-                (_, None) => continue,
-            };
-            if whole_at <= now {
-                // The tracker may not have heard of the last writes, as it does not while the run is ending.
-                if whole_at > Tick::MIN && inputs.tracker.has_changed(cursor.generation, inputs.now) {
-                    return Some(LaneTurn::Wait(None));
-                }
-                let generation = cursor.generation_in(inputs.tracker);
-                let start = Position { generation: generation.id, offset: cursor.next };
-                let flush =
-                    if cursor.next < generation.observed.min(cursor.end) { Flush::TornLine } else { Flush::Line };
-                return Some(self.issue(Task::Flush(flush), start, cursor.origin.clone(), generation.modified));
-            }
-            if is_waited_for && read_until.is_none_or(|until| until > now) {
-                return Some(LaneTurn::Wait(earliest(Some(whole_at), read_until)));
-            }
-            *wake = earliest(*wake, Some(whole_at));
-        }
-        None
-    }
-
-    fn read(&mut self, index: usize, inputs: &mut LaneInputs<'_>) -> LaneTurn {
-        let cursor = &mut self.cursors[index];
-        // If it can't be opened, the tracker says why and touches the source.
-        let Some(handle) = inputs.tracker.open(cursor.generation, inputs.now) else { return LaneTurn::Wait(None) };
-        let generation = cursor.generation_in(inputs.tracker);
-        let file = OpenFile { handle, coding: generation.content.coding, checksums: generation.content.checksums };
-        let start = Position { generation: generation.id, offset: cursor.next };
-        let task = if let Some(goal) = cursor.goal {
-            Task::Locate { file, goal }
-        } else {
-            let end = generation.length.unwrap_or(u64::MAX).min(cursor.end);
-            let (len, delivered) = cursor.advance(&self.ledger, end, inputs.chunk_len);
-            Task::Read { file, len, delivered }
-        };
-        let origin = cursor.origin.clone();
-        self.issue(task, start, origin, generation.modified)
     }
 
     fn issue(&mut self, task: Task, start: Position, origin: Arc<Origin>, written: i64) -> LaneTurn {
@@ -427,31 +338,32 @@ impl Lane {
         }
         self.unscanned += 1;
         self.turns += 1;
-        LaneTurn::Work(Work {
-            task,
-            start,
-            origin,
-            written,
-            ordered: self.ordered.clone(),
-            turn: self.turns - 1,
-            epoch: self.epoch,
-        })
+        self.asked_at = None;
+        let turn = Turn { ordered: self.ordered.clone(), number: self.turns - 1, epoch: self.epoch };
+        LaneTurn::Work(Work { task, start, origin, written }, turn)
     }
 
+    pub(in crate::runtime) fn note_job(&mut self, job: u64) {
+        self.last_job = job;
+    }
+
+    /// `asked` is the number of the request by which the tracker was told why the job stopped short, if it was.
     pub(in crate::runtime) fn handle_scanned(
         &mut self,
         sequence: u64,
-        outcome: ScanOutcome,
-        tracker: &mut Tracker,
+        outcome: &ScanOutcome,
+        asked: Option<u64>,
         now: Now,
     ) {
         self.unscanned = self.unscanned.checked_sub(1).expect("each outcome is that of a job which was given");
         self.reading = self.reading.filter(|_| self.unscanned > 0);
-        let (ScanOutcome::Read { generation, .. } | ScanOutcome::Located { generation, .. }) = outcome else { return };
+        self.asked = asked.unwrap_or(self.asked);
+        let (&ScanOutcome::Read { generation, .. } | &ScanOutcome::Located { generation, .. }) = outcome else {
+            return;
+        };
         let cursor = self.cursors.iter_mut().find(|cursor| cursor.generation == generation);
-        let stop = match (outcome, cursor) {
-            (ScanOutcome::Read { range, unfinished, stop, estimated_length, .. }, cursor) => {
-                estimated_length.into_iter().for_each(|length| tracker.note_estimate(generation, length));
+        match (outcome, cursor) {
+            (ScanOutcome::Read { range, unfinished, stop, .. }, cursor) => {
                 if let Some(cursor) = cursor {
                     cursor.open_line = unfinished.line;
                     cursor.is_object = unfinished.is_object;
@@ -459,27 +371,51 @@ impl Lane {
                 }
                 self.epoch += u64::from(stop.is_some());
                 self.joins_due = unfinished.due;
-                self.ledger.record(Entry { ticket: sequence, generation, range, holds: unfinished.holds });
-                stop
+                self.ledger.record(Entry {
+                    ticket: sequence,
+                    generation,
+                    range: range.clone(),
+                    holds: unfinished.holds.clone(),
+                });
+                if let Some(spool) = self.spool.as_mut().filter(|_| stop.is_some()) {
+                    spool.retry_at = now.tick + SECOND;
+                }
             }
             (ScanOutcome::Located { range: Ok(range), .. }, Some(cursor)) => {
                 cursor.goal = None;
                 cursor.next = range.start;
                 cursor.end = range.end;
                 self.ledger.open(generation, Bookmark::at(range.start));
-                None
             }
-            (ScanOutcome::Located { range, .. }, _) => range.err(),
-            (ScanOutcome::Void, _) => None,
+            (ScanOutcome::Located { .. } | ScanOutcome::Void, _) => {}
+        }
+    }
+
+    pub(in crate::runtime) fn is_of_files(&self) -> bool {
+        self.pipe.is_none() && self.spool.is_none()
+    }
+
+    /// The request whose answer it is waiting for, if it has made any.
+    pub(in crate::runtime) fn asked(&self) -> u64 {
+        self.asked
+    }
+
+    pub(in crate::runtime) fn place(&self) -> Place<'_> {
+        let unread = match &self.spool {
+            Some(spool) => spool.first_unread(&self.cursors),
+            None => self.cursors.iter().find(|cursor| cursor.file.is_none() || cursor.has_unread()),
         };
-        match stop {
-            None | Some(Stop::Hole(_)) => {}
-            Some(_) if let Some(spool) = &mut self.spool => spool.retry_at = now.tick + SECOND,
-            Some(Stop::Changed) => tracker.refresh(generation, now),
-            Some(Stop::Failed(error)) => tracker.read_failed(generation, error, now),
-            Some(Stop::End { checksums, length, damage }) => {
-                tracker.text_ended(generation, checksums, length, damage, now)
-            }
+        Place {
+            next: unread.map(|cursor| Position { generation: cursor.generation, offset: cursor.next }),
+            last_job: self.last_job,
+            at_rest: (self.unscanned == 0).then_some(&self.ordered),
+        }
+    }
+
+    /// Frees the decoder of a compressed file that it has read to the end.
+    pub(in crate::runtime) fn drop_decoder(&self) {
+        if self.unscanned == 0 {
+            self.ordered.between_turns().decoder = None;
         }
     }
 
@@ -525,36 +461,18 @@ impl Lane {
         self.cursors.iter().filter(|cursor| cursor.open_line).map(|cursor| cursor.origin.name())
     }
 
-    /// How many bytes of the generation's file are yet to be delivered, if any are. A compressed file counts whole.
-    pub(in crate::runtime) fn undelivered(&self, generation: &Generation) -> Option<u64> {
-        let end =
-            self.cursors.iter().find(|cursor| cursor.generation == generation.id).map_or(u64::MAX, |cursor| cursor.end);
-        let position = self.ledger.committed(generation.id).map_or(0, |bookmark| bookmark.position);
-        let left = generation.length.unwrap_or(u64::MAX).min(end).saturating_sub(position);
-        (left > 0).then_some(left.min(generation.content.checksums.size))
+    /// Whether a job or an unfinished record is still to be settled.
+    fn is_busy(&self) -> bool {
+        self.unscanned > 0 || self.joins_due.is_some() || !self.ledger.is_settled()
     }
 
-    /// Whether forgetting the generation, or the whole source, could lose a record.
-    pub(in crate::runtime) fn is_busy(&self, generation: Option<GenerationId>) -> bool {
-        match generation {
-            Some(id) => {
-                self.reading == Some(id)
-                    || self.cursors.iter().any(|cursor| cursor.generation == id && cursor.open_line)
-            }
-            None => self.unscanned > 0 || self.joins_due.is_some() || !self.ledger.is_settled(),
-        }
-    }
-
-    /// Whether it has read undelivered records from a file that the next run won't find.
-    pub(in crate::runtime) fn holds_vanished_data(&self, tracker: &Tracker) -> bool {
-        let has_vanished = |id| tracker.generation(id).is_none_or(|generation| generation.presence != Presence::Named);
-        self.ledger.outstanding_generations().any(has_vanished)
+    /// Whether its source is forgotten, and nothing is left of it to deliver.
+    pub(in crate::runtime) fn is_spent(&self) -> bool {
+        self.is_forgotten && self.cursors.is_empty() && !self.is_busy()
     }
 
     /// Whether it holds bytes of a pipe, which no later run can read again.
     pub(in crate::runtime) fn holds_pipe_data(&self) -> bool {
-        self.pipe
-            .as_ref()
-            .is_some_and(|(blocks, _)| !blocks.is_empty() || self.cursors[0].open_line || self.is_busy(None))
+        self.pipe.as_ref().is_some_and(|(blocks, _)| !blocks.is_empty() || self.cursors[0].open_line || self.is_busy())
     }
 }

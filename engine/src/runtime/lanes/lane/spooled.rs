@@ -24,6 +24,10 @@ impl SpoolView {
     pub(super) fn is_open(&self) -> bool {
         self.closed_at.is_none()
     }
+
+    pub(super) fn first_unread<'a>(&self, cursors: &'a [Cursor]) -> Option<&'a Cursor> {
+        cursors.iter().zip(&self.segments).find(|(cursor, segment)| cursor.next < segment.len).map(|(cursor, _)| cursor)
+    }
 }
 
 impl Lane {
@@ -75,7 +79,7 @@ impl Lane {
             let (len, delivered) = cursor.advance(&self.ledger, segment.len, inputs.chunk_len);
             Task::Spooled { storage: segment.storage.clone(), len, delivered }
         } else {
-            Task::Flush(Flush::TornLine)
+            Task::Flush(Flush::TornLine, None)
         };
         Some(self.issue(task, start, origin, inputs.now.wall))
     }
