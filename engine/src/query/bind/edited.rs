@@ -64,18 +64,28 @@ impl Binder<'_> {
             Op::BuiltIn(BuiltIn::Level) => {
                 Ok(self.unless_left_out(&edits, &self.resources.formats.keys(|keys| keys.level), own))
             }
-            Op::BuiltIn(BuiltIn::Time) => {
-                let keys = self.resources.formats.keys(|keys| keys.time);
-                let kept = self.unless_left_out(&edits, &keys, own);
-                let new = keys.iter().find_map(|key| self.logs.column(key)).filter(|&new| new != own);
-                let Some(new) = new else { return Ok(kept) };
-                let new = self.call("to_timestamp", &[new], at)?;
-                self.call("coalesce", &[new, kept], at)
-            }
+            Op::BuiltIn(BuiltIn::Time) => self.time_as_pipeline_left_it(&edits, ident, own),
             // `-e` may have taken a value out of any field.
             Op::Field(_) => self.without_extracted(&edits, &ident.value, own, at),
             _ => Ok(own),
         }
+    }
+
+    /// A line with no time inherits one, which may be from a field that is gone. So once the pipeline's query touches a
+    /// time key, `_time` comes only from the fields of its result.
+    fn time_as_pipeline_left_it(&mut self, edits: &Edits, ident: &Ident, own: Id) -> Bound<Id> {
+        let (keys, logs) = (self.resources.formats.keys(|keys| keys.time), [self.logs.clone()]);
+        let is_left_out = |key: &str| edits.leaves_out(key.as_bytes()) && logs[0].column(key).is_none();
+        if !keys.iter().any(|key| is_left_out(key) || logs[0].column(key).is_some_and(|new| new != own)) {
+            return Ok(own);
+        }
+        let mut times = vec![self.graph.add_constant(Value::Null)];
+        for key in keys.into_iter().filter(|key| !is_left_out(key)) {
+            let field = self.column(&logs, &Ident { value: key.to_owned(), ..ident.clone() })?;
+            self.optional_field(key);
+            times.push(self.call("to_timestamp", &[field], ident.span.start)?);
+        }
+        self.call("coalesce", &times, ident.span.start)
     }
 
     /// A built-in column, or NULL for a record that has one of its `keys` which `edits` leave out.
