@@ -76,6 +76,7 @@ pub(super) fn apply(op: &Op, routine: Option<&mut Box<dyn Routine>>, inputs: &[V
         }
         (Op::Compare(how), [Vector::Ranks(left), Vector::Ranks(right)], _) => compare(*how, left, right),
         (Op::Compare(how), [left, right], _) => compare(*how, &left.texts(), &right.texts()),
+        (Op::Among(members), [input], _) => members.contain(input),
         (Op::Like { case }, [text, pattern], _) => match_like(&text.texts(), &pattern.texts(), *case),
         (Op::And, ..) => connect(and_kleene),
         (Op::Or, ..) => connect(or_kleene),

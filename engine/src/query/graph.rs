@@ -2,12 +2,14 @@
 
 use super::evaluate;
 use super::functions::Routine;
+use super::members::Members;
 use super::path::Path;
 use super::value::{Datum, Type, Value};
 use super::vector::Vector;
 use crate::base::regex::Case;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Id(pub(super) usize);
@@ -60,6 +62,8 @@ pub(super) enum Op {
     },
     /// It compares two texts, or two ranks.
     Compare(Comparison),
+    /// Whether a text or a rank is one of many constants.
+    Among(Arc<Members>),
     Like {
         case: Case,
     },

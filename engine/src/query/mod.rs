@@ -18,6 +18,7 @@ std::cfg_select! {
         mod hints;
         mod join;
         mod keys;
+        mod members;
         mod ordering;
         mod path;
         mod plan;

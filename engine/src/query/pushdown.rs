@@ -11,6 +11,8 @@ use std::collections::BTreeSet;
 
 /// An escape that can stand for a character of a needle. Needles have none of those that the others stand for.
 const HIDING_ESCAPE: &str = r"\\[ubf/]";
+/// A search for more texts than this is no quicker than parsing each record and looking its value up.
+const MAX_LISTED_NEEDLES: usize = 60;
 
 /// Patterns of which every record that passes the first filters matches one.
 pub(super) fn candidates(graph: &Graph, steps: &[Step], parser: &ParserPlan) -> Option<Patterns> {
@@ -52,6 +54,9 @@ impl Needles<'_> {
                 return Some(
                     inputs.iter().map(|&id| self.of(id)).collect::<Option<Vec<_>>>()?.into_iter().flatten().collect(),
                 );
+            }
+            (Op::Among(members), &[value]) if (1..=MAX_LISTED_NEEDLES).contains(&members.texts.len()) => {
+                return members.texts.iter().map(|text| self.within(value, text)).collect();
             }
             (Op::Compare(Comparison::Equal), &[left, right]) if literal(left).is_some() => {
                 self.within(right, literal(left)?)

@@ -91,7 +91,7 @@ impl Binder<'_> {
             Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
                 let operands = chain(whole, op).into_iter().map(|operand| self.condition(scope, operand));
                 let operands = operands.collect::<Bound<Vec<_>>>()?;
-                Ok(self.graph.add(if *op == BinaryOperator::And { Op::And } else { Op::Or }, &operands, Type::Bool))
+                Ok(self.connect(if *op == BinaryOperator::And { Op::And } else { Op::Or }, &operands))
             }
             Expr::BinaryOp { left, op, right } => {
                 let operands = self.all(scope, [&**left, right])?;

@@ -5,6 +5,7 @@ mod edited;
 mod expression;
 mod from;
 mod levels;
+mod lists;
 mod nested_names;
 mod operators;
 mod refusal;

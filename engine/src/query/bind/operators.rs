@@ -9,9 +9,6 @@ use crate::query::value::{Type, Value};
 use sqlparser::ast::BinaryOperator;
 use sqlparser::tokenizer::Location;
 
-/// A longer list is looked up in a set.
-const SHORT_LIST: usize = 16;
-
 impl Binder<'_> {
     pub(super) fn convert(&mut self, id: Id, wanted: Type, at: Location) -> Bound<Id> {
         let ty = self.graph[id].ty;
@@ -114,20 +111,6 @@ impl Binder<'_> {
         let nulls = [left, right].map(|id| self.graph.add(Op::IsNull, &[id], Type::Bool));
         let either = [self.graph.add(Op::IsTrue, &[equal], Type::Bool), self.graph.add(Op::And, &nulls, Type::Bool)];
         Ok(self.graph.add(Op::Or, &either, Type::Bool))
-    }
-
-    pub(super) fn is_among(&mut self, value: Id, list: &[Id], at: Location) -> Bound<Id> {
-        let is_alike = |id: &Id| self.graph.constant(*id).is_some() && self.graph[*id].ty == self.graph[list[0]].ty;
-        if list.len() > SHORT_LIST && list.iter().all(is_alike) && self.graph[list[0]].ty != Type::Null {
-            let mut arguments = vec![self.comparable([value, list[0]], at)?[0]];
-            for &member in list {
-                arguments.push(self.comparable([value, member], at)?[1]);
-            }
-            return self.call("is among", &arguments, at);
-        }
-        let equals =
-            list.iter().map(|&member| self.compare(Comparison::Equal, value, member, at)).collect::<Bound<Vec<_>>>()?;
-        Ok(self.graph.add(Op::Or, &equals, Type::Bool))
     }
 
     /// Conditions and results in turn, then the result for when no condition holds.

@@ -3,10 +3,7 @@
 use super::{Function, Prepared, Setup, plain, prepared, routine};
 use crate::query::value::Type::{Any, Bool, Number};
 use crate::query::value::{Collation, Type, Value};
-use lograil_kernel::buffer::Buffer;
 use std::cmp::Ordering;
-use std::collections::HashSet;
-use std::sync::Arc;
 
 pub(super) const TABLE: &[Function] = &[
     plain(&["coalesce", "ifnull", "nvl"], &[Any], Any, |args, _| args.iter().find_map(|value| value.present()))
@@ -26,7 +23,6 @@ pub(super) const TABLE: &[Function] = &[
     })
     .variadic(),
     plain(&["order of"], &[Any, Any], Number, |args, _| Some(Value::Int(args[0].compare(args[1])? as i64))),
-    prepared(&["is among"], &[Any], Bool, is_among).variadic(),
     plain(&["int within"], &[Any, Number, Number], Number, |args, _| {
         let int = args[0].truth().map(i64::from).or_else(|| args[0].int())?;
         (args[1].int()?..=args[2].int()?).contains(&int).then_some(Value::Int(int))
@@ -57,15 +53,4 @@ fn extreme(setup: &Setup<'_>, wanted: Ordering) -> Prepared {
             |best, value| if value.place(collation).cmp(&best.place(collation)) == wanted { value } else { best },
         )
     })
-}
-
-/// Whether the first argument is one of the others, which are constants of its type.
-fn is_among(setup: &Setup<'_>) -> Prepared {
-    fn key_of(value: Value<'_>) -> Vec<u8> {
-        let mut key = Buffer::default();
-        value.write_key(&mut key);
-        key.to_vec()
-    }
-    let members: Arc<HashSet<_>> = Arc::new(setup.constants[1..].iter().flatten().copied().map(key_of).collect());
-    routine(move |args, _| Some(Value::Bool(members.contains(&key_of(args[0].present()?)))))
 }
