@@ -4,7 +4,7 @@ use super::chunk::{Fallback, Record};
 use super::extraction::Extractor;
 use super::formats::entry::{Candidate, FormatEntry, Header};
 use super::formats::{Formats, json};
-use super::glance::Glance;
+use super::glance::{Glance, TimeSigns};
 use super::origin::Origin;
 use super::times::Times;
 use crate::config::Format;
@@ -62,6 +62,8 @@ pub(crate) struct Parser {
     utc: UtcReader,
     levels: LevelReader,
     glance: Glance,
+    /// There are none if only parsing can tell that a line has no time.
+    pub(super) time_signs: Option<TimeSigns>,
     extractor: Option<Extractor>,
     pub(crate) times: Times,
     /// The fields of the last record that was parsed.
@@ -100,6 +102,7 @@ impl ParserPlan {
             utc: UtcReader::default(),
             levels: LevelReader::default(),
             glance: Glance::new(json::JSON.keys.time),
+            time_signs: TimeSigns::new(&self.formats, self.extracted_names(), self.times.custom_format()),
             extractor: self.extractor.clone(),
             times: self.times.clone(),
             tape: Vec::new(),
@@ -174,7 +177,7 @@ impl Parser {
         let (line, is_outside) = (text.at(record.text), |time: i64| !window.contains(&time));
         // A line that turns out to be no valid JSON takes its wrapper's time, or else that of the record before it.
         let fallback = self.read_fallback(text, record.time);
-        if self.extractor.is_some() || self.times.has_custom_format() || !fallback.is_none_or(is_outside) {
+        if self.extractor.is_some() || self.times.custom_format().is_some() || !fallback.is_none_or(is_outside) {
             return false;
         }
         let time = match line.first() {

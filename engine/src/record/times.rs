@@ -69,8 +69,8 @@ impl Times {
         Ok(Self { custom_format: Some(format.to_owned()), ..self })
     }
 
-    pub(super) fn has_custom_format(&self) -> bool {
-        self.custom_format.is_some()
+    pub(super) fn custom_format(&self) -> Option<&str> {
+        self.custom_format.as_deref()
     }
 
     /// Sets the time against which a missing year or date is chosen.

@@ -1,11 +1,12 @@
 //! Parsing the chosen records of a chunk in order, giving each a time, and keeping to the time window.
 
-use super::chunk::Record;
+use super::chunk::{Fallback, Record};
+use super::glance::{Signs, TimeSigns};
 use super::origin::Origin;
 use super::parser::{Depth, Parsed, Parser};
 use crate::base::notice::{Notice, Notifier};
 use lograil_kernel::buffer::{Buffer, Span};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 #[derive(Clone)]
 pub(crate) struct Walk<'w> {
@@ -106,46 +107,259 @@ fn inherit(parser: &mut Parser, text: &mut Buffer, records: &[Record], depth: De
     if passed_over.is_empty() && record.unlisted_before.is_empty() {
         return None;
     }
-    let time = last_time(parser, text, passed_over, record.unlisted_before);
-    parser.parse(text, record, depth);
+    let mut search = TimeSearch::new(parser, text, Direction::Backwards, Expectation::NoTime);
+    let time = search.in_lines(record.unlisted_before).or_else(|| search.in_records(passed_over));
+    if search.has_parsed {
+        parser.parse(text, record, depth);
+    }
     time
 }
 
 /// The first time among `records` and the whole lines that follow them, `unlisted`.
-pub(crate) fn first_time(
-    parser: &mut Parser,
-    text: &mut Buffer,
-    records: &[Record],
-    mut unlisted: Span,
-) -> Option<i64> {
-    let mut time = records.iter().find_map(|record| parser.time_of(text, record));
-    while time.is_none()
-        && let Some(len) = memchr::memchr(b'\n', text.at(unlisted))
-    {
-        let record = Record::of_line(text, unlisted.part(0..len));
-        time = parser.time_of(text, &record);
-        unlisted.start += len as u32 + 1;
-    }
-    time
+pub(crate) fn first_time(parser: &mut Parser, text: &mut Buffer, records: &[Record], unlisted: Span) -> Option<i64> {
+    let mut search = TimeSearch::new(parser, text, Direction::Forwards, Expectation::Time);
+    search.in_records(records).or_else(|| search.in_lines(unlisted))
 }
 
 /// The last time among `records` and the whole lines that follow them, `unlisted`.
 pub(crate) fn last_time(parser: &mut Parser, text: &mut Buffer, records: &[Record], unlisted: Span) -> Option<i64> {
-    last_time_of_lines(parser, text, unlisted).or_else(|| {
-        records.iter().rev().find_map(|record| {
-            parser.time_of(text, record).or_else(|| last_time_of_lines(parser, text, record.unlisted_before))
-        })
-    })
+    let mut search = TimeSearch::new(parser, text, Direction::Backwards, Expectation::Time);
+    search.in_lines(unlisted).or_else(|| search.in_records(records))
 }
 
-fn last_time_of_lines(parser: &mut Parser, text: &mut Buffer, mut lines: Span) -> Option<i64> {
-    while let Some((_newline, before)) = text.at(lines).split_last() {
-        let line = lines.part(memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1)..before.len());
-        let record = Record::of_line(text, line);
-        if let Some(time) = parser.time_of(text, &record) {
-            return Some(time);
-        }
-        lines.end = line.start;
+/// The sizes of the blocks in which lines are searched, and of those of records. Each block is twice the one before,
+/// so a time that is near is found with little searching.
+const BLOCK_BYTES: RangeInclusive<usize> = 128..=8192;
+const BLOCK_RECORDS: RangeInclusive<usize> = 2..=128;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    Forwards,
+    Backwards,
+}
+
+/// What the next lines of a search are likely to have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Expectation {
+    /// So it is quickest to parse them.
+    Time,
+    /// So only those that show a sign of a time are parsed.
+    NoTime,
+}
+
+/// Looks for the nearest line that has a time. In a file that has none, this must not cost a parse of each line.
+struct TimeSearch<'a> {
+    parser: &'a mut Parser,
+    text: &'a mut Buffer,
+    direction: Direction,
+    expectation: Expectation,
+    /// The parser's tape was overwritten.
+    has_parsed: bool,
+}
+
+impl<'a> TimeSearch<'a> {
+    fn new(parser: &'a mut Parser, text: &'a mut Buffer, direction: Direction, expectation: Expectation) -> Self {
+        Self { parser, text, direction, expectation, has_parsed: false }
     }
-    None
+
+    /// `lines` are whole lines, each with its newline.
+    fn in_lines(&mut self, mut lines: Span) -> Option<i64> {
+        let mut block_bytes = *BLOCK_BYTES.start();
+        while !lines.is_empty() {
+            let mut block = self.take_lines(&mut lines, block_bytes);
+            let signs = self.signs_of(block);
+            while signs != Signs::NONE && !block.is_empty() {
+                let line = self.take_lines(&mut block, 1);
+                let record = Record::of_line(self.text, line.part(0..line.len() - 1));
+                if let Some(time) = self.time_of(&record, signs) {
+                    return Some(time);
+                }
+            }
+            self.expectation = Expectation::NoTime;
+            block_bytes = (2 * block_bytes).min(*BLOCK_BYTES.end());
+        }
+        None
+    }
+
+    /// Going backwards, this takes in the lines that were never listed before each record.
+    fn in_records(&mut self, mut records: &[Record]) -> Option<i64> {
+        let mut block_records = *BLOCK_RECORDS.start();
+        while !records.is_empty() {
+            let count = block_records.min(records.len());
+            let block = match self.direction {
+                Direction::Forwards => records.split_off(..count)?,
+                Direction::Backwards => records.split_off(records.len() - count..)?,
+            };
+            let signs = plain_lines(self.text, block).map_or(Signs::ALL, |lines| self.signs_of(lines));
+            let time = match self.direction {
+                _ if signs == Signs::NONE => None,
+                Direction::Forwards => block.iter().find_map(|record| self.time_of(record, signs)),
+                Direction::Backwards => (block.iter().rev())
+                    .find_map(|record| self.time_of(record, signs).or_else(|| self.in_lines(record.unlisted_before))),
+            };
+            if time.is_some() {
+                return time;
+            }
+            self.expectation = Expectation::NoTime;
+            block_records = (2 * block_records).min(*BLOCK_RECORDS.end());
+        }
+        None
+    }
+
+    /// Takes off `lines` the nearest ones, as few as have `least_bytes` together.
+    fn take_lines(&self, lines: &mut Span, least_bytes: usize) -> Span {
+        let (whole, text) = (*lines, self.text.at(*lines));
+        let (len, least) = (text.len(), least_bytes.min(text.len()));
+        let (taken, left) = match self.direction {
+            Direction::Forwards => {
+                let cut = memchr::memchr(b'\n', &text[least - 1..]).map_or(len, |newline| least + newline);
+                (0..cut, cut..len)
+            }
+            Direction::Backwards => {
+                let cut = memchr::memrchr(b'\n', &text[..len - least]).map_or(0, |newline| newline + 1);
+                (cut..len, 0..cut)
+            }
+        };
+        *lines = whole.part(left);
+        whole.part(taken)
+    }
+
+    fn time_signs(&self) -> Option<&TimeSigns> {
+        self.parser.time_signs.as_ref().filter(|_| self.expectation == Expectation::NoTime)
+    }
+
+    fn signs_of(&self, lines: Span) -> Signs {
+        self.time_signs().map_or(Signs::ALL, |signs| signs.of_lines(self.text.at(lines)))
+    }
+
+    fn time_of(&mut self, record: &Record, signs: Signs) -> Option<i64> {
+        let is_ruled_out = matches!(record.time, Fallback::None)
+            && self.time_signs().is_some_and(|search| !search.may_have_time(self.text.at(record.text), signs));
+        if is_ruled_out {
+            return None;
+        }
+        self.has_parsed = true;
+        self.parser.time_of(self.text, record)
+    }
+}
+
+/// The text of `records`, if they are lines that follow each other and have no time from a wrapper.
+fn plain_lines(text: &Buffer, records: &[Record]) -> Option<Span> {
+    let is_plain = |record: &Record| matches!(record.time, Fallback::None) && record.unlisted_before.is_empty();
+    let are_neighbours = |pair: &[Record]| {
+        matches!(text.get(pair[0].text.end as usize..pair[1].text.start as usize), Some(b"\n" | b"\r\n"))
+    };
+    let lines = Span { start: records.first()?.text.start, end: records.last()?.text.end };
+    (records.iter().all(is_plain) && records.windows(2).all(are_neighbours)).then_some(lines)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::extraction::Extractor;
+    use super::super::formats::Formats;
+    use super::super::parser::ParserPlan;
+    use super::super::times::Times;
+    use super::*;
+    use crate::base::regex::Case;
+    use crate::config::Format;
+    use lograil_kernel::classify::Backend;
+
+    const TIMELESS: [&str; 7] = [
+        r#"{"n":1,"m":"hello"}"#,
+        "uptime=5 attempts=2",
+        "plain words [in brackets]",
+        "",
+        "  at a.b(C.java:12)",
+        "7",
+        "x\r",
+    ];
+
+    /// Each has a time under some settings, or nearly has one.
+    const OTHERS: [&str; 27] = [
+        r#"{"a":1,"ts":1769853600}"#,
+        r#" {"@timestamp" : "2026-01-31T10:00:00Z"}"#,
+        r#"{"t\u0073":1769853600}"#,
+        r#"{"ti\u006De":1.7e9}"#,
+        r#"{"time":12}"#,
+        r#"{"when":"2026-01-31T10:00:00Z"}"#,
+        r#"{"cut":"[2026-01-31 10:00:00] and"#,
+        r#"{"time":"20260131"}"#,
+        "ts=1769853600 a=1",
+        "a=1\t@timestamp=1769853600",
+        "\0\0time=1769853600",
+        "\0\x001769853600 after a hole",
+        "1769853600 started",
+        "[1769853600.25] started\r",
+        "9999999999 is an id",
+        "<13>1 1769853600 host app - - - hello",
+        "<13>Jan  2 15:04:05 host app: hello",
+        "Jan  2 15:04:05 host app: hello",
+        "2026-01-31T10:00:00Z",
+        "I0102 5:04:05.000000 hello",
+        "INFO 2026-01-31 10:00:00 hello",
+        r#"1.2.3.4 - - [02/Jan/2026:15:04:05 +0000] "GET /""#,
+        "took 10:00:00",
+        "on 31.01.2026 10:00 it began",
+        "on 31.01.2026 10: 5 it began",
+        "on 20260131 it began",
+        "began at 1769853600",
+    ];
+
+    fn parsers() -> Vec<Parser> {
+        let formats = [Format::Auto, Format::Json, Format::Logfmt, Format::Syslog, Format::Raw];
+        let settings = [
+            (None, None),
+            (Some("%d.%m.%Y %H:%M"), None),
+            (Some("%Y%m%d"), None),
+            (None, Some(r"at (?<ts>\d+)")),
+            (None, Some(r"at (?<count>\d+)")),
+        ];
+        let parser = |format, (time_format, pattern): (Option<&str>, Option<&str>)| {
+            let extractor = pattern.map(|pattern| Extractor::new(&[pattern.to_owned()], Case::Sensitive).unwrap());
+            let mut times = Times::new(Some("UTC"), time_format).unwrap();
+            times.set_written(1_769_853_600_000_000_000);
+            ParserPlan { formats: Formats::of(format), backend: Backend::fastest(), extractor, times }.parser()
+        };
+        formats.into_iter().flat_map(|format| settings.map(|setting| parser(format, setting))).collect()
+    }
+
+    /// The text of the lines, their span, and a record for each.
+    fn chunk(lines: &[&str]) -> (Buffer, Span, Vec<Record>) {
+        let (mut text, mut records) = (Buffer::default(), Vec::new());
+        for line in lines {
+            let line = text.append(line.as_bytes());
+            text.push(b'\n');
+            records.push(Record::of_line(&text, line));
+        }
+        let whole = Span::new(0, text.len());
+        (text, whole, records)
+    }
+
+    #[test]
+    fn a_search_finds_the_time_that_parsing_each_line_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for mut parser in parsers() {
+            for other in OTHERS.repeat(8) {
+                let mut lines: Vec<&str> = (0..random.usize(..80)).map(|_| random.choice(TIMELESS).unwrap()).collect();
+                lines.insert(random.usize(..=lines.len()), other);
+                let (mut text, whole, records) = chunk(&lines);
+                parser.forget_text();
+                let first = records.iter().find_map(|record| parser.time_of(&mut text, record));
+                let last = records.iter().rev().find_map(|record| parser.time_of(&mut text, record));
+                for (records, unlisted) in [(&records[..], Span::default()), (&[][..], whole)] {
+                    assert_eq!(first_time(&mut parser, &mut text, records, unlisted), first, "{lines:?}");
+                    assert_eq!(last_time(&mut parser, &mut text, records, unlisted), last, "{lines:?}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn lines_with_no_sign_of_a_time_are_not_parsed() {
+        let lines = [&TIMELESS[..], &[r#"{"when":"2026-01-31T10:00:00Z"}"#]].concat().repeat(100);
+        let ((mut text, whole, records), mut parser) = (chunk(&lines), parsers().remove(0));
+        let mut search = TimeSearch::new(&mut parser, &mut text, Direction::Backwards, Expectation::NoTime);
+        assert_eq!(search.in_lines(whole).or(search.in_records(&records)), None);
+        assert!(!search.has_parsed);
+    }
 }
