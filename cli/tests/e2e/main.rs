@@ -26,6 +26,7 @@ mod loki;
 mod odd_files;
 mod otlp;
 mod otlp_input;
+mod query_budgets;
 mod reassembly;
 mod redaction;
 mod refusals;

@@ -29,6 +29,10 @@ impl Query {
         Err(Error::left_out("sql", "sql"))
     }
 
+    pub(crate) fn fan_out(&self) -> usize {
+        match self.never {}
+    }
+
     pub(crate) fn hints(&self) -> Vec<Notice> {
         match self.never {}
     }

@@ -1,17 +1,16 @@
 //! The aggregate functions. Their states merge to the same result however the rows were split.
 
+use super::budget::allocated;
 use super::exact_sum::ExactSum;
+use super::keys::KeySet;
 use super::plan::{AggregateCall, Duplicates};
 use super::value::{Datum, Type, Value};
 use lograil_kernel::buffer::Buffer;
 use sketches_ddsketch::{Config, DDSketch};
 use std::cmp::Ordering;
-use std::collections::HashSet;
 
 /// A percentile is within this share of a value that has its rank.
 const RELATIVE_ERROR: f64 = 0.005;
-/// What a key takes in a set, besides its own bytes.
-pub(super) const ENTRY_OVERHEAD: usize = 56;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Aggregate {
@@ -49,15 +48,15 @@ pub(super) enum Accumulator {
     Sum(ExactSum),
     Extreme(Datum),
     Sketch(Box<DDSketch>),
-    /// The keys of the values, and the memory that they take.
-    Distinct(HashSet<Box<[u8]>, hashbrown::DefaultHashBuilder>, usize),
+    /// The keys of the values.
+    Distinct(Box<KeySet>),
 }
 
 impl Accumulator {
     pub(super) fn new(call: &AggregateCall) -> Self {
         match call.aggregate {
             Aggregate::Extreme(_) => Self::Extreme(Datum::default()),
-            _ if call.duplicates == Duplicates::Ignored => Self::Distinct(HashSet::default(), 0),
+            _ if call.duplicates == Duplicates::Ignored => Self::Distinct(Box::default()),
             aggregate => Self::of_every_value(aggregate),
         }
     }
@@ -84,13 +83,10 @@ impl Accumulator {
                     *best = value.into();
                 }
             }
-            Self::Distinct(keys, memory) => {
+            Self::Distinct(keys) => {
                 key.clear();
                 value.write_key(key);
-                if !keys.contains(&key[..]) {
-                    keys.insert(key[..].into());
-                    *memory += key.len() + ENTRY_OVERHEAD;
-                }
+                keys.insert(key);
             }
         }
     }
@@ -103,10 +99,9 @@ impl Accumulator {
             (Self::Sketch(sketch), Self::Sketch(more)) => {
                 sketch.merge(&more).expect("all sketches have one configuration")
             }
-            (Self::Distinct(keys, memory), Self::Distinct(more, _)) => {
-                for key in more {
-                    let len = key.len();
-                    *memory += usize::from(keys.insert(key)) * (len + ENTRY_OVERHEAD);
+            (Self::Distinct(keys), Self::Distinct(more)) => {
+                for key in more.iter() {
+                    keys.insert(key);
                 }
             }
             (this, Self::Extreme(other)) => this.add(call, other.value(), &mut Buffer::default()),
@@ -115,13 +110,14 @@ impl Accumulator {
     }
 
     /// The bytes that it has allocated.
+    #[inline]
     pub(super) fn memory(&self) -> usize {
         match self {
             Self::Count(_) => 0,
             Self::Sum(sum) => sum.memory(),
             Self::Extreme(best) => best.memory(),
-            Self::Sketch(sketch) => size_of::<DDSketch>() + 8 * sketch.length(),
-            Self::Distinct(_, memory) => *memory,
+            Self::Sketch(sketch) => allocated(size_of::<DDSketch>()) + allocated(8 * sketch.length()),
+            Self::Distinct(keys) => allocated(size_of::<KeySet>()) + keys.memory(),
         }
     }
 
@@ -130,7 +126,8 @@ impl Accumulator {
             (Self::Count(count), _) => return Value::Int(*count as i64).into(),
             (Self::Extreme(best), _) => return best.clone(),
             (Self::Sum(sum), Aggregate::Sum) => return sum.total(),
-            (Self::Distinct(keys, _), aggregate) => {
+            (Self::Distinct(keys), Aggregate::Count) => return Value::Int(keys.len() as i64).into(),
+            (Self::Distinct(keys), aggregate) => {
                 // A number's key is its digits and a byte that ends it.
                 let mut once_each = Self::of_every_value(aggregate);
                 let values =

@@ -1,5 +1,6 @@
 //! A sum with no rounding until its end, so the order of adding can't change it.
 
+use super::budget::memory_of;
 use super::value::{Datum, Number, Value, decompose};
 use num_bigint::{BigInt, Sign};
 
@@ -50,7 +51,7 @@ impl ExactSum {
     }
 
     pub(super) fn memory(&self) -> usize {
-        self.bins.capacity() * size_of::<(i32, i128)>()
+        memory_of(&self.bins)
     }
 
     /// An integer, and the power of two that it is to be multiplied with.

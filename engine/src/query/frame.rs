@@ -2,7 +2,7 @@
 
 use super::graph::Id;
 use super::vector::Vector;
-use crate::record::chunk::Record;
+use crate::record::chunk::{Fallback, Record};
 use crate::record::origin::Origin;
 use arrow_array::UInt32Array;
 use std::collections::BTreeMap;
@@ -17,6 +17,13 @@ pub(super) struct Envelope {
     pub(super) index: u32,
     /// It is set when the row leaves its chunk behind.
     pub(super) origin: Option<Arc<Origin>>,
+}
+
+impl Envelope {
+    /// Whether it tells nothing, as with the result of an aggregate that has no windows.
+    pub(super) fn is_blank(&self) -> bool {
+        self.origin.is_none() && matches!(self.record.time, Fallback::None)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -48,18 +55,6 @@ impl Frame {
         let envelopes = rows.iter().map(|&row| self.envelopes[row as usize].clone()).collect();
         let rows = UInt32Array::from(rows);
         Self { envelopes, vectors: self.among(keep).map(|(id, vector)| (id, vector.take(&rows, self.len()))).collect() }
-    }
-
-    /// Copies rows of frames that all have the same vectors.
-    pub(super) fn gather(frames: &[Self], rows: impl Iterator<Item = (usize, usize)> + Clone) -> Self {
-        let column = |id: &Id| {
-            let values = rows.clone().map(|(frame, row)| frames[frame].vectors[id].get(row));
-            (*id, values.collect())
-        };
-        Self {
-            vectors: frames.iter().take(1).flat_map(|frame| frame.vectors.keys()).map(column).collect(),
-            envelopes: rows.clone().map(|(frame, row)| frames[frame].envelopes[row].clone()).collect(),
-        }
     }
 
     /// Keeps only the vectors in `keep`, and gives them text of their own.

@@ -1,43 +1,113 @@
 //! The state of an aggregation. Scanners make one for each batch, and those are merged in order.
 
 use super::accumulator::Accumulator;
+use super::budget::memory_of;
 use super::frame::Frame;
 use super::keys::{KeySet, key_of};
+use super::packed;
+use super::passage::Rows;
 use super::plan::Grouping;
 use super::repeats::Repeats;
 use super::stages::FRAME_ROWS;
 use super::value::Datum;
 use super::vector::Vector;
+use crate::record::chunk::Fallback;
 use lograil_kernel::buffer::Buffer;
 use std::sync::Arc;
 
-#[derive(Clone)]
+/// Up to [`FRAME_ROWS`] groups. A page becomes one frame of the result, and is then freed.
+#[derive(Clone, Default)]
+struct Page {
+    groups: usize,
+    /// Group after group: the keys as its first row had them, packed, and the states of its calls.
+    values: Vec<u8>,
+    states: Vec<Accumulator>,
+}
+
+impl Page {
+    /// It leaves out what the states have allocated.
+    fn memory(&self) -> usize {
+        memory_of(&self.values) + memory_of(&self.states)
+    }
+
+    fn frame(&self, Grouping { keys, calls }: &Grouping) -> Frame {
+        let (mut frame, mut values) = (Frame::blank(self.groups), &self.values[..]);
+        frame
+            .vectors
+            .extend(packed::vectors(keys, (0..self.groups).map(|_| packed::take_row(&mut values, keys.len()))));
+        for (place, call) in calls.iter().enumerate() {
+            let states = self.states.iter().skip(place).step_by(calls.len());
+            let results: Vec<Datum> = states.map(|state| state.result(call)).collect();
+            frame.vectors.insert(call.slot, results.iter().map(Datum::value).collect());
+        }
+        frame
+    }
+}
+
+/// The groups in the order in which they first appeared.
+#[derive(Default)]
+struct Pages {
+    pages: Vec<Page>,
+    /// What the pages and their states have allocated.
+    heap: usize,
+}
+
+impl Pages {
+    fn push(&mut self, values: &[u8], states: impl Iterator<Item = Accumulator>) {
+        if self.pages.last().is_none_or(|page| page.groups == FRAME_ROWS) {
+            self.pages.reserve_exact(usize::from(self.pages.is_empty()));
+            self.pages.push(Page::default());
+        }
+        let page = self.pages.last_mut().expect("a page with room was just made");
+        self.heap -= page.memory();
+        page.groups += 1;
+        page.values.extend_from_slice(values);
+        page.states.extend(states.inspect(|state| self.heap += state.memory()));
+        if page.groups == FRAME_ROWS {
+            page.values.shrink_to_fit();
+            page.states.shrink_to_fit();
+        }
+        self.heap += page.memory();
+    }
+
+    /// Changes a group's state for the call at `place`, of `calls`.
+    #[inline(always)]
+    fn update(&mut self, group: usize, place: usize, calls: usize, change: impl FnOnce(&mut Accumulator)) {
+        let state = &mut self.pages[group / FRAME_ROWS].states[group % FRAME_ROWS * calls + place];
+        let before = state.memory();
+        change(state);
+        self.heap = self.heap + state.memory() - before;
+    }
+}
+
 pub(super) struct Groups {
     grouping: Arc<Grouping>,
     keys: KeySet,
-    /// Group after group: the keys as its first row had them, and the states of its calls.
-    values: Vec<Datum>,
-    states: Vec<Accumulator>,
-    /// What those have allocated.
-    heap: usize,
+    pages: Pages,
     /// How many rows went in.
     pub(super) rows: u64,
 }
 
+/// A copy has no spare capacity, so what it has allocated is counted anew.
+impl Clone for Groups {
+    fn clone(&self) -> Self {
+        let pages = self.pages.pages.clone();
+        let pages = Pages { heap: pages.iter().map(memory_with_states).sum(), pages };
+        Self { grouping: self.grouping.clone(), keys: self.keys.clone(), pages, rows: self.rows }
+    }
+}
+
+fn memory_with_states(page: &Page) -> usize {
+    page.memory() + page.states.iter().map(Accumulator::memory).sum::<usize>()
+}
+
 impl Groups {
     pub(super) fn new(grouping: &Arc<Grouping>) -> Self {
-        let mut groups = Self {
-            grouping: grouping.clone(),
-            keys: KeySet::default(),
-            values: Vec::new(),
-            states: Vec::new(),
-            heap: 0,
-            rows: 0,
-        };
+        let mut groups = Self { grouping: grouping.clone(), keys: KeySet::default(), pages: Pages::default(), rows: 0 };
         // With no keys there is one group, even for no rows.
         if grouping.keys.is_empty() {
             groups.keys.insert(&[]);
-            groups.states.extend(grouping.calls.iter().map(Accumulator::new));
+            groups.pages.push(&[], grouping.calls.iter().map(Accumulator::new));
         }
         groups
     }
@@ -45,25 +115,21 @@ impl Groups {
     /// `inputs` are the vectors of the grouping's inputs.
     pub(super) fn add(&mut self, inputs: &[Vector], rows: impl Iterator<Item = usize>) {
         let (calls, (keys, arguments)) = (&self.grouping.calls, inputs.split_at(self.grouping.keys.len()));
-        let (mut key, mut repeats) = (Buffer::default(), Repeats::of(keys));
+        let (mut key, mut values, mut repeats) = (Buffer::default(), Vec::new(), Repeats::of(keys));
         let mut group_of = |row| {
             key_of(keys, row, &mut key);
             let (group, is_new) = self.keys.insert(&key);
             if is_new {
-                self.values.extend(
-                    keys.iter().map(|vector| Datum::from(vector.get(row))).inspect(|datum| self.heap += datum.memory()),
-                );
-                self.states.extend(calls.iter().map(Accumulator::new).inspect(|state| self.heap += state.memory()));
+                values.clear();
+                keys.iter().for_each(|vector| packed::push(&mut values, vector.get(row)));
+                self.pages.push(&values, calls.iter().map(Accumulator::new));
             }
             group
         };
         let members: Vec<(usize, usize)> = rows.map(|row| (row, repeats.get_or(row, || group_of(row)))).collect();
         for (place, (call, argument)) in calls.iter().zip(arguments).enumerate() {
             for &(row, group) in &members {
-                let state = &mut self.states[group * calls.len() + place];
-                let before = state.memory();
-                state.add(call, argument.get(row), &mut key);
-                self.heap = (self.heap + state.memory()).saturating_sub(before);
+                self.pages.update(group, place, calls.len(), |state| state.add(call, argument.get(row), &mut key));
             }
         }
         self.rows += members.len() as u64;
@@ -71,21 +137,19 @@ impl Groups {
 
     pub(super) fn merge(&mut self, later: Self) {
         let Grouping { keys, calls } = &*self.grouping;
-        let (mut values, mut states) = (later.values.into_iter(), later.states.into_iter());
-        for number in 0..later.keys.len() {
-            let (group, is_new) = self.keys.insert(later.keys.get(number));
-            let own_values = values.by_ref().take(keys.len()).filter(|_| is_new);
-            self.values.extend(own_values.inspect(|datum| self.heap += datum.memory()));
-            for (place, (call, more)) in calls.iter().zip(states.by_ref()).enumerate() {
+        let mut later_keys = later.keys.iter();
+        for page in later.pages.pages {
+            let (mut values, mut states) = (&page.values[..], page.states.into_iter());
+            for key in later_keys.by_ref().take(page.groups) {
+                let (group, is_new) = self.keys.insert(key);
+                let (values, states) = (packed::take_row(&mut values, keys.len()), states.by_ref().take(calls.len()));
                 if is_new {
-                    self.heap += more.memory();
-                    self.states.push(more);
+                    self.pages.push(values, states);
                     continue;
                 }
-                let state = &mut self.states[group * calls.len() + place];
-                let before = state.memory();
-                state.merge(call, more);
-                self.heap = (self.heap + state.memory()).saturating_sub(before);
+                for (place, more) in states.enumerate() {
+                    self.pages.update(group, place, calls.len(), |state| state.merge(&calls[place], more));
+                }
             }
         }
         self.rows += later.rows;
@@ -97,29 +161,53 @@ impl Groups {
     }
 
     pub(super) fn memory(&self) -> usize {
-        size_of::<Self>()
-            + self.keys.memory()
-            + size_of_val(&self.values[..])
-            + size_of_val(&self.states[..])
-            + self.heap
+        size_of::<Self>() + self.keys.memory() + memory_of(&self.pages.pages) + self.pages.heap
     }
 
-    /// A row for each group, in the order in which the groups first appeared.
-    pub(super) fn into_frames(self) -> impl Iterator<Item = Frame> {
-        (0..self.keys.len()).step_by(FRAME_ROWS).map(move |first| {
-            let (groups, Grouping { keys, calls }) = (first..self.keys.len().min(first + FRAME_ROWS), &*self.grouping);
-            let mut frame = Frame::blank(groups.len());
-            for (place, id) in keys.iter().enumerate() {
-                frame
-                    .vectors
-                    .insert(*id, groups.clone().map(|group| self.values[group * keys.len() + place].value()).collect());
-            }
-            for (place, call) in calls.iter().enumerate() {
-                let results: Vec<Datum> =
-                    groups.clone().map(|group| self.states[group * calls.len() + place].result(call)).collect();
-                frame.vectors.insert(call.slot, results.iter().map(Datum::value).collect());
-            }
-            frame
-        })
+    /// A row for each group, with this time. The groups are freed as their rows are taken.
+    pub(super) fn into_rows(self, time: Fallback) -> impl Rows {
+        ReleasedGroups { grouping: self.grouping, pages: self.pages.pages.into_iter(), heap: self.pages.heap, time }
+    }
+
+    /// A row for each group as it stands.
+    pub(super) fn rows_so_far(&self) -> impl Rows {
+        GroupsSoFar { grouping: &self.grouping, pages: self.pages.pages.iter() }
+    }
+}
+
+struct ReleasedGroups {
+    grouping: Arc<Grouping>,
+    pages: std::vec::IntoIter<Page>,
+    heap: usize,
+    time: Fallback,
+}
+
+impl Rows for ReleasedGroups {
+    fn next_frame(&mut self) -> Option<Frame> {
+        let page = self.pages.next()?;
+        self.heap -= memory_with_states(&page);
+        let mut frame = page.frame(&self.grouping);
+        frame.envelopes.iter_mut().for_each(|envelope| envelope.record.time = self.time);
+        Some(frame)
+    }
+
+    fn memory(&self) -> usize {
+        self.heap
+    }
+}
+
+struct GroupsSoFar<'a> {
+    grouping: &'a Grouping,
+    pages: std::slice::Iter<'a, Page>,
+}
+
+impl Rows for GroupsSoFar<'_> {
+    fn next_frame(&mut self) -> Option<Frame> {
+        self.pages.next().map(|page| page.frame(self.grouping))
+    }
+
+    /// The groups stay with their step, and are counted there.
+    fn memory(&self) -> usize {
+        0
     }
 }

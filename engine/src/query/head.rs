@@ -4,27 +4,35 @@ use super::columns::{ColumnBuilder, Pick};
 use super::frame::{Envelope, Frame};
 use super::graph::{BuiltIn, Id, Op};
 use super::groups::Groups;
+use super::passage::Passage;
 use super::plan::{Action, Grouping, Query};
 use super::results::Results;
-use super::stages::Stages;
+use super::stages::{Stages, Tally};
 use super::value::Value;
 use super::vector::Vector;
+use super::windows::Windowing;
 use super::{Pace, Scan};
 use crate::base::error::Error;
 use crate::base::notice::Notifier;
 use crate::record::chunk::{Chunk, Record};
 use crate::record::filter::Filter;
 use crate::record::origin::Origin;
-use crate::record::view::RecordSink;
+use crate::record::view::{RECORDS_FOR_COLUMNS, RecordSink};
 use arrow_buffer::Buffer as ArrowBuffer;
 use lograil_kernel::buffer::Buffer;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+/// If a join's fan-out makes more than this many bytes of a batch, a scanner leaves the batch to the encoder. That
+/// can pass each piece through the steps with state, which may keep little of it.
+const FAN_OUT_BYTES: usize = 4 << 20;
+
 /// What is left of a batch after a scanner's steps. It keeps no chunk alive.
 #[derive(Clone, Default)]
 pub(crate) struct Partial {
-    pub(super) frame: Frame,
+    pub(super) frames: Vec<Frame>,
+    /// The step that the frames come to next.
+    pub(super) next_step: usize,
     /// The groups of each window, by its start. With no windows, they are all at 0.
     pub(super) groups: BTreeMap<i64, Groups>,
     /// How many records were scanned, and the earliest and the last of their times if the query has windows.
@@ -35,11 +43,12 @@ pub(crate) struct Partial {
 impl Partial {
     /// How many rows went into it.
     pub(crate) fn rows(&self) -> usize {
-        self.frame.len() + self.groups.values().map(|groups| groups.rows).sum::<u64>() as usize
+        let aggregated: u64 = self.groups.values().map(|groups| groups.rows).sum();
+        self.frames.iter().map(Frame::len).sum::<usize>() + aggregated as usize
     }
 
     pub(crate) fn memory(&self) -> usize {
-        self.frame.memory() + self.groups.values().map(Groups::memory).sum::<usize>()
+        self.frames.iter().map(Frame::memory).sum::<usize>() + self.groups.values().map(Groups::memory).sum::<usize>()
     }
 }
 
@@ -95,7 +104,9 @@ impl Head {
         if self.query.outline.pace != Pace::Selection {
             return partial.map(Some);
         }
-        scan.selection.indices.extend(partial?.frame.envelopes.iter().map(|envelope| envelope.index));
+        for frame in partial?.frames {
+            scan.selection.indices.extend(frame.envelopes.iter().map(|envelope| envelope.index));
+        }
         Ok(None)
     }
 
@@ -143,23 +154,53 @@ impl Head {
             };
             frame.vectors.insert(id, vector);
         }
-        let Some(mut frame) = self.stages.pass(frame, 0..query.first_stateful)? else { return Ok(partial) };
-        number_repeats(&mut frame.envelopes);
-        match query.steps.get(query.first_stateful).map(|step| &step.action) {
-            Some(Action::Aggregate(grouping)) => self.aggregate(grouping, frame, scan, &mut partial),
-            _ => {
-                frame.detach(query.needs_before(query.first_stateful));
-                partial.frame = frame;
-            }
+        let can_be_left = query.first_stateful < query.steps.len() && self.windowing(scan).is_none();
+        let unjoined = (can_be_left && query.fan_out() > 1).then(|| frame.clone());
+        let allowance = if unjoined.is_some() { FAN_OUT_BYTES } else { query.budget.room_for_state() };
+        if let Some(done) = self.run_steps(frame, scan, partial.clone(), allowance)? {
+            return Ok(done);
         }
+        let mut frame = unjoined.ok_or_else(|| query.budget.exceeded())?;
+        self.stages.tally = Tally::default();
+        frame.detach(&query.scanned);
+        partial.frames.push(frame);
         Ok(partial)
+    }
+
+    /// Adds to `partial` what a scanner's steps make of `frame`. Gives `None` if a join gives that in several pieces,
+    /// and they come to more than `allowance` bytes.
+    fn run_steps(
+        &mut self,
+        frame: Frame,
+        scan: &Scan<'_, '_>,
+        mut partial: Partial,
+        allowance: usize,
+    ) -> Result<Option<Partial>, Error> {
+        let query = self.query.clone();
+        let mut passage = Passage::of_frames(vec![frame], 0..query.first_stateful);
+        partial.next_step = query.first_stateful;
+        let Some(Action::Aggregate(grouping)) = query.steps.get(query.first_stateful).map(|step| &step.action) else {
+            return Ok(self.stages.collect(passage, allowance)?.map(|frames| Partial { frames, ..partial }));
+        };
+        while let Some(frame) = self.stages.advance(&mut passage)? {
+            if partial.memory() > allowance {
+                return Ok(None);
+            }
+            self.aggregate(grouping, frame, scan, &mut partial);
+        }
+        Ok(Some(partial))
+    }
+
+    /// The query's windows, if the rows of this scan have to be told apart by them.
+    fn windowing(&self, scan: &Scan<'_, '_>) -> Option<Windowing> {
+        self.query.windowing.filter(|_| self.query.outline.pace == Pace::ByWindow || scan.sent_until.is_some())
     }
 
     fn aggregate(&mut self, grouping: &Arc<Grouping>, mut frame: Frame, scan: &Scan<'_, '_>, partial: &mut Partial) {
         let inputs = self.stages.evaluator.evaluate_all(grouping.inputs(), &mut frame);
         let is_by_window = self.query.outline.pace == Pace::ByWindow;
-        let Some(windowing) = self.query.windowing.filter(|_| is_by_window || scan.sent_until.is_some()) else {
-            return partial.groups.entry(0).or_insert(Groups::new(grouping)).add(&inputs, 0..frame.len());
+        let Some(windowing) = self.windowing(scan) else {
+            return partial.groups.entry(0).or_insert_with(|| Groups::new(grouping)).add(&inputs, 0..frame.len());
         };
         let (starts, mut rows) =
             (self.stages.evaluator.evaluate(windowing.key, &mut frame), BTreeMap::<i64, Vec<usize>>::new());
@@ -173,24 +214,28 @@ impl Head {
             }
         }
         for (start, rows) in rows {
-            partial.groups.entry(start).or_insert(Groups::new(grouping)).add(&inputs, rows.into_iter());
+            partial.groups.entry(start).or_insert_with(|| Groups::new(grouping)).add(&inputs, rows.into_iter());
         }
     }
 
     /// The keys of the first rows, from which an output may take its columns.
     pub(crate) fn first_keys(&mut self, partial: &mut Partial, origin: &Arc<Origin>) -> Vec<String> {
-        self.results.first_keys(&mut partial.frame, &mut self.stages.evaluator, origin)
+        let (mut keys, mut rows) = (Vec::new(), 0);
+        for frame in &mut partial.frames {
+            let wanted = RECORDS_FOR_COLUMNS.saturating_sub(rows);
+            keys.extend(self.results.first_keys(frame, wanted, &mut self.stages.evaluator, origin));
+            rows += frame.len();
+            if rows >= RECORDS_FOR_COLUMNS {
+                break;
+            }
+        }
+        keys
     }
 
-    pub(crate) fn write_rows(&mut self, mut partial: Partial, origin: &Arc<Origin>, sink: &mut impl RecordSink) {
-        self.results.write(&mut partial.frame, &mut self.stages.evaluator, origin, sink);
-    }
-}
-
-/// A join can make several rows of one record. Each gets its ordinal.
-fn number_repeats(envelopes: &mut [Envelope]) {
-    for same in envelopes.chunk_by_mut(|one, other| one.index == other.index).filter(|same| same.len() > 1) {
-        same.iter_mut().zip(0..).for_each(|(envelope, ordinal)| envelope.record.id.ordinal = ordinal);
+    pub(crate) fn write_rows(&mut self, partial: Partial, origin: &Arc<Origin>, sink: &mut impl RecordSink) {
+        for mut frame in partial.frames {
+            self.results.write(&mut frame, &mut self.stages.evaluator, origin, sink);
+        }
     }
 }
 

@@ -1,25 +1,30 @@
 //! Joining rows to a table, which is read again when its file changes.
 
-use super::QuerySettings;
+use super::budget::Budget;
 use super::evaluate::Evaluator;
 use super::frame::Frame;
 use super::graph::{Graph, Id};
-use super::keys::{KeySet, key_of};
-use super::stages::{FRAME_ROWS, Tally, over_budget};
-use super::table::{Table, Version, version};
-use super::value::Value;
+use super::index::Index;
+use super::keys::key_of;
+use super::plan::Query;
+use super::stages::{FRAME_ROWS, Tally};
+use super::table::{TableFile, Version, version};
 use super::vector::Vector;
 use crate::base::error::Error;
 use crate::base::notice::{Notice, Notifier};
 use crate::base::sync::lock;
-use arrow_array::UInt32Array;
 use lograil_kernel::buffer::Buffer;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-/// About what a row of the result takes, with a few columns.
-const PAIR_BYTES: usize = 160;
+/// A piece of a join's result has fewer rows if the values that it repeats could take more than this.
+const PIECE_BYTES: usize = 16 << 20;
 
 pub(super) struct Join {
+    path: PathBuf,
     /// The table's columns at the start, with their slots.
     columns: Vec<(String, Id)>,
     /// What must be equal: the row's side, then the table's.
@@ -28,21 +33,16 @@ pub(super) struct Join {
     condition: Option<Id>,
     kind: JoinKind,
     state: Mutex<State>,
+    /// It is outside the lock, which is held for as long as a table is read.
+    fan_out: AtomicUsize,
 }
 
 struct State {
-    /// Its version is the last that was tried, good or bad.
-    table: Table,
+    /// The last that was tried, good or bad.
+    version: Version,
+    /// The file that was read for binding, until it is indexed.
+    unindexed: Option<TableFile>,
     index: Arc<Index>,
-}
-
-#[derive(Default)]
-struct Index {
-    rows: usize,
-    vectors: Vec<(Id, Vector)>,
-    keys: KeySet,
-    /// The rows of the table that have each key, at that key's number.
-    matches: Vec<Vec<u32>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,14 +53,17 @@ pub(super) enum JoinKind {
 }
 
 impl Join {
+    /// The text of `file` must have been added to the query's budget.
     pub(super) fn new(
-        table: Table,
+        file: TableFile,
         columns: Vec<(String, Id)>,
         keys: Vec<[Id; 2]>,
         condition: Option<Id>,
         kind: JoinKind,
     ) -> Self {
-        Self { columns, keys, condition, kind, state: Mutex::new(State { table, index: Arc::default() }) }
+        let path = file.path.clone();
+        let state = Mutex::new(State { version: file.version, unindexed: Some(file), index: Arc::default() });
+        Self { path, columns, keys, condition, kind, state, fan_out: AtomicUsize::new(1) }
     }
 
     pub(super) fn inputs(&self) -> impl Iterator<Item = Id> {
@@ -71,116 +74,163 @@ impl Join {
         self.columns.iter().any(|(_, slot)| *slot == id)
     }
 
+    /// The most rows that it makes of one, with the table as it was last read.
+    pub(super) fn fan_out(&self) -> usize {
+        self.fan_out.load(Relaxed)
+    }
+
     /// Indexes the table that was read for binding.
-    pub(super) fn prepare(&self, graph: &Arc<Graph>, keep: &[Id], settings: &QuerySettings) -> Result<(), Error> {
+    pub(super) fn prepare(&self, query: &Query, keep: &[Id]) -> Result<(), Error> {
         let mut state = lock(&self.state);
-        state.index =
-            self.index(&state.table, graph, keep, settings).map_err(|reason| Error::invalid("tables", reason))?;
+        let file = state.unindexed.take().expect("a join is prepared once");
+        query.budget.remove_table(file.memory());
+        self.load(&mut state, file, query, keep).map_err(|reason| Error::invalid("tables", reason))
+    }
+
+    /// Replaces the index with that of `file`, unless that fails.
+    fn load(&self, state: &mut State, file: TableFile, query: &Query, keep: &[Id]) -> Result<(), String> {
+        let version = file.version;
+        let index = self.index(file, &query.graph, keep, query.settings.started, &query.budget)?;
+        query.budget.remove_table(state.index.memory());
+        query.budget.add_table(index.memory());
+        self.fan_out.store(index.most_matches.max(1), Relaxed);
+        state.version = version;
+        state.index = Arc::new(index);
         Ok(())
     }
 
     fn index(
         &self,
-        table: &Table,
+        file: TableFile,
         graph: &Arc<Graph>,
         keep: &[Id],
-        settings: &QuerySettings,
-    ) -> Result<Arc<Index>, String> {
-        let (used, mut index) = (graph.needs(self.inputs().chain(keep.iter().copied()), &[]), Index::default());
-        for (name, id) in self.columns.iter().filter(|(_, id)| used.contains(id)) {
-            let vector = table.column(name).ok_or_else(|| format!("{} has no column {name}", table.path.display()))?;
-            index.vectors.push((*id, vector.clone()));
-        }
-        let mut frame = Frame { vectors: index.vectors.iter().cloned().collect(), ..Frame::blank(1) };
-        let sides = self.keys.iter().filter(|_| table.rows > 0).map(|[_, tables]| *tables);
-        let (keys, mut key) =
-            (Evaluator::new(graph, settings.started).evaluate_all(sides, &mut frame), Buffer::default());
-        let rows = (0..table.rows).filter(|&row| keys.iter().all(|vector| vector.get(row).present().is_some()));
-        // A cell such as 1.10 may be a version, so it is found by its spelling, and by its value if no cell is spelled so.
-        for by_spelling in [true, false] {
-            let spelled = index.matches.len();
-            for row in rows.clone() {
-                key.clear();
-                keys.iter().for_each(|vector| match vector.get(row) {
-                    Value::Digits(digits) if by_spelling => Value::Text(digits).write_key(&mut key),
-                    value => value.write_key(&mut key),
-                });
-                let (number, is_new) = index.keys.insert(&key);
-                index.matches.extend(is_new.then(Vec::new));
-                index.matches[number].extend((number >= spelled).then_some(row as u32));
-            }
-        }
-        Ok(Arc::new(Index { rows: table.rows, ..index }))
+        now: i64,
+        budget: &Budget,
+    ) -> Result<Index, String> {
+        let needs = graph.needs(self.inputs().chain(keep.iter().copied()), &[]);
+        let used = self.columns.iter().filter(|(_, id)| needs.contains(id));
+        let (names, slots): (Vec<&str>, Vec<Id>) = used.map(|(name, id)| (name.as_str(), *id)).unzip();
+        let (rows, columns) = file.into_columns(&names, budget)?;
+        let keys: Vec<Id> = self.keys.iter().map(|[_, tables]| *tables).collect();
+        Index::new((rows, slots.into_iter().zip(columns).collect()), &keys, &mut Evaluator::new(graph, now), budget)
+            .map_err(|reason| format!("{}: {reason}", self.path.display()))
     }
 
-    fn current(&self, graph: &Arc<Graph>, keep: &[Id], settings: &QuerySettings, notifier: &Notifier) -> Arc<Index> {
+    fn current(&self, query: &Query, keep: &[Id], notifier: &Notifier) -> Arc<Index> {
         let mut state = lock(&self.state);
-        let metadata = state.table.path.metadata();
-        // A pipe can be read only once.
+        let metadata = self.path.metadata();
         let found = metadata.as_ref().map_or(Version::default(), version);
-        if metadata.map_or(true, |metadata| metadata.is_file())
-            && std::mem::replace(&mut state.table.version, found) != found
+        // A pipe can be read only once.
+        if metadata.map_or(true, |metadata| metadata.is_file()) && std::mem::replace(&mut state.version, found) != found
         {
-            let table = Table::read(&state.table.path, settings.parser.backend);
-            match table.and_then(|table| Ok(State { index: self.index(&table, graph, keep, settings)?, table })) {
-                Ok(new) => *state = new,
-                Err(reason) => notifier.tell(Notice::TableKept { reason }),
+            let file = TableFile::read(&self.path, query.settings.parser.backend, &query.budget);
+            if let Err(reason) = file.and_then(|file| self.load(&mut state, file, query, keep)) {
+                notifier.tell(Notice::TableKept { reason });
             }
         }
         state.index.clone()
     }
 
-    pub(super) fn apply(
-        &self,
+    /// Starts to join the rows of `frame`. `keep` are the vectors that later steps need.
+    pub(super) fn start(
+        self: &Arc<Self>,
         mut frame: Frame,
         keep: &[Id],
+        query: &Query,
         evaluator: &mut Evaluator,
-        settings: &QuerySettings,
         notifier: &Notifier,
-        tally: &mut Tally,
-    ) -> Result<Frame, Error> {
-        let index = self.current(&evaluator.graph, keep, settings, notifier);
-        let (keys, mut key) =
-            (evaluator.evaluate_all(self.keys.iter().map(|[own, _]| *own), &mut frame), Buffer::default());
-        let all_vectors: Vec<Id> = frame.vectors.keys().copied().collect();
-        let (mut candidates, mut pairs) = (Vec::new(), Vec::new());
-        for row in 0..frame.len() {
-            key_of(&keys, row, &mut key);
-            let matches = index.keys.find(&key).map_or(&[][..], |number| &index.matches[number]);
-            candidates.extend(matches.iter().map(|&other| (row as u32, Some(other))));
-            if candidates.len() < FRAME_ROWS && row + 1 < frame.len() {
-                continue;
-            }
-            if let Some(condition) = self.condition.filter(|_| !candidates.is_empty()) {
-                let passing = evaluator.rows_where(condition, &mut index.pair_up(&frame, &candidates, &all_vectors));
-                candidates = passing.into_iter().map(|place| candidates[place as usize]).collect();
-            }
-            pairs.append(&mut candidates);
-            over_budget(pairs.len().saturating_sub(frame.len()) * PAIR_BYTES, settings)?;
-        }
-        if self.kind == JoinKind::Left {
-            let is_unmatched = |row: &u32| pairs.binary_search_by_key(row, |pair: &(u32, _)| pair.0).is_err();
-            let unmatched: Vec<_> = (0..frame.len() as u32).filter(is_unmatched).map(|row| (row, None)).collect();
-            pairs.extend(unmatched);
-            pairs.sort_by_key(|pair| pair.0);
-        }
-        let matched = pairs.chunk_by(|one, other| one.0 == other.0).count();
-        tally.dropped += frame.len() - matched;
-        tally.repeated += pairs.len() - matched;
-        Ok(index.pair_up(&frame, &pairs, keep))
+    ) -> Pairing {
+        let index = self.current(query, keep, notifier);
+        let keys = evaluator.evaluate_all(self.keys.iter().map(|[own, _]| *own), &mut frame);
+        let repeated = frame.vectors.values().filter(|_| index.most_matches > 1);
+        let pair_bytes = index.widest_row + repeated.map(Vector::longest_text).sum::<usize>();
+        let piece_rows = (PIECE_BYTES / pair_bytes.max(1)).clamp(1, FRAME_ROWS.max(frame.len()));
+        Pairing { join: self.clone(), index, frame, keys, piece_rows, next_row: 0, matches: 0..0, settled: 0 }
     }
 }
 
-impl Index {
-    fn pair_up(&self, frame: &Frame, pairs: &[(u32, Option<u32>)], keep: &[Id]) -> Frame {
-        let mut joined = frame.take(pairs.iter().map(|pair| pair.0).collect(), keep);
-        let rows: UInt32Array = pairs.iter().map(|pair| pair.1).collect();
-        for (id, vector) in &self.vectors {
-            // One value must not be taken for a constant, and an empty table has nothing to take.
-            let own = || pairs.iter().map(|pair| pair.1.map_or(super::value::Value::Null, |_| vector.get(0))).collect();
-            joined
-                .vectors
-                .insert(*id, if self.rows > 1 && vector.len() > 1 { vector.take(&rows, self.rows) } else { own() });
+/// A row of the frame, and a row of the table unless it has no match.
+type Pair = (u32, Option<u32>);
+
+/// A frame that is being joined. The result comes in pieces, since it may be far larger than the frame.
+pub(super) struct Pairing {
+    join: Arc<Join>,
+    index: Arc<Index>,
+    frame: Frame,
+    keys: Vec<Vector>,
+    piece_rows: usize,
+    /// The first row that has not been looked up.
+    next_row: u32,
+    /// What is left of the matches of the row before it.
+    matches: Range<usize>,
+    /// Each row before this one has given a row of the result, or has been counted as dropped.
+    settled: u32,
+}
+
+impl Pairing {
+    pub(super) fn is_done(&self) -> bool {
+        self.next_row as usize == self.frame.len() && self.matches.is_empty()
+    }
+
+    /// How many rows of the frame are neither in a piece nor counted as dropped.
+    pub(super) fn unsettled_rows(&self) -> usize {
+        self.frame.len() - self.settled as usize
+    }
+
+    /// The next rows of the result, of which there may be none, with the vectors in `keep`.
+    pub(super) fn next_piece(&mut self, keep: &[Id], evaluator: &mut Evaluator, tally: &mut Tally) -> Frame {
+        let mut matches = self.next_candidates();
+        if let Some(condition) = self.join.condition.filter(|_| !matches.is_empty()) {
+            let needs = evaluator.graph.needs([condition], &Vec::from_iter(self.frame.vectors.keys().copied()));
+            let passing = evaluator.rows_where(condition, &mut self.pair_up(&matches, &needs));
+            matches = passing.into_iter().map(|place| matches[place as usize]).collect();
+        }
+        let mut pairs = Vec::with_capacity(matches.len());
+        for pair in matches {
+            self.settle_unmatched(pair.0, &mut pairs, tally);
+            tally.repeated += usize::from(pair.0 < self.settled);
+            self.settled = pair.0 + 1;
+            pairs.push(pair);
+        }
+        // A row with candidates left may still find a match in the next piece.
+        self.settle_unmatched(self.next_row - u32::from(!self.matches.is_empty()), &mut pairs, tally);
+        self.pair_up(&pairs, keep)
+    }
+
+    /// The next pairs whose keys are equal.
+    fn next_candidates(&mut self) -> Vec<Pair> {
+        let (mut candidates, mut key) = (Vec::new(), Buffer::default());
+        // A row with no candidate takes room too, as a left join makes a row of it.
+        let mut room = self.piece_rows;
+        while room > 0 && !self.is_done() {
+            if self.matches.is_empty() {
+                key_of(&self.keys, self.next_row as usize, &mut key);
+                self.matches = self.index.find(&key);
+                self.next_row += 1;
+            }
+            let count = self.matches.len().min(room);
+            let places = self.matches.by_ref().take(count);
+            candidates.extend(places.map(|place| (self.next_row - 1, Some(self.index.row(place)))));
+            room -= count.max(1);
+        }
+        candidates
+    }
+
+    /// The rows before `end` that are not settled have no match.
+    #[inline]
+    fn settle_unmatched(&mut self, end: u32, pairs: &mut Vec<Pair>, tally: &mut Tally) {
+        let unmatched = self.settled..end;
+        self.settled = self.settled.max(end);
+        match self.join.kind {
+            JoinKind::Inner => tally.dropped += unmatched.len(),
+            JoinKind::Left => pairs.extend(unmatched.map(|row| (row, None))),
+        }
+    }
+
+    fn pair_up(&self, pairs: &[Pair], keep: &[Id]) -> Frame {
+        let mut joined = self.frame.take(pairs.iter().map(|pair| pair.0).collect(), keep);
+        for (id, column) in self.index.columns.iter().filter(|(id, _)| keep.contains(id)) {
+            joined.vectors.insert(*id, column.take(pairs.iter().map(|pair| pair.1)));
         }
         joined
     }

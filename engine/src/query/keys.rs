@@ -1,5 +1,6 @@
 //! Numbering the distinct keys of rows, in the order in which they first appear.
 
+use super::budget::{allocated, make_room, memory_of};
 use super::vector::Vector;
 use hashbrown::{DefaultHashBuilder, HashTable};
 use lograil_kernel::buffer::Buffer;
@@ -26,8 +27,12 @@ impl KeySet {
     }
 
     #[inline]
-    pub(super) fn get(&self, number: usize) -> &[u8] {
+    fn get(&self, number: usize) -> &[u8] {
         &self.bytes[number.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[number]]
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.len()).map(|number| self.get(number))
     }
 
     #[inline]
@@ -41,15 +46,38 @@ impl KeySet {
         if let Some(number) = self.find(key) {
             return (number, false);
         }
-        let mut table = std::mem::take(&mut self.table);
-        table.insert_unique(self.hasher.hash_one(key), self.len(), |&number| self.hasher.hash_one(self.get(number)));
-        self.table = table;
+        let number = self.len();
+        make_room(&mut self.bytes, key.len());
         self.bytes.extend_from_slice(key);
+        make_room(&mut self.ends, 1);
         self.ends.push(self.bytes.len());
-        (self.len() - 1, true)
+        if number < self.table.capacity() {
+            self.enter(number..number + 1);
+        } else {
+            // The keys are enough to fill a larger table, so the old one is freed first and both are never held.
+            self.table = HashTable::new();
+            self.table = HashTable::with_capacity(number + 1);
+            self.enter(0..number + 1);
+        }
+        (number, true)
     }
 
+    /// Puts keys into the table, which must have room for them.
+    #[inline]
+    fn enter(&mut self, numbers: std::ops::Range<usize>) {
+        let mut table = std::mem::take(&mut self.table);
+        let hash = |&number: &usize| self.hasher.hash_one(self.get(number));
+        for number in numbers {
+            table.insert_unique(hash(&number), number, hash);
+        }
+        self.table = table;
+    }
+
+    /// A table that is nearly full counts at its next size, so that a query stops before that is allocated.
+    #[inline]
     pub(super) fn memory(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.ends[..]) + self.table.allocation_size()
+        let is_nearly_full = self.len() > self.table.capacity() - self.table.capacity() / 16;
+        let table = self.table.allocation_size() << u8::from(is_nearly_full);
+        memory_of(&self.bytes) + memory_of(&self.ends) + allocated(table)
     }
 }

@@ -7,6 +7,7 @@ std::cfg_select! {
     feature = "sql" => {
         mod accumulator;
         mod bind;
+        mod budget;
         pub(crate) mod columns;
         mod evaluate;
         mod exact_sum;
@@ -16,10 +17,13 @@ std::cfg_select! {
         mod groups;
         mod head;
         mod hints;
+        mod index;
         mod join;
         mod keys;
         mod members;
         mod ordering;
+        mod packed;
+        mod passage;
         mod path;
         mod plan;
         mod pushdown;

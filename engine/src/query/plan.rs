@@ -2,6 +2,7 @@
 
 use super::accumulator::Aggregate;
 use super::bind::{Binding, bind};
+use super::budget::Budget;
 use super::functions::{Resources, geo};
 use super::graph::{BuiltIn, Graph, Id, Op};
 use super::hints::Hints;
@@ -153,6 +154,7 @@ pub(crate) struct Query {
     /// The keys that a record's level may come from.
     pub(super) level_keys: Vec<&'static str>,
     pub(super) settings: QuerySettings,
+    pub(super) budget: Budget,
 }
 
 impl Query {
@@ -174,7 +176,8 @@ impl Query {
             extracted,
             formats: settings.parser.formats.clone(),
         };
-        let Binding { graph, actions, items, raw, optional_fields } = bind(pipeline, own, &resources)?;
+        let budget = Budget::new(settings.memory);
+        let Binding { graph, actions, items, raw, optional_fields } = bind(pipeline, own, &resources, &budget)?;
         let is_unchanged = items == [Item::Fields(Edits::default())];
         if is_unchanged && actions.is_empty() {
             return Ok(None);
@@ -187,11 +190,6 @@ impl Query {
         let results = items.iter().flat_map(|item| item.ids(raw)).filter(|_| !only_selects).collect();
         let (steps, scanned) = with_needs(&graph, actions, results);
         let graph = Arc::new(graph);
-        for step in &steps {
-            if let Action::Join(join) = &step.action {
-                join.prepare(&graph, &step.keep, &settings)?;
-            }
-        }
         let is_stateless = |step: &&Step| matches!(step.action, Action::Filter(_) | Action::Join(_));
         let first_stateful = steps.iter().take_while(is_stateless).count();
         let windowing = Windowing::of(&graph, &steps[first_stateful..], &settings);
@@ -218,7 +216,7 @@ impl Query {
             },
             needs_time: uses(BuiltIn::Time),
         };
-        Ok(Some(Arc::new(Self {
+        let query = Self {
             outline,
             // Every record moves a window's clock, so then none may be skipped.
             candidates: pushdown::candidates(&graph, &steps, &settings.parser).filter(|_| !is_by_window),
@@ -233,7 +231,24 @@ impl Query {
             removed_keys,
             windowing,
             settings,
-        })))
+            budget,
+        };
+        query.joins().try_for_each(|(join, keep)| join.prepare(&query, keep))?;
+        Ok(Some(Arc::new(query)))
+    }
+
+    /// Each join, with the vectors that the steps after it need.
+    pub(super) fn joins(&self) -> impl Iterator<Item = (&Join, &[Id])> {
+        self.steps.iter().filter_map(|step| match &step.action {
+            Action::Join(join) => Some((&**join, &step.keep[..])),
+            _ => None,
+        })
+    }
+
+    /// The most rows that its joins can make of one record, which is 1 with no join. It changes when a table is read
+    /// again, and asking never blocks.
+    pub(crate) fn fan_out(&self) -> usize {
+        self.joins().fold(1, |rows, (join, _)| rows.saturating_mul(join.fan_out()))
     }
 
     /// What to tell the user at the end of a run.

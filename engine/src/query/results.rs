@@ -9,7 +9,7 @@ use super::value::Value;
 use crate::record::chunk::{Fallback, Record};
 use crate::record::origin::Origin;
 use crate::record::parser::{Depth, Parsed, Parser};
-use crate::record::view::{RECORDS_FOR_COLUMNS, RecordSink};
+use crate::record::view::RecordSink;
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::tape::{self, Role};
 use std::fmt::Write;
@@ -41,10 +41,16 @@ impl Results {
         evaluator.evaluate_all(ids.filter(|_| !frame.is_empty()).collect::<Vec<_>>(), frame);
     }
 
-    /// `origin` is for the rows that have none of their own.
-    pub(super) fn first_keys(&mut self, frame: &mut Frame, evaluator: &mut Evaluator, origin: &Origin) -> Vec<String> {
+    /// The keys of up to `rows` rows. `origin` is for the rows that have none of their own.
+    pub(super) fn first_keys(
+        &mut self,
+        frame: &mut Frame,
+        rows: usize,
+        evaluator: &mut Evaluator,
+        origin: &Origin,
+    ) -> Vec<String> {
         self.evaluate(frame, evaluator);
-        let keys = (0..frame.len().min(RECORDS_FOR_COLUMNS)).flat_map(|row| {
+        let keys = (0..frame.len().min(rows)).flat_map(|row| {
             let (parser, text, ..) = self.record(frame, row, origin, Depth::Fields);
             parser.keys(text)
         });

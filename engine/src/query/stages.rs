@@ -1,28 +1,21 @@
 //! Passing frames through a run of a query's steps, each with its state.
 
-use super::QuerySettings;
 use super::evaluate::Evaluator;
 use super::frame::Frame;
 use super::groups::Groups;
 use super::keys::{KeySet, key_of};
 use super::ordering::Ordering;
+use super::passage::{Passage, Rows};
 use super::plan::{Action, Query};
 use crate::base::error::Error;
 use crate::base::notice::Notifier;
+use crate::record::chunk::Fallback;
 use lograil_kernel::buffer::Buffer;
-use std::ops::Range;
 use std::sync::Arc;
 
 /// How many rows a step that has held them gives at a time.
 pub(super) const FRAME_ROWS: usize = 2048;
 
-pub(super) type Frames = Box<dyn Iterator<Item = Frame> + Send>;
-
-pub(super) fn over_budget(memory: usize, settings: &QuerySettings) -> Result<(), Error> {
-    if memory > settings.memory { Err(Error::QueryMemory { limit: settings.memory }) } else { Ok(()) }
-}
-
-#[derive(Clone)]
 enum State {
     None,
     Groups(Groups),
@@ -61,6 +54,8 @@ pub(super) struct Stages {
     states: Vec<State>,
     /// Its owner takes it, and adds it to the output's counters.
     pub(super) tally: Tally,
+    /// What the query holds outside these states, and that counts towards its budget too.
+    pub(super) held_elsewhere: usize,
 }
 
 impl Stages {
@@ -71,64 +66,122 @@ impl Stages {
             evaluator: Evaluator::new(&query.graph, query.settings.started),
             states: query.steps.iter().map(|step| State::new(&step.action)).collect(),
             tally: Tally::default(),
+            held_elsewhere: 0,
         }
     }
 
-    /// A copy, from which a result can be taken while this one goes on.
-    pub(super) fn fork(&self) -> Self {
-        let evaluator = Evaluator::new(&self.query.graph, self.evaluator.now);
-        let (query, notifier) = (self.query.clone(), self.notifier.clone());
-        Self { query, notifier, evaluator, states: self.states.clone(), tally: Tally::default() }
-    }
-
-    /// Gives the rows that come out of the last of `steps`, if any do.
-    pub(super) fn pass(&mut self, mut frame: Frame, steps: Range<usize>) -> Result<Option<Frame>, Error> {
-        let aggregate_at = self.states.iter().position(|state| matches!(state, State::Groups(_)));
-        for (index, state) in steps.clone().zip(&mut self.states[steps]) {
-            if frame.is_empty() {
-                break;
+    /// Gives the next rows that come out of the last of a passage's steps, or `None` once all have passed.
+    pub(super) fn advance(&mut self, passage: &mut Passage<'_>) -> Result<Option<Frame>, Error> {
+        while let Some((frame, step)) = self.next_rows(passage) {
+            let passed = self.pass(frame, step, passage);
+            self.query.budget.check(self.memory() + self.held_elsewhere + passage.rows.memory())?;
+            if passed.is_some() {
+                return Ok(passed);
             }
-            let (step, mut uncounted) = (&self.query.steps[index], Tally::default());
-            let tally = if aggregate_at.is_none_or(|at| index <= at) { &mut self.tally } else { &mut uncounted };
-            let (evaluator, keep) = (&mut self.evaluator, &step.keep[..]);
-            let rows = match (&step.action, state) {
-                (Action::Filter(condition), _) => evaluator.rows_where(*condition, &mut frame),
-                (Action::Join(join), _) => {
-                    frame = join.apply(frame, keep, evaluator, &self.query.settings, &self.notifier, tally)?;
-                    continue;
-                }
-                (Action::Aggregate(grouping), State::Groups(groups)) => {
-                    groups.add(&evaluator.evaluate_all(grouping.inputs(), &mut frame), 0..frame.len());
-                    tally.aggregated += frame.len();
-                    return Ok(None);
-                }
-                (Action::Sort { keys, top }, State::Ordering(ordering)) => {
-                    let vectors = evaluator.evaluate_all(keys.iter().map(|key| key.id), &mut frame);
-                    frame.vectors.retain(|id, _| keep.contains(id));
-                    tally.dropped += ordering.add(frame, keys, &vectors, *top);
-                    return Ok(None);
-                }
-                (Action::Distinct(keys), State::Seen(seen)) => {
-                    let (vectors, mut key) =
-                        (evaluator.evaluate_all(keys.iter().copied(), &mut frame), Buffer::default());
-                    let is_new = |row: &u32| {
-                        key_of(&vectors, *row as usize, &mut key);
-                        seen.insert(&key).1
-                    };
-                    (0..frame.len() as u32).filter(is_new).collect()
-                }
-                (Action::Limit { skip, take }, State::Counted(count)) => {
-                    let within = |place: usize| place.saturating_sub(*count).min(frame.len()) as u32;
-                    let rows = within(*skip)..within(skip.saturating_add(*take));
-                    *count += frame.len();
-                    rows.collect()
-                }
-                _ => unreachable!("each state is made from its step"),
-            };
-            tally.dropped += frame.len() - rows.len();
-            frame = frame.take(rows, keep);
         }
-        Ok(Some(frame).filter(|frame| !frame.is_empty()))
+        Ok(None)
+    }
+
+    /// Gives all the rows that come out of a passage, detached. A join may make them far more than went in, so this
+    /// gives up with `None` once those after the first frame take more than `allowance` bytes.
+    pub(super) fn collect(&mut self, mut passage: Passage<'_>, allowance: usize) -> Result<Option<Vec<Frame>>, Error> {
+        let (mut frames, mut memory) = (Vec::new(), 0);
+        while let Some(mut frame) = self.advance(&mut passage)? {
+            frame.detach(self.query.needs_before(passage.steps.end));
+            memory += if frames.is_empty() { 0 } else { frame.memory() };
+            if memory > allowance {
+                return Ok(None);
+            }
+            frames.push(frame);
+        }
+        Ok(Some(frames))
+    }
+
+    /// Like [`Self::collect`], with all that is left of the budget.
+    pub(super) fn collect_within_budget(&mut self, passage: Passage<'_>) -> Result<Vec<Frame>, Error> {
+        let allowance = self.query.budget.room_for_state().saturating_sub(self.memory() + self.held_elsewhere);
+        self.collect(passage, allowance)?.ok_or_else(|| self.query.budget.exceeded())
+    }
+
+    /// The rows that are next to move, and the step that they come to.
+    fn next_rows(&mut self, passage: &mut Passage<'_>) -> Option<(Frame, usize)> {
+        while let Some((pairing, step)) = passage.pairings.last_mut() {
+            let is_wanted = self.exhausted_limit().is_none_or(|limit| limit < *step);
+            let mut uncounted = Tally::default();
+            let tally = if self.is_tallied(*step) { &mut self.tally } else { &mut uncounted };
+            if is_wanted && !pairing.is_done() {
+                return Some((
+                    pairing.next_piece(&self.query.steps[*step].keep, &mut self.evaluator, tally),
+                    *step + 1,
+                ));
+            }
+            tally.dropped += pairing.unsettled_rows();
+            passage.pairings.pop();
+        }
+        Some((passage.rows.next_frame()?, passage.steps.start))
+    }
+
+    /// Whether the rows that come to a step are still those of records.
+    fn is_tallied(&self, step: usize) -> bool {
+        !self.states[..step].iter().any(|state| matches!(state, State::Groups(_)))
+    }
+
+    /// Moves rows from the step `first` to the end of the passage, or to the step that takes them in.
+    fn pass(&mut self, mut frame: Frame, first: usize, passage: &mut Passage<'_>) -> Option<Frame> {
+        for index in first..=passage.steps.end {
+            if frame.is_empty() {
+                return None;
+            }
+            if index == self.query.first_stateful && !passage.pairings.is_empty() {
+                passage.ordinals.number(&mut frame.envelopes);
+            }
+            if index < passage.steps.end {
+                frame = self.apply(index, frame, passage)?;
+            }
+        }
+        Some(frame)
+    }
+
+    /// Gives the rows that go straight on from one step. A join leaves its rows with the passage.
+    fn apply(&mut self, index: usize, mut frame: Frame, passage: &mut Passage<'_>) -> Option<Frame> {
+        let (step, mut uncounted) = (&self.query.steps[index], Tally::default());
+        let tally = if self.is_tallied(index) { &mut self.tally } else { &mut uncounted };
+        let (evaluator, keep) = (&mut self.evaluator, &step.keep[..]);
+        let rows = match (&step.action, &mut self.states[index]) {
+            (Action::Filter(condition), _) => evaluator.rows_where(*condition, &mut frame),
+            (Action::Join(join), _) => {
+                passage.pairings.push((join.start(frame, keep, &self.query, evaluator, &self.notifier), index));
+                return None;
+            }
+            (Action::Aggregate(grouping), State::Groups(groups)) => {
+                groups.add(&evaluator.evaluate_all(grouping.inputs(), &mut frame), 0..frame.len());
+                tally.aggregated += frame.len();
+                return None;
+            }
+            (Action::Sort { keys, top }, State::Ordering(ordering)) => {
+                let vectors = evaluator.evaluate_all(keys.iter().map(|key| key.id), &mut frame);
+                frame.vectors.retain(|id, _| keep.contains(id));
+                tally.dropped += ordering.add(frame, keys, &vectors, *top);
+                return None;
+            }
+            (Action::Distinct(keys), State::Seen(seen)) => {
+                let (vectors, mut key) = (evaluator.evaluate_all(keys.iter().copied(), &mut frame), Buffer::default());
+                let is_new = |row: &u32| {
+                    key_of(&vectors, *row as usize, &mut key);
+                    seen.insert(&key).1
+                };
+                (0..frame.len() as u32).filter(is_new).collect()
+            }
+            (Action::Limit { skip, take }, State::Counted(count)) => {
+                let within = |place: usize| place.saturating_sub(*count).min(frame.len()) as u32;
+                let rows = within(*skip)..within(skip.saturating_add(*take));
+                *count += frame.len();
+                rows.collect()
+            }
+            _ => unreachable!("each state is made from its step"),
+        };
+        tally.dropped += frame.len() - rows.len();
+        Some(frame.take(rows, keep))
     }
 
     /// Merges what a scanner aggregated into the first step that has state.
@@ -148,27 +201,47 @@ impl Stages {
         })
     }
 
-    /// Empties the steps from `first` on, each into the next. The last rows that were held are given as they
-    /// are, with the step that they are still to pass from: they need not all be made at once.
-    pub(super) fn release(&mut self, first: usize) -> Result<(Frames, usize), Error> {
-        let mut released: (Frames, usize) = (Box::new(std::iter::empty()), self.states.len());
-        for step in first..self.states.len() {
-            if !matches!(self.states[step], State::Groups(_) | State::Ordering(_)) {
-                continue;
-            }
-            for frame in released.0 {
-                self.pass(frame, released.1..step + 1)?;
-                over_budget(self.memory(), &self.query.settings)?;
-            }
-            let frames: Frames =
-                match std::mem::replace(&mut self.states[step], State::new(&self.query.steps[step].action)) {
-                    State::Groups(groups) => Box::new(groups.into_frames()),
-                    State::Ordering(ordering) => Box::new(ordering.into_frames()),
-                    _ => Box::new(std::iter::empty()),
-                };
-            released = (frames, step + 1);
+    /// The first step from `first` on that holds its rows until no more come.
+    fn next_holder(&self, first: usize) -> Option<usize> {
+        (first..self.states.len()).find(|&step| matches!(self.states[step], State::Groups(_) | State::Ordering(_)))
+    }
+
+    /// Empties the steps from `first` on, each into the next. The last rows that were held are given as a passage
+    /// through the remaining steps: they need not all be made at once.
+    pub(super) fn release(&mut self, first: usize) -> Result<Passage<'static>, Error> {
+        self.release_after(Passage::of_frames(Vec::new(), first..self.states.len()))
+    }
+
+    /// Like [`Self::release`], for the steps of a passage whose rows are the last to come.
+    fn release_after<'a>(&mut self, mut passage: Passage<'a>) -> Result<Passage<'a>, Error> {
+        while let Some(step) = self.next_holder(passage.steps.start) {
+            let passed = self.advance(&mut passage)?;
+            assert!(passed.is_none(), "a step that holds its rows lets none pass");
+            let empty = State::new(&self.query.steps[step].action);
+            let rows: Box<dyn Rows> = match std::mem::replace(&mut self.states[step], empty) {
+                State::Groups(groups) => Box::new(groups.into_rows(Fallback::None)),
+                State::Ordering(ordering) => Box::new(ordering.into_rows()),
+                _ => unreachable!("the step was found by its state"),
+            };
+            passage = Passage::new(rows, step + 1..self.states.len());
         }
-        Ok(released)
+        Ok(passage)
+    }
+
+    /// The result as it stands, with stages of its own to pass. These ones can go on afterwards, and are not copied.
+    pub(super) fn result_so_far(&mut self) -> Result<(Self, Passage<'_>), Error> {
+        let mut fork = Self::new(&self.query, &self.notifier);
+        fork.evaluator.now = self.evaluator.now;
+        fork.held_elsewhere = self.held_elsewhere + self.memory();
+        // No rows have passed the first step that holds them, so the states after it are as empty as the fork's.
+        let (holder, end) = (self.next_holder(0), self.states.len());
+        let passage = match holder.map(|step| (&mut self.states[step], step + 1..end)) {
+            Some((State::Groups(groups), steps)) => Passage::new(Box::new(groups.rows_so_far()), steps),
+            Some((State::Ordering(ordering), steps)) => Passage::new(Box::new(ordering.rows_so_far()), steps),
+            _ => Passage::of_frames(Vec::new(), end..end),
+        };
+        let passage = fork.release_after(passage)?;
+        Ok((fork, passage))
     }
 
     pub(super) fn memory(&self) -> usize {

@@ -1,12 +1,12 @@
 //! The encoder's part of a query: the steps that need every row, in order.
 
-use super::frame::Frame;
 use super::groups::Groups;
 use super::head::Partial;
+use super::passage::Passage;
 use super::plan::{Action, Query};
 use super::results::Results;
 use super::source_clock::BatchTimes;
-use super::stages::{Frames, Stages, Tally, over_budget};
+use super::stages::{Stages, Tally};
 use super::windows::{Closure, Memory, Windows};
 use super::{EndOfInput, Pace, Provenance, WindowHandover};
 use crate::base::acknowledgements::{Ack, InFlight, Manifest, Purpose, SourceId, Watermark};
@@ -17,7 +17,7 @@ use crate::base::output_state::OutputState;
 use crate::base::sync::lock;
 use crate::record::chunk::Fallback;
 use crate::record::origin::Origin;
-use crate::record::view::{RecordCounts, RecordSink};
+use crate::record::view::{RECORDS_FOR_COLUMNS, RecordCounts, RecordSink};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
@@ -38,8 +38,8 @@ pub(crate) struct Tail {
     nowhere: Arc<Origin>,
     /// The rows that came from records, and that the steps still hold.
     rows: InFlight,
-    /// Rows on their way out, with the step that they are still to pass from.
-    leaving: VecDeque<(Frames, usize)>,
+    /// Rows on their way out.
+    leaving: VecDeque<Passage<'static>>,
     /// Batches by the time up to which windows must be sent before they are acknowledged.
     held: BTreeMap<(i64, u64), Ack>,
     /// Batches that are dealt with once the leaving rows are delivered.
@@ -118,7 +118,7 @@ impl Tail {
     ) -> Result<Option<Ack>, Error> {
         self.rows.append(rows);
         let ticket = ack.ticket();
-        let (first, &Provenance { ref origin, now, written, is_piped }) = (self.query.first_stateful, provenance);
+        let &Provenance { ref origin, now, written, is_piped } = provenance;
         let mut needed_until = (self.query.outline.pace == Pace::AtTheEnd).then_some(i64::MAX);
         self.sequence = ticket.sequence;
         for (start, groups) in partial.groups {
@@ -133,11 +133,10 @@ impl Tail {
             let (records, written) = (partial.records, written.min(now.wall));
             windows.advance(ticket.source, BatchTimes { records, earliest, last, written, is_piped }, now);
         }
-        for envelope in &mut partial.frame.envelopes {
+        for envelope in partial.frames.iter_mut().flat_map(|frame| &mut frame.envelopes) {
             envelope.origin.get_or_insert_with(|| origin.clone());
         }
-        let passed = self.stages.pass(partial.frame, first..self.query.steps.len())?;
-        self.leave(passed);
+        self.pass_now(Passage::of_frames(partial.frames, partial.next_step..self.query.steps.len()))?;
         self.has_news |= partial.records > 0;
         let mut done = None;
         match needed_until {
@@ -151,9 +150,19 @@ impl Tail {
             _ => done = Some(ack),
         }
         self.count_steps();
-        let in_windows = self.windows.as_ref().map_or(0, |windows| windows.memory);
-        over_budget(self.stages.memory() + in_windows + self.held.len() * HELD_TICKET_BYTES, &self.query.settings)?;
+        let memory = self.count_memory();
+        self.query.budget.check(memory)?;
         Ok(done)
+    }
+
+    /// Tells the steps and the tables what else is held, and gives the bytes that are held in all.
+    fn count_memory(&mut self) -> usize {
+        let in_windows = self.windows.as_ref().map_or(0, |windows| windows.memory);
+        self.stages.held_elsewhere = in_windows + self.held.len() * HELD_TICKET_BYTES;
+        let leaving: usize = self.leaving.iter().map(|passage| passage.rows.memory()).sum();
+        let memory = self.stages.memory() + self.stages.held_elsewhere + leaving;
+        self.query.budget.note_state(memory);
+        memory
     }
 
     /// Counts what the steps have done since the last call.
@@ -166,25 +175,35 @@ impl Tail {
         self.rows.settle(aggregated, &counters.aggregated);
     }
 
-    fn leave(&mut self, frame: Option<Frame>) {
-        if frame.is_some() {
-            self.leaving.push_back((Box::new(frame.into_iter()), self.query.steps.len()));
+    /// Passes rows through their steps at once, and keeps those that come out until they are written.
+    fn pass_now(&mut self, passage: Passage<'_>) -> Result<(), Error> {
+        let (frames, end) = (self.stages.collect_within_budget(passage)?, self.query.steps.len());
+        if !frames.is_empty() {
+            self.leaving.push_back(Passage::of_frames(frames, end..end));
         }
+        Ok(())
     }
 
     fn send_windows(&mut self, Closure { windows, until }: Closure) -> Result<(), Error> {
         let after_aggregation = self.query.first_stateful + 1..self.query.steps.len();
+        // A LIMIT decides how far the windows have come, and a sort must be emptied after each. Otherwise a window's
+        // rows are made only as they are written.
+        let later_steps = &self.query.steps[after_aggregation.clone()];
+        let can_wait =
+            !later_steps.iter().any(|step| matches!(step.action, Action::Limit { .. } | Action::Sort { .. }));
         let mut sent_until = until;
+        self.count_memory();
         for (start, groups) in windows {
             if self.stages.exhausted_limit().is_some() {
                 sent_until = until.min(start);
                 break;
             }
-            for mut frame in groups.into_frames() {
-                frame.envelopes.iter_mut().for_each(|envelope| envelope.record.time = Fallback::Time(start));
-                let passed = self.stages.pass(frame, after_aggregation.clone())?;
-                self.leave(passed);
+            let passage = Passage::new(Box::new(groups.into_rows(Fallback::Time(start))), after_aggregation.clone());
+            if can_wait {
+                self.leaving.push_back(passage);
+                continue;
             }
+            self.pass_now(passage)?;
             self.leaving.push_back(self.stages.release(after_aggregation.start)?);
         }
         self.closed = Some(Watermark { sequence: self.sequence, time: sent_until });
@@ -197,7 +216,8 @@ impl Tail {
         self.now = now;
         self.stages.evaluator.now = now.wall;
         if let Some(windows) = &mut self.windows {
-            let memory = if windows.memory > self.query.settings.memory / 4 { Memory::Short } else { Memory::Ample };
+            let memory =
+                if windows.memory > self.query.budget.room_for_state() / 4 { Memory::Short } else { Memory::Ample };
             windows.close(behind, now, memory).map_or(Ok(()), |closure| self.send_windows(closure))?;
             self.count_steps();
             return Ok(());
@@ -262,7 +282,13 @@ impl Tail {
         if let Some(now) = self.draft_at.take() {
             return self.draft(sink, now).map(|()| Manifest { purpose: Purpose::Draft, ..Manifest::default() });
         }
-        self.fill(sink, None)?;
+        while let Some(passage) = self.leaving.front_mut() {
+            write_passage(passage, &mut self.stages, &mut self.results, &self.nowhere, sink)?;
+            if sink.is_full() {
+                break;
+            }
+            self.leaving.pop_front();
+        }
         self.count_steps();
         let RecordCounts { written, skipped } = sink.counts();
         let records = if self.query.outline.aggregates {
@@ -279,32 +305,32 @@ impl Tail {
         Ok(Manifest { records, acks: std::mem::take(&mut self.answered), watermark: self.closed.take(), purpose })
     }
 
-    /// The rows pass the steps of `fork`, if there is one, and leave the query's own untouched.
-    fn fill(&mut self, sink: &mut impl RecordSink, fork: Option<&mut Stages>) -> Result<(), Error> {
-        let stages = fork.unwrap_or(&mut self.stages);
-        while !sink.is_full()
-            && let Some((frames, step)) = self.leaving.front_mut()
-        {
-            let Some(frame) = frames.next() else {
-                self.leaving.pop_front();
-                continue;
-            };
-            let Some(mut frame) = stages.pass(frame, *step..self.query.steps.len())? else { continue };
-            if sink.awaits_columns() {
-                sink.decide_columns(self.results.first_keys(&mut frame, &mut stages.evaluator, &self.nowhere));
-            }
-            self.results.write(&mut frame, &mut stages.evaluator, &self.nowhere, sink);
-        }
-        Ok(())
-    }
-
     /// Writes the start of the result as it stands, for a terminal to show until there is a better one.
     fn draft(&mut self, sink: &mut impl RecordSink, now: Tick) -> Result<(), Error> {
-        let (started, mut fork) = (Instant::now(), self.stages.fork());
-        self.leaving.push_back(fork.release(self.query.first_stateful)?);
-        self.fill(sink, Some(&mut fork))?;
-        self.leaving.clear();
+        let started = Instant::now();
+        let (mut fork, mut passage) = self.stages.result_so_far()?;
+        write_passage(&mut passage, &mut fork, &mut self.results, &self.nowhere, sink)?;
         self.next_draft = now + DRAWING_SHARE * nanoseconds(started.elapsed());
         Ok(())
     }
+}
+
+/// Writes the rows that come out of a passage, until there are no more or `sink` is full. `nowhere` is for the rows
+/// that have no origin.
+fn write_passage(
+    passage: &mut Passage<'_>,
+    stages: &mut Stages,
+    results: &mut Results,
+    nowhere: &Arc<Origin>,
+    sink: &mut impl RecordSink,
+) -> Result<(), Error> {
+    while !sink.is_full()
+        && let Some(mut frame) = stages.advance(passage)?
+    {
+        if sink.awaits_columns() {
+            sink.decide_columns(results.first_keys(&mut frame, RECORDS_FOR_COLUMNS, &mut stages.evaluator, nowhere));
+        }
+        results.write(&mut frame, &mut stages.evaluator, nowhere, sink);
+    }
+    Ok(())
 }

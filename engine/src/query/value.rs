@@ -1,5 +1,6 @@
 //! One SQL value. Its type is its own, whatever the rest of its column holds.
 
+use super::budget::allocated;
 use crate::record::times::timestamp;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::{json, number};
@@ -351,7 +352,7 @@ impl Datum {
 
     /// The bytes that it has allocated.
     pub(super) fn memory(&self) -> usize {
-        self.spelling.len().next_multiple_of(32)
+        allocated(self.spelling.len())
     }
 }
 

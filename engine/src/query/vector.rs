@@ -103,6 +103,22 @@ impl Vector {
         }
     }
 
+    /// Gives back the room that was left over when it was built.
+    pub(super) fn shrink_to_fit(&mut self) {
+        if let Self::Mixed { tags, spellings, words } = self {
+            tags.shrink_to_fit();
+            spellings.shrink_to_fit();
+            words.shrink_to_fit();
+        }
+    }
+
+    pub(super) fn longest_text(&self) -> usize {
+        match self {
+            Self::Texts(texts) | Self::Mixed { spellings: texts, .. } => texts.lengths().max().unwrap_or(0) as usize,
+            Self::Truths(_) | Self::Ranks(_) => 0,
+        }
+    }
+
     /// How many bytes it takes, once it is detached from its chunk.
     pub(super) fn memory(&self) -> usize {
         match self {
@@ -146,15 +162,6 @@ impl Builder {
         self.tags.push(tag.0);
         self.words.push(word);
         self.spellings.append_option(spelling);
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.tags.len()
-    }
-
-    /// Adds nulls until there are this many rows.
-    pub(super) fn pad_to(&mut self, rows: usize) {
-        (self.len()..rows).for_each(|_| self.push(Value::Null));
     }
 
     pub(super) fn finish(mut self) -> Vector {

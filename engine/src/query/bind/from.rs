@@ -8,7 +8,7 @@ use super::scope::{Relation, Scope};
 use crate::query::graph::{Id, Op};
 use crate::query::join::{Join, JoinKind};
 use crate::query::plan::{Action, Item};
-use crate::query::table::Table;
+use crate::query::table::TableFile;
 use crate::query::value::Type;
 use sqlparser::ast::{self, BinaryOperator, Cte, Expr, JoinConstraint, JoinOperator, Spanned, TableAlias, TableFactor};
 use std::sync::Arc;
@@ -73,9 +73,11 @@ impl Binder<'_> {
         let Some((_, path)) = self.pipeline.tables.iter().find(|(known, _)| *known == name) else {
             return refuse_at(at, format!("there is no table {name} to join; give it with --table {name}=FILE"));
         };
-        let table = Table::read(path, self.resources.backend).or_else(|reason| refuse_at(at, reason))?;
-        let columns: Vec<(String, Id)> =
-            table.names().map(|name| (name.to_owned(), self.graph.add_slot(Type::Any))).collect();
+        let table =
+            TableFile::read(path, self.resources.backend, self.budget).or_else(|reason| refuse_at(at, reason))?;
+        self.budget.add_table(table.memory());
+        let names = table.names().or_else(|reason| refuse_at(at, reason))?;
+        let columns: Vec<(String, Id)> = names.into_iter().map(|name| (name, self.graph.add_slot(Type::Any))).collect();
         let items = columns.iter().map(|(name, id)| Item::Column { name: name.clone(), id: *id, yields: false });
         let relation = renamed(Relation { name, items: items.collect() }, alias)?;
         if scope.relations.iter().any(|other| other.name == relation.name) {

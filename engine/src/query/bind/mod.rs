@@ -14,6 +14,7 @@ mod select;
 mod select_list;
 mod star;
 
+use super::budget::Budget;
 use super::functions::Resources;
 use super::graph::{Graph, Id};
 use super::plan::{Action, AggregateCall, Item};
@@ -42,6 +43,7 @@ pub(super) struct Binding {
 struct Binder<'a> {
     pipeline: &'a Pipeline,
     resources: &'a Resources,
+    budget: &'a Budget,
     graph: Graph,
     actions: Vec<Action>,
     optional_fields: Vec<Id>,
@@ -72,7 +74,12 @@ impl Part<'_> {
     }
 }
 
-pub(super) fn bind(pipeline: &Pipeline, own: OutputQuery<'_>, resources: &Resources) -> Result<Binding, Error> {
+pub(super) fn bind(
+    pipeline: &Pipeline,
+    own: OutputQuery<'_>,
+    resources: &Resources,
+    budget: &Budget,
+) -> Result<Binding, Error> {
     let parts = [
         Part { conditions: ("conditions", &pipeline.conditions), sql: ("sql", pipeline.sql.as_deref()) },
         Part { conditions: ("output_conditions", own.conditions), sql: ("output_sql", own.sql) },
@@ -84,6 +91,7 @@ pub(super) fn bind(pipeline: &Pipeline, own: OutputQuery<'_>, resources: &Resour
         let binder = Binder {
             pipeline,
             resources,
+            budget,
             graph: Graph::default(),
             actions: Vec::new(),
             optional_fields: Vec::new(),
