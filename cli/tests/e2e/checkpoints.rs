@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 fn wait_for_position(scratch: &Scratch, position: usize) {
     wait_until(
-        || scratch.read("state/checkpoint").contains(&format!("\"position\":{position},")),
-        || scratch.read("state/checkpoint"),
+        || scratch.checkpoints("state").contains(&format!("\"position\":{position},")),
+        || scratch.checkpoints("state"),
     );
 }
 
@@ -39,8 +39,8 @@ fn a_clean_stop_saves_what_was_delivered_beyond_a_failing_request() {
     running.says("429");
     scratch.append("a.log", numbered(10..20));
     wait_until(
-        || scratch.read("state/checkpoint").contains("\"position\":0,\"delivered\":[[70,150]]"),
-        || scratch.read("state/checkpoint"),
+        || scratch.checkpoints("state").contains("\"position\":0,\"delivered\":[[70,150]]"),
+        || scratch.checkpoints("state"),
     );
     running.stop().success();
     REFUSES_FIRST.store(false, Relaxed);
@@ -67,9 +67,7 @@ fn each_output_has_its_own_position_and_a_changed_filter_rewinds_nothing() {
 #[test]
 fn damaged_state_gives_a_warning_and_repeats() {
     let read = "lograil --no-follow a.log --state-dir state -o raw";
-    for damage in
-        ["head -c 500 /dev/zero > $f", ": > $f", "truncate -s 200 $f", "sed -i s/position.:7/position\\\":9/ $f"]
-    {
+    for damage in ["head -c 500 /dev/zero > $f", ": > $f", "truncate -s 200 $f", "sed -i s/position/Position/ $f"] {
         let scratch = Scratch::new();
         scratch.write("a.log", numbered(0..10));
         scratch.shell(read);
@@ -157,4 +155,62 @@ fn a_checkpoint_waits_at_the_oldest_open_part_and_its_replay_repeats_nothing() {
     let rest = if running.stop().success() == "x\n" { "ab\n" } else { "b\n" };
     scratch.shell("mv a.log a.log.1; echo 2026-01-01T00:00:00Z stdout F b > a.log");
     assert_eq!(scratch.shell("lograil --no-follow a.log -o raw --state-dir state"), rest);
+}
+
+#[test]
+fn a_save_writes_only_what_has_changed_and_the_deltas_are_compacted() {
+    let (scratch, receiver) = (Scratch::new(), Receiver::new());
+    let add_lines = |round: usize| {
+        (0..400).for_each(|file| {
+            scratch.append(&format!("{file}.log"), numbered(400 * round + file..400 * round + file + 1))
+        })
+    };
+    let command = format!("lograil '*.log' --state-dir state {}", receiver.flag());
+    add_lines(0);
+    scratch.shell(&format!("{command} --no-follow"));
+    let running = scratch.start(&command);
+    wait_until(|| scratch.path("state/checkpoint.previous").exists(), || "no snapshot was written".to_owned());
+    let deltas = |snapshot: &str| {
+        let number: serde_json::Value = serde_json::from_str(snapshot.split_once('\n').unwrap().1).unwrap();
+        scratch.read(&format!("state/checkpoint.deltas.{}", number["deltas"].as_u64().unwrap() % 2))
+    };
+    wait_until(|| scratch.read("state/checkpoint").contains("399.log"), || "the snapshot is not in place".to_owned());
+    let snapshot = scratch.read("state/checkpoint");
+    scratch.append("7.log", "\n");
+    wait_until(|| deltas(&snapshot).contains("\"position\":8,"), || deltas(&snapshot));
+    assert!(deltas(&snapshot).len() < 2000 && snapshot.len() > 100_000, "{}", deltas(&snapshot));
+    assert_eq!(scratch.read("state/checkpoint"), snapshot);
+
+    let mut rounds = 1;
+    while scratch.read("state/checkpoint.previous") != snapshot {
+        assert!(rounds < 20, "the deltas are never compacted");
+        let before = deltas(&snapshot).len();
+        add_lines(rounds);
+        rounds += 1;
+        receiver.gets(0..400 * rounds);
+        wait_until(
+            || deltas(&snapshot).len() != before || scratch.read("state/checkpoint") != snapshot,
+            || "nothing is saved".to_owned(),
+        );
+    }
+    assert_eq!(running.stop().stderr, "");
+    scratch.shell(&format!("{command} --no-follow"));
+    receiver.gets(0..400 * rounds);
+}
+
+#[test]
+fn a_torn_delta_is_dropped_quietly_and_a_damaged_one_with_a_warning() {
+    let read = "lograil --no-follow a.log --state-dir state -o raw";
+    for (damage, warning) in
+        [("truncate -s -9", ""), ("sed -i s/position/Position/", "a delta is wrong"), ("rm", "No such file")]
+    {
+        let scratch = Scratch::new();
+        scratch.write("a.log", numbered(0..10));
+        scratch
+            .shell(&format!("{read}; echo line 10 >> a.log; {read}; for f in state/*.deltas.*; do {damage} $f; done"));
+        let ended = scratch.run(read);
+        assert_eq!(ended.success(), "line 10\n");
+        assert!(ended.stderr.contains(warning) && ended.stderr.is_empty() == warning.is_empty(), "{}", ended.stderr);
+        assert_eq!(scratch.shell(read), "");
+    }
 }

@@ -149,7 +149,7 @@ fn a_directory_in_a_config_may_appear_later_and_the_state_in_it_is_not_read_by_a
     scratch.write("logs/a.log", numbered(0..1));
     scratch.shell("ln -s logs link");
     running.shows(&numbered(0..1));
-    wait_until(|| scratch.read("logs/state/checkpoint").contains("a.log"), || "nothing is saved".to_owned());
+    wait_until(|| scratch.checkpoints("logs/state").contains("a.log"), || "nothing is saved".to_owned());
     scratch.write("logs/deeper/b.log", numbered(1..2));
     running.shows(&numbered(0..2));
     assert_eq!(running.stop().success(), numbered(0..2));

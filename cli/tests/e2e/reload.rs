@@ -193,3 +193,30 @@ fn spooled_records_that_are_left_without_their_output_are_reported() {
     let reports = stderr.lines().filter(|line| line.ends_with("that down never got, since it is no longer an output"));
     assert_eq!(spooled, reports.map(|line| line.split(' ').nth(2).unwrap().parse::<u64>().unwrap()).sum::<u64>());
 }
+
+#[test]
+fn a_server_that_hangs_keeps_only_its_own_pipeline_from_a_reload() {
+    let (scratch, well) = (Scratch::new(), Receiver::new());
+    let hung = TcpListener::bind("127.0.0.1:0").unwrap();
+    let config = |filter: &str| {
+        let (hung, well) = (hung.local_addr().unwrap(), well.url());
+        format!(
+            "pipelines:\n  p: {{inputs: a.log, outputs: 'otlp=http://{hung}'}}\n  q: {{inputs: b.log, exclude: {filter}, outputs: 'otlp={well}'}}"
+        )
+    };
+    scratch.shell("echo line 0 > a.log; echo line 0 > b.log");
+    scratch.write("c.yaml", config("never"));
+    let running = scratch.start("lograil --config c.yaml --drain-timeout 1h --admin 0");
+    let request = hung.accept().unwrap();
+    well.gets(0..1);
+    scratch.write("c.yaml", config("dropped"));
+    running.signal(Signal::HUP);
+    running.says("the reload of the pipeline p is waiting for otlp=");
+    scratch.append("b.log", "line 9 dropped\nline 1\n");
+    well.gets(0..2);
+    drop((request, hung));
+    running.says("reloaded the config");
+    let pipelines: Vec<_> =
+        running.status()["outputs"].as_array().unwrap().iter().map(|output| output["pipeline"].clone()).collect();
+    assert_eq!(pipelines, ["p", "q"]);
+}

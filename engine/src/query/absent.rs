@@ -29,7 +29,7 @@ impl Query {
         Err(Error::left_out("sql", "sql"))
     }
 
-    pub(crate) fn fan_out(&self) -> usize {
+    pub(crate) fn longest_chunk(&self) -> usize {
         match self.never {}
     }
 

@@ -100,7 +100,8 @@ impl LiveOutput {
     pub(crate) fn chunk_len(&self) -> usize {
         let for_full_job = self.chunk_len.load(Relaxed);
         let scaled = for_full_job as u64 * self.job_memory() as u64 / self.plan.job_memory as u64;
-        (scaled as usize & !(SMALLEST_CHUNK - 1)).max(SMALLEST_CHUNK).min(for_full_job)
+        let for_joins = self.plan.query.as_ref().map_or(usize::MAX, |query| query.longest_chunk());
+        ((scaled as usize).min(for_joins) & !(SMALLEST_CHUNK - 1)).max(SMALLEST_CHUNK).min(for_full_job)
     }
 
     pub(crate) fn set_chunk_len(&self, len: usize) {

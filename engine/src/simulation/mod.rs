@@ -132,7 +132,9 @@ impl Simulation {
 
     fn use_failing_disk(&mut self, fault: Fault) {
         trace(format_args!("the disk fails"));
-        self.disk.fail_after(self.random.u32(..4), fault);
+        // A snapshot takes about ten operations, and a delta or an append takes one.
+        let operations = [3, 12][self.random.usize(..2)];
+        self.disk.fail_after(self.random.u32(..operations), fault);
         self.start_agent().stages.use_disk();
         self.disk.heal();
     }
@@ -162,9 +164,12 @@ impl Simulation {
     }
 
     fn stop_cleanly(&mut self) {
+        let began = self.world.lock().now().tick;
         self.start_agent().stop();
         self.settle(10 * SECOND);
         assert!(self.agent.is_none(), "the agent does not stop");
+        let took = self.world.lock().now().tick - began;
+        assert!(took < 4 * SECOND, "the agent stops only by giving up its outputs");
     }
 }
 

@@ -110,7 +110,8 @@ impl Stages {
     /// One turn of the tracker's loop, if a real one would wake. Tells whether it did.
     fn track(&mut self) -> bool {
         let Some(tracker) = &mut self.tracker else { return false };
-        let (now, has_events) = (self.world.lock().now(), self.world.lock().files.has_events());
+        let now = self.world.lock().now();
+        let has_events = self.world.lock().files.has_events();
         let is_awake = has_events || tracker.has_requests() || tracker.deadline().is_some_and(|due| due <= now.tick);
         // A tracker that must look again at once does so when a moment has passed.
         let is_spinning = !has_events && !tracker.has_requests() && self.tracked_at == Some(now.tick);

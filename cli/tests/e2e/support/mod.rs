@@ -91,6 +91,11 @@ impl Scratch {
 
     /// Runs a shell command that must succeed.
     #[track_caller]
+    /// The snapshot and the deltas in a state directory, end to end.
+    pub(crate) fn checkpoints(&self, directory: &str) -> String {
+        ["", ".deltas.0", ".deltas.1"].map(|suffix| self.read(&format!("{directory}/checkpoint{suffix}"))).concat()
+    }
+
     pub(crate) fn shell(&self, line: &str) -> String {
         self.run(line).success().to_owned()
     }

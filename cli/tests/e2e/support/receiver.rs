@@ -124,6 +124,10 @@ impl Receiver {
         format!("--to otlp={}", self.url())
     }
 
+    pub(crate) fn requests(&self) -> usize {
+        self.requests.load(Relaxed)
+    }
+
     pub(crate) fn records(&self) -> Vec<Received> {
         self.received.lock().unwrap().clone()
     }

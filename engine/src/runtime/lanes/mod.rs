@@ -192,7 +192,7 @@ impl OutputLanes {
     /// A lane that rests and has nothing to read is done, however the run ends.
     pub(super) fn end(&mut self, ending: Ending) {
         self.ending = Some(ending);
-        self.ready.extend(self.active.keys().chain(&self.waiting));
+        self.ready.extend(self.active.keys().chain(&self.waiting).chain(&self.unfinished));
         self.ready
             .extend(self.timers.iter().map(|(_, source)| source).filter(|source| self.resting.contains_key(source)));
         self.unfinished.extend(&self.ready);
@@ -302,6 +302,8 @@ impl OutputLanes {
     /// Lets go of what its lanes carry from chunk to chunk, at the end of the run, so that it is counted.
     pub(super) fn drop_unfinished(&mut self) {
         self.active.values_mut().for_each(Lane::drop_unfinished);
+        let nothing = Arc::default();
+        self.resting.values_mut().for_each(|lane| lane.drop_unfinished(&nothing));
     }
 
     fn poll_tick(&mut self, now: Now) -> Option<Job> {

@@ -13,7 +13,6 @@ use crate::output::kind::{
 use crate::query::{Outline, Pace, Query};
 use crate::record::framing::framer::{Continuation, FramingPlan};
 use crate::record::parser::Depth;
-use crate::runtime::writer::window::WindowLimits;
 use std::sync::Arc;
 
 const LARGEST_CHUNK: usize = 512 << 10;
@@ -82,6 +81,15 @@ pub(crate) struct Sharing {
     pub(crate) parsing: usize,
     /// Rendering and compressing them.
     pub(crate) encoding: usize,
+}
+
+/// The bounds on an output's requests in flight.
+#[derive(Clone, Copy)]
+pub(crate) struct WindowLimits {
+    pub(crate) most_in_flight: usize,
+    /// The size of a request to a server that is near, and the most that it may grow to.
+    pub(crate) usual_request: usize,
+    pub(crate) largest_request: usize,
 }
 
 /// What a pipeline's plan gives one of its outputs.
@@ -208,7 +216,7 @@ pub(super) fn plan_sharing(outputs: &mut [OutputPlan], plan: &Plan) {
             alike.first().map_or(index, |first| first.index)
         };
         outputs[index].sharing = Sharing {
-            framing: first_with(&|other| other.needs.senders == own.needs.senders),
+            framing: first_with(&|_| true),
             choosing: first_with(&|other| query(other) == query(own)),
             parsing: first_with(&|other| other.depth == own.depth),
             encoding: first_with(&|other| {
@@ -219,10 +227,13 @@ pub(super) fn plan_sharing(outputs: &mut [OutputPlan], plan: &Plan) {
     }
     for index in 0..outputs.len() {
         let group = || outputs.iter().filter(|other| other.sharing.framing == outputs[index].sharing.framing);
-        let (needs_time, needs_ids) =
-            (group().any(|other| other.framing.needs_time), group().any(|other| other.framing.needs_ids));
-        outputs[index].framing.needs_time = needs_time;
-        outputs[index].framing.needs_ids = needs_ids;
+        let any = |needs: fn(&FramingPlan) -> bool| group().any(|other| needs(&other.framing));
+        outputs[index].framing = FramingPlan {
+            needs_time: any(|framing| framing.needs_time),
+            needs_ids: any(|framing| framing.needs_ids),
+            needs_senders: any(|framing| framing.needs_senders),
+            ..outputs[index].framing.clone()
+        };
     }
 }
 

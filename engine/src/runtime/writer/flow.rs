@@ -1,10 +1,11 @@
 //! The [`Window`] of one output, as its threads share it.
 
-use super::window::{Load, USUAL_IN_FLIGHT, Window, WindowLimits};
+use super::window::{Load, USUAL_IN_FLIGHT, Window};
 use crate::base::clock::Clock;
 use crate::base::output_state::OutputState;
 use crate::base::sync::lock;
 use crate::output::verdict::{Halt, Item, Verdict};
+use crate::runtime::plan::output::WindowLimits;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};

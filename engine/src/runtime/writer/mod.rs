@@ -11,7 +11,7 @@ pub(super) mod dispatcher;
 pub(crate) mod flow;
 pub(crate) mod health;
 pub(super) mod thread;
-pub(crate) mod window;
+mod window;
 
 use super::mailbox::{Command, Event};
 use crate::base::acknowledgements::{Manifest, Purpose};

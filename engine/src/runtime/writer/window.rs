@@ -12,6 +12,7 @@
 //! ```
 
 use crate::base::clock::{MILLISECOND, SECOND};
+use crate::runtime::plan::output::WindowLimits;
 
 /// This many requests keep a server that is near busy.
 pub(crate) const USUAL_IN_FLIGHT: usize = 4;
@@ -25,15 +26,6 @@ const AMPLE_REQUEST: usize = 640 << 10;
 const LARGEST_OF_SEVERAL: usize = 768 << 10;
 /// A slow reply raises the estimate of the round trip only by this part of the difference.
 const RISE: i64 = 64;
-
-/// The bounds that an output's plan sets.
-#[derive(Clone, Copy)]
-pub(crate) struct WindowLimits {
-    pub(crate) most_in_flight: usize,
-    /// The size of a request to a server that is near, and the most that it may grow to.
-    pub(crate) usual_request: usize,
-    pub(crate) largest_request: usize,
-}
 
 /// What a reply says of the load on its server.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -60,6 +60,11 @@ impl RestingLane {
         (self.generation.id == generation).then_some(self.position)
     }
 
+    /// Its ordered state may hold records for context. It gets one that holds `nothing`, at the end of the run.
+    pub(in crate::runtime) fn drop_unfinished(&mut self, nothing: &Arc<Turnstile<OrderedState>>) {
+        self.ordered = nothing.clone();
+    }
+
     pub(in crate::runtime) fn place(&self) -> Place<'_> {
         let has_unread = self.position < self.generation.length.unwrap_or(u64::MAX);
         let next = has_unread.then_some(Position { generation: self.generation.id, offset: self.position });
