@@ -19,7 +19,7 @@ const LINES: usize = 30_000;
 /// of requests in flight.
 fn ship(kind: &str, flags: &str, judge: fn(usize) -> u16) -> Traffic {
     let (scratch, traffic) = (Scratch::new(), Arc::<Mutex<Traffic>>::default());
-    scratch.write("a.log", (0..LINES).map(|n| format!("<{n}> {}\n", "x".repeat(1000))).collect::<String>());
+    scratch.write("a.log", (0..LINES).map(|n| format!("n<{n}> {}\n", "x".repeat(1000))).collect::<String>());
     let shared = traffic.clone();
     let answer = move |request: &Request<'_>| {
         let mut traffic = shared.lock().unwrap();

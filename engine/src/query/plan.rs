@@ -245,12 +245,17 @@ impl Query {
         })
     }
 
+    /// The most rows that its joins can make of one record, which is 1 with no join.
+    pub(super) fn fan_out(&self) -> usize {
+        self.joins().fold(1, |rows, (join, _)| rows.saturating_mul(join.fan_out()))
+    }
+
     /// How many bytes of records to take at a time, so that the rows which its joins make of them fit in its memory. It
     /// changes when a table is read again, and asking never blocks.
     pub(crate) fn longest_chunk(&self) -> usize {
         /// A row takes about this many times the bytes of a very short record, and a few chunks are on their way at once.
         const GROWTH: usize = 80;
-        match self.joins().fold(1, |rows: usize, (join, _)| rows.saturating_mul(join.fan_out())) {
+        match self.fan_out() {
             0 | 1 => usize::MAX,
             fan_out => self.settings.memory / fan_out.saturating_mul(GROWTH),
         }

@@ -14,7 +14,8 @@ pub(crate) struct PathPatterns {
     list: Vec<Pattern>,
     /// A shell may have made thousands of inputs of one glob, so they are found by their bases.
     by_base: BTreeMap<Arc<Path>, Vec<usize>>,
-    excluded: GlobSet,
+    excluded_names: GlobSet,
+    excluded_paths: GlobSet,
 }
 
 impl PathPatterns {
@@ -27,12 +28,11 @@ impl PathPatterns {
         for (index, pattern) in list.iter().enumerate() {
             by_base.entry(pattern.base.as_path().into()).or_default().push(index);
         }
-        let mut excluded = GlobSetBuilder::new();
-        for exclusion in exclusions {
-            let glob = GlobBuilder::new(&absolute_glob(exclusion).map_err(invalid)?).literal_separator(true).build();
-            excluded.add(glob.map_err(|error| invalid(format!("{}: {}", exclusion.display(), error.kind())))?);
-        }
-        Ok(Self { list, by_base, excluded: excluded.build().map_err(|error| invalid(error.to_string()))? })
+        let (names, paths): (Vec<_>, Vec<_>) =
+            exclusions.iter().partition(|glob| glob.is_relative() && glob.iter().count() == 1);
+        let excluded_names = glob_set(names.into_iter().map(|name| text_of(name))).map_err(invalid)?;
+        let excluded_paths = glob_set(paths.into_iter().map(|path| absolute_glob(path))).map_err(invalid)?;
+        Ok(Self { list, by_base, excluded_names, excluded_paths })
     }
 
     /// The patterns whose bases are at, above or below `path`. No other has anything to do with it.
@@ -53,7 +53,12 @@ impl PathPatterns {
 
     /// Whether `path` is excluded, or a directory above it is.
     pub(super) fn excludes(&self, path: &Path) -> bool {
-        !self.excluded.is_empty() && path.ancestors().any(|path| self.excluded.is_match(path))
+        // A name such as `log` or `tmp` must not exclude the directories that lead to an input.
+        let below_inputs =
+            path.ancestors().skip(1).take_while(|above| entries_below(&self.by_base, above).next().is_none());
+        let mut names = std::iter::once(path).chain(below_inputs).filter_map(Path::file_name);
+        (!self.excluded_names.is_empty() && names.any(|name| self.excluded_names.is_match(name)))
+            || (!self.excluded_paths.is_empty() && path.ancestors().any(|path| self.excluded_paths.is_match(path)))
     }
 }
 
@@ -65,15 +70,25 @@ impl Deref for PathPatterns {
     }
 }
 
-/// A glob of one name, or one that starts with `**`, holds anywhere. Any other is a path as an input is.
-fn absolute_glob(glob: &Path) -> Result<String, String> {
-    let names: PathBuf = glob.components().collect();
-    let text = names.to_str().filter(|text| !text.is_empty()).ok_or("a glob must be UTF-8, and not empty")?;
-    if names.is_absolute() || names.starts_with("**") {
-        return Ok(text.to_owned());
+fn glob_set(globs: impl Iterator<Item = Result<String, String>>) -> Result<GlobSet, String> {
+    let mut set = GlobSetBuilder::new();
+    for glob in globs {
+        set.add(GlobBuilder::new(&glob?).literal_separator(true).build().map_err(|error| error.to_string())?);
     }
-    if names.iter().count() == 1 {
-        return Ok(format!("**/{text}"));
+    set.build().map_err(|error| error.to_string())
+}
+
+/// It has no slash at its end, and no two in a row.
+fn text_of(glob: &Path) -> Result<String, String> {
+    let names: PathBuf = glob.components().collect();
+    Ok(names.to_str().filter(|text| !text.is_empty()).ok_or("a glob must be UTF-8, and not empty")?.to_owned())
+}
+
+/// A glob that starts with `**` holds anywhere. Any other is a path as an input is.
+fn absolute_glob(glob: &Path) -> Result<String, String> {
+    let text = text_of(glob)?;
+    if glob.is_absolute() || glob.starts_with("**") {
+        return Ok(text);
     }
     let directory = std::env::current_dir().map_err(|error| error.to_string())?;
     let directory = globset::escape(directory.to_string_lossy().trim_end_matches('/'));

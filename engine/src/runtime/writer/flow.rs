@@ -67,6 +67,7 @@ impl Flow {
                 }
             }
         };
+        let was_alone = window.in_flight() == 1;
         drop(window);
         let began = clock.tick();
         let verdict = send();
@@ -74,7 +75,13 @@ impl Flow {
         window.end(slot, load(&verdict), clock.tick() - began);
         self.output.pool.set_read_ahead(self.usual_read_ahead.saturating_add(window.extra_read_ahead()));
         self.has_room.notify_all();
-        verdict
+        match verdict {
+            // Fewer requests at once may be all that it takes, so this is no reason yet to make them smaller.
+            Verdict::Throttled { reason, after } if !was_alone || window.in_flight() > 0 => {
+                Verdict::Retry { reason, after }
+            }
+            verdict => verdict,
+        }
     }
 }
 
