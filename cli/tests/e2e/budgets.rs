@@ -51,11 +51,33 @@ fn the_start_of_a_long_line_is_delivered_or_reported_when_its_file_is_emptied() 
 #[test]
 fn long_joined_records_are_finished_a_few_at_a_time() {
     let scratch = Scratch::new();
-    let part = format!("2026-01-01T00:00:00Z stdout P {}\n", "x".repeat(16_000));
-    let running = follow_many(&scratch, "log", part.repeat(125) + "2026-01-01T00:00:00Z stdout F end\n", "");
+    let running = follow_many(&scratch, "log", container_parts(125) + "2026-01-01T00:00:00Z stdout F end\n", "");
     running.reports("/outputs/0/records_delivered", FILES as u64);
     assert!(running.peak_memory() < MOST_MEMORY, "{} KiB", running.peak_memory());
     assert!(scratch.read("out") == format!("{}end\n", "x".repeat(2_000_000)).repeat(FILES));
+}
+
+fn container_parts(count: usize) -> String {
+    format!("2026-01-01T00:00:00Z stdout P {}\n", "x".repeat(16_000)).repeat(count)
+}
+
+#[test]
+fn a_long_record_that_is_left_to_the_next_run_holds_up_no_later_file() {
+    let scratch = Scratch::new();
+    scratch.write("a.log", container_parts(190) + "2026");
+    scratch.write("b.log", numbered(0..20_000));
+    let ended = scratch.run("lograil --no-follow a.log b.log --memory 6MiB --state-dir state -o raw");
+    assert!(ended.success().ends_with(&numbered(0..20_000)));
+}
+
+#[test]
+fn files_that_wait_for_a_decoder_and_for_a_long_record_all_get_their_turn() {
+    let scratch = Scratch::new();
+    scratch.write("text", numbered(0..60_000));
+    scratch.shell("mkdir logs; xz < text > logs/a.xz; cp logs/a.xz logs/b.xz");
+    scratch.write("logs/c.log", container_parts(190) + "2026-01-01T00:00:00Z stdout F end\n");
+    let running = scratch.start("lograil logs --memory 6MiB --state-dir state --admin 0 --to file=out -o raw");
+    running.reports("/outputs/0/records_delivered", 120_001);
 }
 
 #[test]

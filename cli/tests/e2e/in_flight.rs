@@ -80,6 +80,8 @@ fn a_far_server_that_needs_order_gets_larger_requests_one_at_a_time() {
 fn a_server_that_throttles_gets_fewer_requests_at_once() {
     let traffic = ship("otlp", "", |in_flight| if in_flight > 3 { 429 } else { 200 });
     traffic.assert_has_each_line_once();
-    let throttled = traffic.requests.iter().filter(|request| request.2 == 429).count();
-    assert!(throttled > 0 && 3 * throttled < traffic.requests.len(), "{:?}", traffic.requests);
+    // It overshoots at first, and from then on only probes a little above the limit.
+    let (early, late) = traffic.requests.split_at(traffic.requests.len() / 2);
+    assert!(early.iter().any(|request| request.2 == 429), "{early:?}");
+    assert!(late.iter().all(|request| request.0 <= 5), "{late:?}");
 }

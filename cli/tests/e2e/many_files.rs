@@ -127,3 +127,12 @@ fn old_files_are_skipped_until_they_grow_unless_they_have_a_checkpoint() {
     scratch.append("old.log", "later\n");
     assert_eq!(scratch.shell(read), "later\n");
 }
+
+#[test]
+fn an_old_file_is_read_again_if_its_checkpoint_is_damaged() {
+    let scratch = Scratch::new();
+    let read = "lograil --no-follow a.log --state-dir state -o raw --ignore-older 1d";
+    assert_eq!(scratch.shell(&format!("echo one > a.log; {read}")), "one\n");
+    scratch.shell("echo two >> a.log; touch -d '2 days ago' a.log; for f in state/*; do echo damage > $f; done");
+    assert_eq!(scratch.run(read).success(), "one\ntwo\n");
+}

@@ -37,28 +37,35 @@ fn each_output_gets_what_it_would_get_alone() {
     scratch.write("b.log.gz", gzip(&text));
     let outputs = [
         "",
-        "--color never",
-        "--meta off",
-        "--compress gzip",
-        "--compress gzip --color never",
-        "-o raw",
-        "-o pretty",
-        "-o csv",
-        "--output-where \"level = 'warn'\"",
-        "--output-where \"level = 'warn'\" -o raw",
-        "--output-sql 'SELECT n + 1 AS m FROM logs WHERE n > 9'",
-        "--output-sql 'SELECT level, count(*) AS n FROM logs GROUP BY 1'",
-        "--output-sql 'SELECT level, count(*) AS n FROM logs GROUP BY 1' --meta off",
+        "color: never",
+        "meta: off",
+        "compress: gzip",
+        "compress: gzip, color: never",
+        "layout: raw",
+        "layout: pretty",
+        "layout: csv",
+        "where: \"level = 'warn'\"",
+        "where: \"level = 'warn'\", layout: raw",
+        "sql: 'SELECT n + 1 AS m FROM logs WHERE n > 9'",
+        "sql: 'SELECT level, count(*) AS n FROM logs GROUP BY 1'",
+        "sql: 'SELECT level, count(*) AS n FROM logs GROUP BY 1', meta: off",
     ];
-    for filter in ["", "-m 7 --where 'n % 2 = 0'"] {
-        let command = format!("rm -f alone* together*; lograil --no-follow a.log b.log.gz --stats {filter}");
-        let all: Vec<String> =
-            outputs.iter().enumerate().map(|(n, flags)| format!("--to file=together{n} {flags}")).collect();
-        let together = scratch.run(&format!("{command} {}", all.join(" ")));
-        together.success();
+    for filter in ["", "match: '7', where: n % 2 = 0"] {
+        let run = |name: &str, chosen: std::ops::Range<usize>| {
+            let output = |n: usize| format!("{{to: file={name}{n}, checkpoint: false, {}}}", outputs[n]);
+            let chosen = chosen.map(output).collect::<Vec<_>>().join(", ");
+            scratch.write(
+                "c.yaml",
+                format!("pipelines:\n  p: {{inputs: [a.log, b.log.gz], outputs: [{chosen}], {filter}}}"),
+            );
+            let ended = scratch.run("lograil --config c.yaml --no-follow --stats");
+            ended.success();
+            ended
+        };
+        scratch.shell("rm -f alone* together*");
+        let together = run("together", 0..outputs.len());
         for (n, flags) in outputs.iter().enumerate() {
-            let alone =
-                scratch.run(&format!("lograil --no-follow a.log b.log.gz --stats {filter} --to file=alone{n} {flags}"));
+            let alone = run("alone", n..n + 1);
             let counts = |stderr: &str, name: &str| {
                 let line = stderr.lines().find_map(|line| line.split_once(&format!("{name}{n}: "))).unwrap().1;
                 line.split(" seconds=").next().unwrap().to_owned()

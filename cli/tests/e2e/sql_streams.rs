@@ -202,15 +202,8 @@ fn after_a_restart_each_record_is_in_one_row_and_late_ones_too() {
         if is_version_1 {
             // With one file, the last delta holds all that a snapshot would.
             let stored = scratch.checkpoints("state");
-            let body = stored
-                .lines()
-                .last()
-                .unwrap()
-                .split_once(' ')
-                .unwrap()
-                .1
-                .replace("\"timing\"", "\"a\"")
-                .replace("\"sorted\"", "\"b\"");
+            let (delta, _) = stored.lines().last().unwrap().rsplit_once(' ').unwrap();
+            let body = delta.replace("\"timing\"", "\"a\"").replace("\"sorted\"", "\"b\"");
             let mut checksum = flate2::Crc::new();
             checksum.update(format!("1{body}").as_bytes());
             scratch.write("state/checkpoint", format!("lograil-checkpoint 1 {:08x}\n{body}", checksum.sum()));

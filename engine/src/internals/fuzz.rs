@@ -5,7 +5,7 @@ use crate::input::lines::{Frames, split_datagram};
 use crate::input::otlp::OtlpDecoder;
 use crate::record::framing::spool_line::{self, Extent, SpoolLines};
 use crate::state::checkpoint::encoding::{
-    JsonPieces, LazySnapshot, SnapshotChecksum, apply_deltas, decode_snapshot, delta_line,
+    DeltaChecksum, JsonPieces, LazySnapshot, SnapshotChecksum, apply_deltas, decode_snapshot,
 };
 use crate::state::checkpoint::snapshot::Snapshot;
 use lograil_kernel::buffer::{Buffer, Span};
@@ -84,6 +84,7 @@ pub fn state(bytes: &[u8]) {
         assert_eq!(decode_snapshot(&[checksum.header().as_bytes(), &json].concat()), Ok(snapshot));
     }
     // The bytes come as a delta with the right checksum, and then as they are.
-    let (mut checksum, json) = (0, [bytes, b"\n"].concat());
-    let _ = apply_deltas(&mut Snapshot::default(), &[&delta_line(&json, &mut checksum), bytes].concat()[..]);
+    let mut checksum = DeltaChecksum(0);
+    checksum.add(bytes);
+    let _ = apply_deltas(&mut Snapshot::default(), &[bytes, checksum.line_end().as_bytes(), bytes].concat()[..]);
 }

@@ -62,7 +62,9 @@ impl OutputKind for SinkKind {
     }
 
     fn needs(&self) -> Needs {
-        Needs { senders: self.takes_batches(), ..self.layout.needs(Batching::Immediate) }
+        let needs = self.layout.needs(Batching::Immediate);
+        // A batch has more than the bytes of its layout, so no other output can render it.
+        if self.takes_batches() { Needs { senders: true, encoding: None, ..needs } } else { needs }
     }
 
     fn renderer(&self, _: &Arc<OutputState>) -> Box<dyn Renderer> {

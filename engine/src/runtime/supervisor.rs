@@ -10,8 +10,9 @@
 //! ```
 //!
 //! Each new pipeline starts when the old ones that it has anything in common with have finished. So one whose output
-//! hangs keeps no other waiting. A reload that has begun is always finished, because what its old pipelines leave undelivered is safe only once
-//! their successors have it. The run ends when all pipelines have finished and no reload is under way.
+//! hangs keeps no other waiting. A reload that has begun is always finished, because what its old pipelines leave
+//! undelivered is safe only once their successors have it. The run ends when all pipelines have finished and no reload
+//! is under way.
 
 use super::descriptors::DescriptorShares;
 use super::host::Host;

@@ -127,3 +127,20 @@ fn a_layout_with_a_header_is_refused_for_batches() {
     let refusal = Engine::check(&[pipeline], &Settings::default()).unwrap_err();
     assert!(matches!(refusal, Error::Invalid { setting: "layout", .. }), "{refusal}");
 }
+
+#[test]
+fn a_sink_and_a_file_of_the_same_layout_each_get_their_own_form() {
+    for place_of_file in [0, 1] {
+        let directory = tempfile::tempdir().unwrap();
+        let (log, out) = (directory.path().join("a.log"), directory.path().join("out"));
+        std::fs::write(&log, "one\ntwo\n").unwrap();
+        let (mut pipeline, taken) = batching(file_name, "none");
+        let mut file = Output::new(Target::File(out.clone()));
+        file.layout = Some(Layout::Raw);
+        pipeline.outputs.insert(place_of_file, file);
+        (pipeline.inputs, pipeline.follow) = (vec![Input::Path(log)], false);
+        run(&pipeline);
+        assert_eq!(taken.try_iter().collect::<Vec<_>>(), pairs([("a.log", "one"), ("a.log", "two")]));
+        assert_eq!(std::fs::read_to_string(out).unwrap(), "one\ntwo\n");
+    }
+}

@@ -89,13 +89,13 @@ impl Scratch {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
     }
 
-    /// Runs a shell command that must succeed.
-    #[track_caller]
     /// The snapshot and the deltas in a state directory, end to end.
     pub(crate) fn checkpoints(&self, directory: &str) -> String {
         ["", ".deltas.0", ".deltas.1"].map(|suffix| self.read(&format!("{directory}/checkpoint{suffix}"))).concat()
     }
 
+    /// Runs a shell command that must succeed.
+    #[track_caller]
     pub(crate) fn shell(&self, line: &str) -> String {
         self.run(line).success().to_owned()
     }

@@ -141,7 +141,9 @@ impl Checkpoints {
     }
 
     pub(super) fn dormant_files(&self) -> Vec<DormantFiles> {
-        let files = |source: &StoredSource| source.generations.iter().map(|stored| stored.path.0.clone()).collect();
+        let files = |source: &StoredSource| {
+            source.generations.iter().map(|stored| source.path_or_own(&stored.path).clone()).collect()
+        };
         self.dormant.iter().map(|source| (source.path.0.clone(), files(source))).collect()
     }
 
@@ -194,7 +196,8 @@ impl Checkpoints {
     /// When to save while the outputs are at work. A new generation can't be read before its id is stored, so that does
     /// not wait for the interval.
     pub(super) fn next_save(&self, catalog: &Catalog) -> Option<Tick> {
-        let is_wanted = self.is_durable && self.saving.is_none() && (self.is_dirty || self.has_failed());
+        let is_owed = self.is_dirty || self.last_result != SaveResult::OnDisk;
+        let is_wanted = self.is_durable && self.saving.is_none() && is_owed;
         let is_urgent = catalog.status().generation_serial > self.stored_serial;
         is_wanted.then(|| if is_urgent { Tick::MIN } else { self.last_save + SAVE_INTERVAL })
     }

@@ -79,12 +79,15 @@ impl Coordinator {
             let (lanes, output) = (&mut self.outputs[index], &self.plan.outputs[index]);
             // Whatever appears after the first scan, or while an output that is known was down, is read whole.
             let may_skip = found == Found::InFirstScan && !self.must_read_everything;
+            // A file may be old and still owed, if its checkpoint was lost.
+            let may_be_owed = found == Found::InFirstScan && self.must_read_everything;
+            let oldest = self.plan.ignore_older.filter(|_| !may_be_owed).map(|age| now.wall.saturating_sub(age));
             let history = if may_skip { self.checkpoints.resumption(output).history } else { OutputHistory::Resumed };
             lanes.add_lane(source, Lane::default);
             let losses = lanes.change_lane(source, |lane| {
                 lane.sync(view.as_deref(), |generation| {
                     let stored = self.checkpoints.claim(generation.id, &output.name);
-                    stored.map_or_else(|| opening(&self.plan, output, generation, history, now), Opening::At)
+                    stored.map_or_else(|| opening(&self.plan, output, generation, history, oldest), Opening::At)
                 });
                 lane.poll_losses()
             });
@@ -139,11 +142,17 @@ impl Coordinator {
 }
 
 /// Where an output starts in a generation that it has no bookmark for. Only one that is new may skip what is there,
-/// unless the file is too old.
-fn opening(plan: &Plan, output: &OutputPlan, generation: &Generation, history: OutputHistory, now: Now) -> Opening {
+/// unless the file was last written before `oldest`.
+fn opening(
+    plan: &Plan,
+    output: &OutputPlan,
+    generation: &Generation,
+    history: OutputHistory,
+    oldest: Option<i64>,
+) -> Opening {
     let (content, is_new) = (&generation.content, history == OutputHistory::New);
     let can_bisect = plan.bisect && content.coding == Coding::Plain && content.checksums.size >= BISECT_FROM;
-    let is_too_old = plan.ignore_older.is_some_and(|age| now.wall.saturating_sub(generation.modified) > age);
+    let is_too_old = oldest.is_some_and(|oldest| generation.modified < oldest);
     match output.start {
         _ if !generation.matched && (generation.ignored || is_new) => Opening::At(Bookmark::at(SKIPPED)),
         _ if is_too_old && content.coding == Coding::Plain => Opening::At(Bookmark::at(content.checksums.size)),

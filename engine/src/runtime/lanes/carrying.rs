@@ -65,14 +65,14 @@ pub(super) struct Carrying {
     grant: Option<(SourceId, Tick)>,
     /// The lanes that were held back, in that order and as a set.
     starved: (VecDeque<SourceId>, BTreeSet<SourceId>),
-    /// Something was let go since a lane was last held back.
-    may_have_room: bool,
+    /// How many of those have not been tried since something was last let go.
+    untried: usize,
 }
 
 impl Carrying {
     pub(super) fn new(limit: usize) -> Self {
         let (decoders, joined, starved) = Default::default();
-        Self { limit, decoders, joined, grant: None, starved, may_have_room: false }
+        Self { limit, decoders, joined, grant: None, starved, untried: 0 }
     }
 
     fn is_short(&self) -> bool {
@@ -95,9 +95,10 @@ impl Carrying {
     pub(super) fn note_job(&mut self, source: SourceId, task: &Task, now: Tick) {
         let Task::Read { generation, len, .. } = task else { return };
         let coding = generation.content.coding;
-        self.may_have_room |=
-            self.decoders.set(source, if coding.is_compressed() { coding.decoder_memory() } else { 0 })
-                > coding.decoder_memory();
+        let memory = if coding.is_compressed() { coding.decoder_memory() } else { 0 };
+        if self.decoders.set(source, memory) > memory {
+            self.note_room();
+        }
         if self.is_short() && *len > SMALL {
             self.grant = Some((source, now + GRANT_PATIENCE));
         }
@@ -112,30 +113,41 @@ impl Carrying {
         let earlier = self.joined.set(source, bytes);
         let has_completed = bytes < earlier || bytes == 0;
         let has_returned_grant = self.grant.take_if(|(holder, _)| *holder == source && has_completed).is_some();
-        self.may_have_room |= has_returned_grant || bytes < earlier;
+        if has_returned_grant || bytes < earlier {
+            self.note_room();
+        }
     }
 
     /// Tells whether the lane had one.
     pub(super) fn release_decoder(&mut self, source: SourceId) -> bool {
         let had_one = self.decoders.set(source, 0) > 0;
-        self.may_have_room |= had_one;
+        if had_one {
+            self.note_room();
+        }
         had_one
+    }
+
+    /// Each lane that is held back gets a try, since one that can't go on says nothing of what the next waits for.
+    fn note_room(&mut self) {
+        self.untried = self.starved.0.len();
     }
 
     pub(super) fn note_starved(&mut self, source: SourceId) {
         let (order, set) = &mut self.starved;
         order.extend(set.insert(source).then_some(source));
-        self.may_have_room = false;
     }
 
     /// Gives the lane that has been held back for longest, if it may be able to go on now.
     pub(super) fn poll_starved(&mut self) -> Option<SourceId> {
         let (order, set) = &mut self.starved;
-        order.pop_front_if(|_| self.may_have_room).inspect(|source| _ = set.remove(source))
+        self.untried = self.untried.checked_sub(1)?;
+        order.pop_front().inspect(|source| _ = set.remove(source))
     }
 
     pub(super) fn handle_timeout(&mut self, now: Tick) {
-        self.may_have_room |= self.grant.take_if(|(_, until)| *until <= now).is_some();
+        if self.grant.take_if(|(_, until)| *until <= now).is_some() {
+            self.note_room();
+        }
     }
 
     pub(super) fn deadline(&self) -> Option<Tick> {

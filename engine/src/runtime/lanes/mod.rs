@@ -406,14 +406,16 @@ impl OutputLanes {
     }
 
     fn next_ready(&mut self) -> Option<SourceId> {
-        if self.is_sequential {
-            return self.unfinished.first().filter(|first| self.ready.contains(first)).copied();
-        }
         while let Some(source) = self.carrying.poll_starved() {
             if self.waiting.contains(&source) {
                 self.wake(source);
-                return Some(source);
+                if !self.is_sequential {
+                    return Some(source);
+                }
             }
+        }
+        if self.is_sequential {
+            return self.unfinished.first().filter(|first| self.ready.contains(first)).copied();
         }
         let after_last =
             self.last_served.and_then(|last| self.ready.range((Bound::Excluded(last), Bound::Unbounded)).next());

@@ -4,8 +4,8 @@
 //! checkpoint            lograil-checkpoint 2 CHECKSUM
 //!                       {..., "deltas":7, "sources":[every source]}
 //!
-//! checkpoint.deltas.1   CHECKSUM {..., "removed":[paths], "sources":[those that have changed]}
-//!                       CHECKSUM {...}
+//! checkpoint.deltas.1   {..., "removed":[paths], "sources":[those that have changed]} CHECKSUM
+//!                       {...} CHECKSUM
 //! ```
 //!
 //! A delta replaces everything but the sources that it does not name. Its checksum goes on from that of the delta
@@ -31,7 +31,7 @@ impl From<LazySnapshot> for Snapshot {
     }
 }
 
-/// Gives the JSON of a snapshot, with a newline after it, in pieces.
+/// Gives the JSON of a snapshot in pieces.
 pub(crate) struct JsonPieces {
     head: Option<Snapshot>,
     /// It is `None` after the last piece.
@@ -44,6 +44,11 @@ impl JsonPieces {
     /// Each piece but the last has at least `piece_len` bytes.
     pub(crate) fn new(snapshot: LazySnapshot, piece_len: usize) -> Self {
         Self { head: Some(snapshot.head), sources: Some(snapshot.sources), needs_comma: false, piece_len }
+    }
+
+    /// Whether the last piece was given.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.sources.is_none()
     }
 }
 
@@ -61,7 +66,6 @@ impl Iterator for JsonPieces {
             let Some(source) = sources.next() else {
                 self.sources = None;
                 piece.extend(END);
-                piece.push(b'\n');
                 break;
             };
             piece.extend(std::mem::replace(&mut self.needs_comma, true).then_some(b','));
@@ -118,10 +122,20 @@ pub(crate) fn decode_snapshot(bytes: &[u8]) -> Result<Snapshot, Unreadable> {
     }
 }
 
-/// Makes the line of a delta from its JSON. `checksum` is that of the delta before it, and becomes that of this one.
-pub(crate) fn delta_line(json: &[u8], checksum: &mut u32) -> Vec<u8> {
-    *checksum = checksum_after(*checksum, json);
-    [format!("{checksum:08x} ").as_bytes(), json].concat()
+/// The checksum of the deltas so far. It comes last in each line, so that a large delta can be written in pieces.
+pub(crate) struct DeltaChecksum(pub(crate) u32);
+
+impl DeltaChecksum {
+    const LINE_END_LEN: usize = " 01234567\n".len();
+
+    pub(crate) fn add(&mut self, piece: &[u8]) {
+        self.0 = checksum_after(self.0, piece);
+    }
+
+    /// What follows the JSON of a delta, once all of that was added.
+    pub(crate) fn line_end(&self) -> String {
+        format!(" {:08x}\n", self.0)
+    }
 }
 
 /// Brings a snapshot up to date with its deltas, as far as they are whole. A last line with no newline is one that a
@@ -130,7 +144,7 @@ pub(crate) fn apply_deltas(snapshot: &mut Snapshot, mut lines: impl std::io::Buf
     let id = snapshot.deltas;
     let mut sources: Vec<Option<StoredSource>> = std::mem::take(&mut snapshot.sources).into_iter().map(Some).collect();
     let mut places: HashMap<_, _> = sources.iter().flatten().map(|source| source.path.0.clone()).zip(0..).collect();
-    let (mut checksum, mut line) = (id.unwrap_or_default(), Vec::new());
+    let (mut checksum, mut line) = (DeltaChecksum(id.unwrap_or_default()), Vec::new());
     let result = loop {
         line.clear();
         match lines.read_until(b'\n', &mut line) {
@@ -138,9 +152,9 @@ pub(crate) fn apply_deltas(snapshot: &mut Snapshot, mut lines: impl std::io::Buf
             Ok(_) if !line.ends_with(b"\n") => break Ok(()),
             Ok(_) => {}
         }
-        let (stated, json) = line.split_at(line.len().min("01234567 ".len()));
-        checksum = checksum_after(checksum, json);
-        if stated != format!("{checksum:08x} ").as_bytes() {
+        let (json, end) = line.split_at(line.len().saturating_sub(DeltaChecksum::LINE_END_LEN));
+        checksum.add(json);
+        if end != checksum.line_end().as_bytes() {
             break Err("the checksum of a delta is wrong".to_owned());
         }
         let mut delta: Snapshot = match serde_json::from_slice(json) {

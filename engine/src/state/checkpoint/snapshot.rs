@@ -46,16 +46,27 @@ pub(crate) struct StoredSegment {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredSource {
     pub(crate) path: StoredPath,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) target: Option<StoredPath>,
     pub(crate) generations: Box<[StoredGeneration]>,
+}
+
+impl StoredSource {
+    /// What the `name` or the `path` of one of its generations stands for.
+    pub(crate) fn path_or_own<'a>(&'a self, path: &'a Option<StoredPath>) -> &'a Arc<Path> {
+        &path.as_ref().filter(|path| **path != self.path).unwrap_or(&self.path).0
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredGeneration {
     #[serde(with = "hex_id")]
     pub(crate) id: GenerationId,
-    pub(crate) name: StoredPath,
-    pub(crate) path: StoredPath,
+    /// The path under which it was first found. This and `path` are left out if they are the source's path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<StoredPath>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) path: Option<StoredPath>,
     pub(crate) file: StoredFileId,
     pub(crate) content: StoredContent,
     pub(crate) modified: i64,
@@ -63,6 +74,7 @@ pub(crate) struct StoredGeneration {
     pub(crate) observed: u64,
     pub(crate) live: bool,
     pub(crate) ignored: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) gone_at: Option<i64>,
     pub(crate) progress: Progress,
 }

@@ -5,7 +5,7 @@
 //! its own copy of those deltas. The old one stays, with its deltas, in case the new one is damaged later.
 
 use super::encoding::{
-    JsonPieces, LazySnapshot, SnapshotChecksum, Unreadable, apply_deltas, decode_snapshot, delta_line,
+    DeltaChecksum, JsonPieces, LazySnapshot, SnapshotChecksum, Unreadable, apply_deltas, decode_snapshot,
 };
 use super::snapshot::Snapshot;
 use crate::base::error::Error;
@@ -17,6 +17,8 @@ use std::sync::Arc;
 const CURRENT: &str = "checkpoint";
 const PREVIOUS: &str = "checkpoint.previous";
 const TEMPORARY: &str = "checkpoint.tmp";
+/// The deltas of a snapshot that is being written. Their own name is still that of the previous snapshot's deltas.
+const TEMPORARY_DELTAS: &str = "checkpoint.tmp.deltas";
 
 /// A snapshot and the one before it have numbers of which one is odd and one is even.
 fn deltas_file(number: u32) -> String {
@@ -53,7 +55,7 @@ pub(crate) enum SaveResult {
 pub(crate) struct StoreSizes {
     /// The deltas may always come to this many bytes, however small their snapshot is.
     pub(crate) fewest_to_compact: usize,
-    /// A snapshot is written this much at a time, so a delta never waits for long.
+    /// This much is written at a time. That bounds the memory, and how long a delta waits for a compaction.
     pub(crate) piece: usize,
 }
 
@@ -64,18 +66,28 @@ impl StoreSizes {
 /// The file that deltas are appended to.
 struct Deltas {
     number: u32,
-    last_checksum: u32,
+    checksum: DeltaChecksum,
     len: usize,
     snapshot_len: usize,
+}
+
+impl Deltas {
+    /// Gives the bytes to append for the piece of JSON that `pieces` has just given.
+    fn continue_line(&mut self, mut piece: Vec<u8>, pieces: &JsonPieces) -> Vec<u8> {
+        self.checksum.add(&piece);
+        if pieces.has_ended() {
+            piece.extend(self.checksum.line_end().as_bytes());
+        }
+        self.len += piece.len();
+        piece
+    }
 }
 
 /// A snapshot that is being written.
 struct Rewrite {
     pieces: JsonPieces,
     checksum: SnapshotChecksum,
-    /// Its deltas so far. They are written when it is complete, since their file is that of the previous snapshot.
     deltas: Deltas,
-    delta_lines: Vec<u8>,
 }
 
 /// It holds the lock on the state directory.
@@ -184,14 +196,15 @@ impl Store {
     }
 
     fn append(&mut self, delta: LazySnapshot) -> io::Result<()> {
-        let json = JsonPieces::new(delta, usize::MAX).next().unwrap_or_default();
-        if let Some(Rewrite { deltas, delta_lines, .. }) = &mut self.rewrite {
-            delta_lines.extend(delta_line(&json, &mut deltas.last_checksum));
-        }
         let deltas = self.deltas.as_mut().expect("a delta follows a snapshot");
-        let line = delta_line(&json, &mut deltas.last_checksum);
-        deltas.len += line.len();
-        self.disk.append_synced(&deltas_file(deltas.number), &line)
+        let mut pieces = JsonPieces::new(delta, self.sizes.piece);
+        while let Some(piece) = pieces.next() {
+            if let Some(rewrite) = &mut self.rewrite {
+                self.disk.append_synced(TEMPORARY_DELTAS, &rewrite.deltas.continue_line(piece.clone(), &pieces))?;
+            }
+            self.disk.append_synced(&deltas_file(deltas.number), &deltas.continue_line(piece, &pieces))?;
+        }
+        Ok(())
     }
 
     fn write_whole(&mut self, snapshot: LazySnapshot) -> io::Result<()> {
@@ -207,32 +220,33 @@ impl Store {
         snapshot.head.deltas = Some(number);
         let checksum = SnapshotChecksum::new();
         self.disk.write_synced(TEMPORARY, checksum.header().as_bytes())?;
-        let deltas = Deltas { number, last_checksum: number, len: 0, snapshot_len: checksum.header().len() };
+        self.disk.write_synced(TEMPORARY_DELTAS, b"")?;
+        let deltas = Deltas { number, checksum: DeltaChecksum(number), len: 0, snapshot_len: checksum.header().len() };
         let pieces = JsonPieces::new(snapshot, self.sizes.piece);
-        self.rewrite = Some(Rewrite { pieces, checksum, deltas, delta_lines: Vec::new() });
+        self.rewrite = Some(Rewrite { pieces, checksum, deltas });
         Ok(())
     }
 
     fn write_piece(&mut self) -> io::Result<()> {
         let Some(mut rewrite) = self.rewrite.take() else { return Ok(()) };
-        let Some(piece) = rewrite.pieces.next() else { return self.put_in_place(rewrite) };
+        let Some(mut piece) = rewrite.pieces.next() else { return self.put_in_place(rewrite) };
+        piece.extend(rewrite.pieces.has_ended().then_some(b'\n'));
         rewrite.checksum.add(&piece);
         rewrite.deltas.snapshot_len += piece.len();
         self.rewrite = Some(rewrite);
         self.disk.append_synced(TEMPORARY, &piece)
     }
 
-    fn put_in_place(&mut self, Rewrite { checksum, deltas, delta_lines, .. }: Rewrite) -> io::Result<()> {
-        let name = deltas_file(deltas.number);
+    fn put_in_place(&mut self, Rewrite { checksum, deltas, .. }: Rewrite) -> io::Result<()> {
         self.disk.overwrite_start_synced(TEMPORARY, checksum.header().as_bytes())?;
-        self.disk.write_synced(&name, &delta_lines)?;
+        self.disk.rename(TEMPORARY_DELTAS, &deltas_file(deltas.number))?;
         if std::mem::take(&mut self.current_is_good) {
             self.disk.rename(CURRENT, PREVIOUS)?;
         }
         self.disk.rename(TEMPORARY, CURRENT)?;
         self.current_is_good = true;
         self.good_number = deltas.number;
-        self.deltas = Some(Deltas { len: delta_lines.len(), ..deltas });
+        self.deltas = Some(deltas);
         self.disk.sync_directory("")
     }
 }

@@ -13,6 +13,7 @@ use crate::input::files::paths::entries_below;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -43,18 +44,37 @@ pub(super) enum Coverage {
     Unwatchable,
 }
 
-enum Check {
-    Directory(Arc<Path>),
-    /// The entries of a directory that have yet to be checked.
-    Entries(Arc<Path>, Vec<(OsString, FileKind)>),
-    Source(SourceId),
+/// What has yet to be checked, of one kind. In each, the last comes first.
+enum Checks {
+    Directories(Vec<Arc<Path>>),
+    Entries(Arc<Path>, Entries),
+    Sources(Vec<SourceId>),
+}
+
+/// The listing of a directory, packed: that of a large one is kept for minutes.
+struct Entries {
+    names: Vec<u8>,
+    /// The length of each name, and the kind of its file.
+    entries: Vec<(u32, FileKind)>,
+}
+
+impl Entries {
+    fn new(listing: &[(OsString, FileKind)]) -> Self {
+        let names: Vec<&[u8]> = listing.iter().map(|(name, _)| name.as_bytes()).collect();
+        Self { names: names.concat(), entries: listing.iter().map(|(name, kind)| (name.len() as u32, *kind)).collect() }
+    }
+
+    fn pop(&mut self) -> Option<(OsString, FileKind)> {
+        let (len, kind) = self.entries.pop()?;
+        Some((OsString::from_vec(self.names.split_off(self.names.len() - len as usize)), kind))
+    }
 }
 
 pub(super) struct Audit {
     coverage: Coverage,
     pace: AuditPace,
     /// The last comes first.
-    checks: Vec<Check>,
+    checks: Vec<Checks>,
     began: Tick,
     /// The pause after the last slice ends then.
     rested_at: Tick,
@@ -88,9 +108,6 @@ impl Tracker {
             audit.checks = self.plan_checks(audit.coverage, directories);
         }
         self.run_checks(&mut audit.checks, CHECKS_PER_SLICE, directories, now);
-        if audit.checks.is_empty() {
-            audit.checks.shrink_to_fit();
-        }
     }
 
     pub(super) fn audit_everything(&mut self, directories: &mut Directories, now: Now) {
@@ -98,7 +115,7 @@ impl Tracker {
         self.run_checks(&mut checks, usize::MAX, directories, now);
     }
 
-    fn plan_checks(&mut self, coverage: Coverage, directories: &Directories) -> Vec<Check> {
+    fn plan_checks(&mut self, coverage: Coverage, directories: &Directories) -> Vec<Checks> {
         let (listed, mut sources): (_, Vec<SourceId>) = match coverage {
             Coverage::Everything => {
                 // A directory may let its files be opened, and not be listed.
@@ -116,32 +133,37 @@ impl Tracker {
                 (directories.unwatchable(), inside.collect())
             }
         };
-        sources.sort_unstable();
-        sources.into_iter().rev().map(Check::Source).chain(listed.iter().rev().cloned().map(Check::Directory)).collect()
+        sources.sort_unstable_by(|one, other| other.cmp(one));
+        vec![Checks::Sources(sources), Checks::Directories(listed.iter().rev().cloned().collect())]
     }
 
-    fn run_checks(&mut self, checks: &mut Vec<Check>, limit: usize, directories: &mut Directories, now: Now) {
+    fn run_checks(&mut self, checks: &mut Vec<Checks>, limit: usize, directories: &mut Directories, now: Now) {
         for _ in 0..limit {
-            match checks.pop() {
+            match checks.last_mut() {
                 None => return,
-                Some(Check::Directory(directory)) => checks.extend(self.check_directory(directory, directories, now)),
-                Some(Check::Entries(directory, mut entries)) => {
-                    let Some((name, kind)) = entries.pop() else { continue };
-                    self.check_entry(&directory.join(name), kind, directories);
-                    checks.push(Check::Entries(directory, entries));
-                }
-                Some(Check::Source(id)) => self.check_source(id, now),
+                Some(Checks::Directories(listed)) => match listed.pop() {
+                    Some(directory) => checks.extend(self.check_directory(directory, directories, now)),
+                    None => _ = checks.pop(),
+                },
+                Some(Checks::Entries(directory, entries)) => match entries.pop() {
+                    Some((name, kind)) => self.check_entry(&directory.join(name), kind, directories),
+                    None => _ = checks.pop(),
+                },
+                Some(Checks::Sources(sources)) => match sources.pop() {
+                    Some(id) => self.check_source(id, now),
+                    None => _ = checks.pop(),
+                },
             }
         }
     }
 
-    fn check_directory(&mut self, directory: Arc<Path>, directories: &mut Directories, now: Now) -> Option<Check> {
+    fn check_directory(&mut self, directory: Arc<Path>, directories: &mut Directories, now: Now) -> Option<Checks> {
         directories.known().get(&directory)?;
         directories.enter(&directory, &mut HashSet::new());
         match self.fs.list(&directory) {
             Ok(entries) => {
                 directories.note_listing(&directory, &entries, now.tick);
-                Some(Check::Entries(directory, entries))
+                Some(Checks::Entries(directory, Entries::new(&entries)))
             }
             Err(error) => {
                 // A scan reports the error, or finds that the directory matters no more.

@@ -25,34 +25,34 @@ impl Tracker {
         self.horizon = horizon;
         let patterns = self.plan.patterns.clone();
         let dormant = stored.extract_if(.., |source| patterns.covering(&source.path.0).is_none()).collect();
-        for source in &mut stored {
-            for generation in &mut source.generations {
-                // Nearly all of them are the same, and one copy of that is enough.
-                for path in
-                    [&mut generation.name, &mut generation.path].into_iter().filter(|path| **path == source.path)
-                {
-                    path.clone_from(&source.path);
-                }
-                self.labels.add(&generation.name.0);
-            }
+        for source in &stored {
+            source.generations.iter().for_each(|generation| self.labels.add(source.path_or_own(&generation.name)));
         }
         self.sources.reserve(stored.len());
         self.generations.reserve(stored.len());
-        for source in stored {
+        for mut source in stored {
             let pattern = patterns.covering(&source.path.0).expect("the others are dormant");
             let id = self.add_source(source.path.0.clone(), pattern);
-            self.set_target(id, source.target.map(|target| target.0));
-            for mut stored in source.generations {
+            self.set_target(id, source.target.take().map(|target| target.0));
+            for mut stored in std::mem::take(&mut source.generations) {
                 keep(stored.id, std::mem::take(&mut stored.progress));
-                self.restore_generation(id, pattern, stored, now);
+                let paths = [&stored.name, &stored.path].map(|path| source.path_or_own(path).clone());
+                self.restore_generation(id, pattern, stored, paths, now);
             }
         }
         dormant
     }
 
-    fn restore_generation(&mut self, source: SourceId, pattern: usize, stored: StoredGeneration, now: Now) {
+    fn restore_generation(
+        &mut self,
+        source: SourceId,
+        pattern: usize,
+        stored: StoredGeneration,
+        [name, path]: [Arc<Path>; 2],
+        now: Now,
+    ) {
         let (id, StoredFileId { device, inode, born }) = (stored.id, stored.file);
-        let origin = Arc::new(Origin::of_path(stored.name.0.clone(), self.labels.of(&stored.name.0), source.serial));
+        let origin = Arc::new(Origin::of_path(name.clone(), self.labels.of(&name), source.serial));
         let is_in_place = stored.live && stored.gone_at.is_none();
         let generation = Generation {
             presence: stored.gone_at.map_or(Presence::Named, |wall| Presence::Gone { wall }),
@@ -66,7 +66,7 @@ impl Tracker {
             matched: is_in_place,
             named: is_in_place && self.plan.patterns[pattern].is_named_file(),
             ignored: stored.ignored,
-            ..Generation::new(id, source, origin, stored.path.0, FileId { device, inode, born })
+            ..Generation::new(id, source, origin, path, FileId { device, inode, born })
         };
         self.source_mut(source).generations.push(id);
         self.generations.insert(id, Arc::new(generation));
@@ -88,13 +88,14 @@ impl Tracker {
 impl SourceView {
     /// `progress` gives that of each generation in turn.
     pub(crate) fn store(&self, mut progress: impl FnMut(&Generation) -> Progress) -> StoredSource {
+        let unless_own = |path: &Arc<Path>| (*path != self.path).then(|| path.clone().into());
         let generations = self.stored_generations().map(|generation| {
             let FileId { device, inode, born } = generation.file;
             let name: Option<&Arc<Path>> = generation.origin.shared_path();
             StoredGeneration {
                 id: generation.id,
-                name: name.unwrap_or(&generation.path).clone().into(),
-                path: generation.path.clone().into(),
+                name: unless_own(name.unwrap_or(&generation.path)),
+                path: unless_own(&generation.path),
                 file: StoredFileId { device, inode, born },
                 content: (&generation.content).into(),
                 modified: generation.modified,
