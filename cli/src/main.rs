@@ -1,6 +1,7 @@
 //! The `lograil` command: flags, configs, signals, messages and exit statuses around the engine.
 
 // A module imports only from those above it.
+mod allocator;
 mod environment;
 mod nearest;
 mod threads;
@@ -24,6 +25,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    allocator::configure();
     ExitCode::from(obey().unwrap_or_else(|failure| {
         messages::say(&failure.message);
         failure.status

@@ -136,3 +136,52 @@ fn an_old_file_is_read_again_if_its_checkpoint_is_damaged() {
     scratch.shell("echo two >> a.log; touch -d '2 days ago' a.log; for f in state/*; do echo damage > $f; done");
     assert_eq!(scratch.run(read).success(), "one\ntwo\n");
 }
+
+#[test]
+fn a_directory_that_is_made_again_is_read_whole() {
+    let scratch = Scratch::new();
+    scratch.shell("mkdir logs; echo a > logs/a.log");
+    let running = scratch.start("lograil 'logs/*.log' -o raw");
+    running.shows("a\n");
+    running.unaware_of(|| _ = scratch.shell("rm -r logs; mkdir logs; echo b > logs/b.log"));
+    running.shows("a\nb\n");
+}
+
+#[test]
+fn a_log_goes_on_after_its_directory_was_moved_to_a_followed_name_and_deleted() {
+    let scratch = Scratch::new();
+    scratch.shell("mkdir -p logs/now; echo a > logs/now/x.log");
+    let running = scratch.start("lograil 'logs/*/*.log' -o raw --admin 0");
+    running.shows("a\n");
+    scratch.shell("mv logs/now logs/old; echo b >> logs/old/x.log");
+    running.shows("a\nb\n");
+    scratch.shell("rm -r logs/old; mkdir logs/now; echo c > logs/now/x.log");
+    running.shows("a\nb\nc\n");
+    let listed = || running.status()["files"].to_string();
+    wait_until(|| !listed().contains("old/x.log"), listed);
+    scratch.append("logs/now/x.log", "d\n");
+    running.shows("a\nb\nc\nd\n");
+}
+
+#[test]
+fn a_second_link_takes_over_when_the_first_is_removed() {
+    let scratch = Scratch::new();
+    scratch.shell("mkdir -p logs/a logs/b real; echo 1 > real/x; ln -s ../../real/x logs/a/x.log; ln -s ../../real/x logs/b/x.log");
+    let running = scratch.start("lograil 'logs/*/*.log' -o raw --admin 0");
+    running.shows("1\n");
+    scratch.shell("rm logs/a/x.log");
+    let listed = || running.status()["files"].to_string();
+    wait_until(|| listed().contains("b/x.log"), listed);
+    scratch.shell("mv real/x real/x.1; echo 2 > real/x");
+    running.shows("1\n2\n");
+}
+
+#[test]
+fn closed_files_are_known_again_after_their_directory_is_renamed() {
+    let scratch = Scratch::new();
+    scratch.shell("mkdir -p logs/a; for n in $(seq 100); do echo old > logs/a/f${n}x.log; done");
+    let running = scratch.start("ulimit -n 100; exec lograil 'logs/*/*.log' -o raw");
+    running.shows(&"old\n".repeat(100));
+    running.unaware_of(|| _ = scratch.shell("for f in logs/a/*; do echo new >> $f; done; mv logs/a logs/b"));
+    running.shows(&("old\n".repeat(100) + &"new\n".repeat(100)));
+}

@@ -77,6 +77,8 @@ fn the_keys_of_a_group_can_be_joined_with_or() {
     let any: Vec<String> = (0..20).map(|n| format!("c{n}")).collect();
     let query = format!("SELECT {} FROM (SELECT {} FROM logs GROUP BY ALL)", any.join(" OR "), keys.join(", "));
     assert_eq!(run(&scratch, "", &query).success(), "true\nfalse\n");
+    let query = format!("SELECT {}, count(*) FROM logs GROUP BY ALL HAVING {}", keys.join(", "), any.join(" OR "));
+    assert_eq!(run(&scratch, "", &query).success().lines().count(), 1);
 }
 
 /// Each of 300 records has 3,000 matches, and one more has none.

@@ -129,17 +129,74 @@ fn one_listener_is_routed_by_content() {
 #[test]
 fn an_outputs_query_cannot_bring_back_what_the_pipeline_removed() {
     let scratch = Scratch::new();
-    scratch.write("a.log", "{\"msg\":\"hunter2\",\"secret\":\"hunter2\",\"n\":1}\n");
-    let command = "lograil --no-follow a.log --sql 'SELECT * EXCEPT (secret, msg) FROM logs' -o json";
-    for query in
-        ["SELECT _raw FROM logs", "SELECT n, _message FROM logs", "SELECT * FROM logs", "SELECT logs.secret FROM logs"]
-    {
-        let ended = scratch.run(&format!("{command} --output-sql '{query}'"));
-        assert!(!ended.stdout.contains("hunter2"), "{query}: {}", ended.stdout);
-        assert!(!ended.stdout.is_empty() || ended.stderr.contains("--output-sql"), "{query}: {}", ended.stderr);
+    let secrets = r#"{"msg":"hunter2","secret":"hunter2","n":1}"#;
+    let (extract, stamp) = (r"-e 'first=(?<who>\S+ last=\S+)'", "2026-01-31T10:11:12Z");
+    let two_times = format!(r#"{{"time":"n/a","ts":"{stamp}"}}"#);
+    for (lines, flags, of_pipeline, of_output, expected) in [
+        (secrets, "", "* EXCEPT (secret, msg)", "_raw", r#"{"_raw":"{\"n\":1}"}"#),
+        (secrets, "", "* EXCEPT (secret, msg)", "n, logs.secret", r#"{"n":1,"secret":null}"#),
+        (
+            "login failed password=hunter2 for bob",
+            "",
+            "* EXCEPT (password) REPLACE (upper(message) AS message)",
+            "message",
+            r#"{"message":"[removed]"}"#,
+        ),
+        ("first=Ann last=Smith n=1", extract, "* EXCEPT (who)", "last, n", r#"{"last":"[removed]","n":1}"#),
+        (
+            r#"{"log":{"level":"error","x":1}}"#,
+            "",
+            "* EXCEPT (_level)",
+            "log, _level",
+            r#"{"log":{"x":1},"_level":null}"#,
+        ),
+        (r#"{"level":"error"}"#, "", "* REPLACE (NULL AS _level)", "_level", r#"{"_level":null}"#),
+        (&two_times, "", "* EXCEPT (_time)", "ts, time", r#"{"ts":null,"time":"n/a"}"#),
+        (
+            r#"{"message":"password: short","password":"p"}"#,
+            "",
+            "* EXCEPT (password)",
+            "message",
+            r#"{"message":"password: short"}"#,
+        ),
+        ("a=1 password=p\na=1 password=q", "", "* EXCEPT (password)", "DISTINCT *", r#"{"a":1}"#),
+    ] {
+        scratch.write("a.log", format!("{lines}\n"));
+        let queries = format!("--sql 'SELECT {of_pipeline} FROM logs' --output-sql 'SELECT {of_output} FROM logs'");
+        assert_eq!(scratch.shell(&format!("lograil --no-follow a.log -o json {flags} {queries}")).trim_end(), expected);
     }
-    scratch.run(&format!("{command} --output-where 'n >'")).ends_with(64, "--output-where");
+    scratch.write("a.log", format!("{{\"a\":1,\"ts\":\"{stamp}\"}}\n"));
+    for (of_pipeline, has_stamp) in [
+        ("* EXCEPT (b)", true),
+        ("a", true),
+        ("* EXCEPT (_time)", false),
+        ("* REPLACE (date_trunc('day', _time) AS _time)", false),
+        ("a, date_trunc('day', _time) AS _time", false),
+    ] {
+        let queries = format!("--sql \"SELECT {of_pipeline} FROM logs\" --output-sql 'SELECT a FROM logs'");
+        let shipped = scratch.shell(&format!("lograil --no-follow a.log -o json --meta on {queries}"));
+        assert_eq!(shipped.contains(stamp), has_stamp, "{of_pipeline}: {shipped}");
+    }
+    let sorted = "lograil --no-follow a.log --sql 'SELECT * EXCEPT (b) FROM logs ORDER BY a' --output-where 'a = 1'";
+    scratch.run(sorted).ends_with(64, "move that clause to the output's query");
+    scratch.run("lograil a.log --output-where 'n >'").ends_with(64, "--output-where");
     scratch.run("lograil a.log --to null --output-sql 'SELECT count(*) FROM logs'").ends_with(64, "--output-sql");
+}
+
+#[test]
+fn an_output_filters_joins_and_aggregates_the_records_that_the_pipeline_has_edited() {
+    let scratch = Scratch::new();
+    scratch.write("a.log", (0..30_000).map(|n| format!("n={n} k={} level=warn secret=x\n", n % 3)).collect::<String>());
+    scratch.write("t.csv", "k,v\n1,a\n1,b\n");
+    let command = "lograil --no-follow a.log -o json --table t=t.csv --stats \
+                   --sql 'SELECT * EXCEPT (secret), n * 2 AS twice FROM logs WHERE k > 0'";
+    let filtered = scratch.run(&format!("{command} --output-where \"twice < 5 AND _level = 'warn'\""));
+    let row = |n: u32| json!({"n": n, "k": n, "level": "warn", "twice": 2 * n});
+    assert_eq!(json_lines(filtered.success()), [row(1), row(2)]);
+    assert!(filtered.stderr.contains("read=30000 made=0 filtered=29998 aggregated=0 late=0 delivered=2"));
+    let query = "SELECT v, count(*) AS n, max(twice) AS most FROM logs JOIN t USING (k) GROUP BY 1 ORDER BY 1";
+    let group = |v: &str| json!({"v": v, "n": 10_000, "most": 59_996});
+    assert_eq!(json_lines(&scratch.shell(&format!("{command} --output-sql '{query}'"))), [group("a"), group("b")]);
 }
 
 #[test]

@@ -57,7 +57,7 @@ impl Head {
         match *self {}
     }
 
-    pub(crate) fn run(&mut self, _: Scan<'_, '_>) -> Result<Option<Partial>, Error> {
+    pub(crate) fn run(&mut self, _: &mut Scan<'_, '_>) -> Result<Option<Partial>, Error> {
         match *self {}
     }
 

@@ -17,6 +17,7 @@ use crate::base::notice::Notifier;
 use crate::record::chunk::{Chunk, Record};
 use crate::record::filter::Filter;
 use crate::record::origin::Origin;
+use crate::record::parser::Parser;
 use crate::record::view::{RECORDS_FOR_COLUMNS, RecordSink};
 use arrow_buffer::Buffer as ArrowBuffer;
 use lograil_kernel::buffer::Buffer;
@@ -60,6 +61,14 @@ pub(crate) struct Head {
     stages: Stages,
     results: Results,
     candidates: Option<Filter>,
+    earlier: Option<Box<EarlierHead>>,
+}
+
+/// The head of [`Query::earlier`], and the means to hold and parse the records that it makes.
+struct EarlierHead {
+    head: Head,
+    parser: Parser,
+    text: Buffer,
 }
 
 impl Head {
@@ -78,28 +87,39 @@ impl Head {
             stages: Stages::new(query, notifier),
             results: Results::new(query),
             candidates: query.candidates.clone().map(|patterns| Filter { include: Some(patterns), exclude: None }),
+            earlier: query.earlier.as_ref().map(|earlier| {
+                let (head, parser) = (Self::new(earlier, notifier), query.settings.parser.parser());
+                Box::new(EarlierHead { head, parser, text: Buffer::default() })
+            }),
         }
     }
 
     /// A filter that drops only records that the query would. A skipped line could be the only one with some
     /// name, so there is none until each name has been seen.
     pub(crate) fn prefilter(&mut self) -> Option<&mut Filter> {
-        self.candidates.as_mut().filter(|_| self.query.hints.all_are_seen())
+        match &mut self.earlier {
+            Some(earlier) => earlier.head.prefilter(),
+            None => self.candidates.as_mut().filter(|_| self.query.hints.all_are_seen()),
+        }
     }
 
     /// Narrows the selection if that is all that the query does. Otherwise gives what takes the records' place.
-    pub(crate) fn run(&mut self, mut scan: Scan<'_, '_>) -> Result<Option<Partial>, Error> {
-        let frame = self.scan(&mut scan);
-        if self.query.settings.follows {
-            self.stages.evaluator.now = scan.walk.wall;
-        }
-        let (storage, len) = std::mem::take(&mut scan.chunk.text).into_parts();
-        let text = ArrowBuffer::from_vec(storage);
-        let partial = self.evaluate(frame, &text, &scan);
-        let tally = std::mem::take(&mut self.stages.tally);
-        scan.selection.dropped += tally.dropped as u64;
-        scan.selection.made += tally.repeated as u64;
-        scan.chunk.text = Buffer::from_parts(text.into_vec().unwrap_or_else(|shared| shared.to_vec()), len);
+    pub(crate) fn run(&mut self, scan: &mut Scan<'_, '_>) -> Result<Option<Partial>, Error> {
+        let partial = match self.earlier.take() {
+            Some(mut earlier) => {
+                let frame = self.scan_result_of(&mut earlier, scan);
+                let partial = frame.and_then(|frame| self.evaluate_in(frame, &mut earlier.text, scan));
+                self.earlier = Some(earlier);
+                partial
+            }
+            None => {
+                let frame = self.scan(scan);
+                let mut text = std::mem::take(&mut scan.chunk.text);
+                let partial = self.evaluate_in(frame, &mut text, scan);
+                scan.chunk.text = text;
+                partial
+            }
+        };
         scan.selection.indices.clear();
         if self.query.outline.pace != Pace::Selection {
             return partial.map(Some);
@@ -108,6 +128,47 @@ impl Head {
             scan.selection.indices.extend(frame.envelopes.iter().map(|envelope| envelope.index));
         }
         Ok(None)
+    }
+
+    /// Lends `text`, which the frame's columns point into, to the evaluation.
+    fn evaluate_in(&mut self, frame: Frame, text: &mut Buffer, scan: &mut Scan<'_, '_>) -> Result<Partial, Error> {
+        if self.query.settings.follows {
+            self.stages.evaluator.now = scan.walk.wall;
+        }
+        self.query.hints.note_seen(|id| {
+            self.picked.iter().position(|picked| *picked == id).is_some_and(|column| self.builder.has_seen(column))
+        });
+        let (storage, len) = std::mem::take(text).into_parts();
+        let lent = ArrowBuffer::from_vec(storage);
+        let partial = self.evaluate(frame, &lent, scan);
+        let tally = std::mem::take(&mut self.stages.tally);
+        scan.selection.dropped += tally.dropped as u64;
+        scan.selection.made += tally.repeated as u64;
+        *text = Buffer::from_parts(lent.into_vec().unwrap_or_else(|shared| shared.to_vec()), len);
+        partial
+    }
+
+    fn scan_result_of(&mut self, earlier: &mut EarlierHead, scan: &mut Scan<'_, '_>) -> Result<Frame, Error> {
+        let (EarlierHead { head, parser, text }, depth) = (earlier, scan.walk.depth);
+        let mut envelopes = Vec::new();
+        text.clear();
+        for mut frame in head.run(scan)?.unwrap_or_default().frames {
+            envelopes.extend(head.results.append_records(
+                &mut frame,
+                &mut head.stages.evaluator,
+                scan.origin,
+                depth,
+                text,
+            ));
+        }
+        self.builder.clear();
+        parser.forget_text();
+        for Envelope { record, .. } in &envelopes {
+            let parsed = parser.parse(text, record, depth);
+            self.builder.push(text, record.text, &parser.tape, parser.layout(parsed));
+            self.query.hints.example_keys.get_or_init(|| parser.keys(text));
+        }
+        Ok(Frame { envelopes, ..Frame::default() })
     }
 
     fn scan(&mut self, scan: &mut Scan<'_, '_>) -> Frame {
@@ -134,9 +195,6 @@ impl Head {
                 .iter_mut()
                 .for_each(|envelope| envelope.origin = senders.origin_of(envelope.index as usize).cloned());
         }
-        hints.note_seen(|id| {
-            self.picked.iter().position(|picked| *picked == id).is_some_and(|column| self.builder.has_seen(column))
-        });
         Frame { envelopes, ..Frame::default() }
     }
 

@@ -1,7 +1,7 @@
 //! A query, planned once: its steps, which of them scanners can do, and what each needs.
 
 use super::accumulator::Aggregate;
-use super::bind::{Binding, bind};
+use super::bind::{Binding, FirstPart, bind};
 use super::budget::Budget;
 use super::functions::{Resources, geo};
 use super::graph::{BuiltIn, Graph, Id, Op};
@@ -138,6 +138,9 @@ pub(super) fn given_after(actions: &[Action]) -> Vec<Id> {
 
 pub(crate) struct Query {
     pub(crate) outline: Outline,
+    /// The pipeline's query, if that edits records and this is an output's own. Then this one reads the very records
+    /// that the other writes, so it has no way to a value that was removed.
+    pub(super) earlier: Option<Arc<Self>>,
     pub(super) graph: Arc<Graph>,
     /// The fields and built-in columns that are built from records.
     pub(super) scanned: Vec<Id>,
@@ -147,6 +150,8 @@ pub(crate) struct Query {
     pub(super) items: Vec<Item>,
     pub(super) raw: Id,
     pub(super) removed_keys: Option<RemovedKeys>,
+    /// The built-in columns whose first values must not come back as those of its rows.
+    pub(super) redefined: Vec<&'static str>,
     /// Its windows. They are sent one by one only if its pace is [`Pace::ByWindow`].
     pub(super) windowing: Option<Windowing>,
     pub(super) candidates: Option<Patterns>,
@@ -154,7 +159,7 @@ pub(crate) struct Query {
     /// The keys that a record's level may come from.
     pub(super) level_keys: Vec<&'static str>,
     pub(super) settings: QuerySettings,
-    pub(super) budget: Budget,
+    pub(super) budget: Arc<Budget>,
 }
 
 impl Query {
@@ -164,24 +169,34 @@ impl Query {
         own: OutputQuery<'_>,
         settings: QuerySettings,
     ) -> Result<Option<Arc<Self>>, Error> {
-        let geo = pipeline.geo.iter().map(|path| geo::open(path)).collect::<Result<_, _>>();
-        let geo = geo.map_err(|reason| Error::invalid("geo", reason))?;
-        let mut times = settings.parser.times.clone();
-        times.set_written(settings.started);
-        let extracted = settings.parser.extracted_names().to_vec();
-        let resources = Resources {
-            times,
-            backend: settings.parser.backend,
-            geo,
-            extracted,
-            formats: settings.parser.formats.clone(),
-        };
-        let budget = Budget::new(settings.memory);
-        let Binding { graph, actions, items, raw, optional_fields } = bind(pipeline, own, &resources, &budget)?;
-        let is_unchanged = items == [Item::Fields(Edits::default())];
-        if is_unchanged && actions.is_empty() {
+        let budget = Arc::new(Budget::new(settings.memory));
+        let binding = bind(pipeline, own, FirstPart::Pipeline, &resources(pipeline, &settings)?, &budget)?;
+        if binding.items == [Item::Fields(Edits::default())] && binding.actions.is_empty() {
             return Ok(None);
         }
+        let is_unfinished = binding.is_unfinished;
+        let query = Self::of(binding, None, settings, budget.clone())?;
+        if !is_unfinished {
+            return Ok(Some(query));
+        }
+        if query.outline.pace > Pace::RowByRow {
+            let reason = "an output's query can't follow one that both edits * and has ORDER BY, LIMIT or DISTINCT; \
+                          move that clause to the output's query";
+            return Err(Error::invalid(if own.sql.is_some() { "output_sql" } else { "output_conditions" }, reason));
+        }
+        let settings = QuerySettings { parser: query.settings.parser.for_json(), ..query.settings };
+        let binding = bind(pipeline, own, FirstPart::Output, &resources(pipeline, &settings)?, &budget)?;
+        Self::of(binding, Some(query), settings, budget).map(Some)
+    }
+
+    fn of(
+        binding: Binding,
+        earlier: Option<Arc<Self>>,
+        settings: QuerySettings,
+        budget: Arc<Budget>,
+    ) -> Result<Arc<Self>, Error> {
+        let Binding { graph, actions, items, raw, optional_fields, redefined, .. } = binding;
+        let is_unchanged = earlier.is_none() && items == [Item::Fields(Edits::default())];
         let removed: Vec<&str> =
             items.iter().filter_map(Item::edits).flat_map(|edits| &edits.removed_keys).map(String::as_str).collect();
         let removed_keys = (!removed.is_empty()).then(|| RemovedKeys::new(&removed)).transpose();
@@ -197,7 +212,7 @@ impl Query {
         let uses = |built_in| scanned.iter().any(|&id| graph[id].op == Op::BuiltIn(built_in));
         let has = |is_kind: fn(&Action) -> bool| steps.iter().any(|step| is_kind(&step.action));
         let listed = items.iter().map(|item| Some((item.name()?.to_owned(), graph[item.id()?].ty == Type::Time)));
-        let outline = Outline {
+        let mut outline = Outline {
             pace: match () {
                 () if is_by_window => Pace::ByWindow,
                 () if has(|action| matches!(action, Action::Aggregate(_) | Action::Sort { .. })) => Pace::AtTheEnd,
@@ -216,8 +231,14 @@ impl Query {
             },
             needs_time: uses(BuiltIn::Time),
         };
+        if let Some(earlier) = &earlier {
+            outline.depth = outline.depth.max(earlier.outline.depth);
+            outline.needs_time |= earlier.outline.needs_time;
+        }
         let query = Self {
             outline,
+            earlier,
+            redefined,
             // Every record moves a window's clock, so then none may be skipped.
             candidates: pushdown::candidates(&graph, &steps, &settings.parser).filter(|_| !is_by_window),
             hints: Hints::new(&graph, &scanned, &optional_fields),
@@ -234,7 +255,7 @@ impl Query {
             budget,
         };
         query.joins().try_for_each(|(join, keep)| join.prepare(&query, keep))?;
-        Ok(Some(Arc::new(query)))
+        Ok(Arc::new(query))
     }
 
     /// Each join, with the vectors that the steps after it need.
@@ -255,7 +276,7 @@ impl Query {
     pub(crate) fn longest_chunk(&self) -> usize {
         /// A row takes about this many times the bytes of a very short record, and a few chunks are on their way at once.
         const GROWTH: usize = 80;
-        match self.fan_out() {
+        match self.fan_out().saturating_mul(self.earlier.as_ref().map_or(1, |earlier| earlier.fan_out())) {
             0 | 1 => usize::MAX,
             fan_out => self.settings.memory / fan_out.saturating_mul(GROWTH),
         }
@@ -263,13 +284,22 @@ impl Query {
 
     /// What to tell the user at the end of a run.
     pub(crate) fn hints(&self) -> Vec<Notice> {
-        self.hints.notices().collect()
+        self.earlier.iter().flat_map(|earlier| earlier.hints.notices()).chain(self.hints.notices()).collect()
     }
 
     /// The vectors of a frame that comes to this step.
     pub(super) fn needs_before(&self, step: usize) -> &[Id] {
         step.checked_sub(1).map_or(&self.scanned, |before| &self.steps[before].keep)
     }
+}
+
+fn resources(pipeline: &Pipeline, settings: &QuerySettings) -> Result<Resources, Error> {
+    let geo = pipeline.geo.iter().map(|path| geo::open(path)).collect::<Result<_, _>>();
+    let geo = geo.map_err(|reason| Error::invalid("geo", reason))?;
+    let (parser, mut times) = (&settings.parser, settings.parser.times.clone());
+    times.set_written(settings.started);
+    let extracted = parser.extracted_names().to_vec();
+    Ok(Resources { times, backend: parser.backend, geo, extracted, formats: parser.formats.clone() })
 }
 
 /// Works backwards from the results. Also gives what the first step needs.

@@ -26,7 +26,9 @@ pub(super) enum Fate {
 
 impl Fate {
     pub(super) fn of(query: &Query, name: &str) -> Self {
-        let Some(edits) = query.items.iter().find_map(Item::edits) else { return Self::Kept };
+        let Some(edits) = query.items.iter().find_map(Item::edits) else {
+            return if query.redefined.contains(&name) { Self::Removed } else { Self::Kept };
+        };
         let is_new = |id: &Id| !matches!(query.graph[*id].op, Op::BuiltIn(own) if own.name() == name);
         let listed = query
             .items

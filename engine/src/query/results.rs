@@ -1,7 +1,7 @@
 //! Turning a query's rows back into records, which every output knows how to encode.
 
 use super::evaluate::Evaluator;
-use super::frame::Frame;
+use super::frame::{Envelope, Frame};
 use super::functions::level_of;
 use super::plan::{Item, Query};
 use super::reshape::{BUILT_INS, Fate, Reshaping};
@@ -32,7 +32,7 @@ impl Results {
             query: query.clone(),
             fates: BUILT_INS.map(|(name, _)| Fate::of(query, name)),
             original: (parsers.parser(), Buffer::default()),
-            reshaped: (parsers.for_json(), Buffer::default()),
+            reshaped: (parsers.for_json().parser(), Buffer::default()),
         }
     }
 
@@ -70,6 +70,26 @@ impl Results {
             let (parser, text, record, parsed) = self.record(frame, row, origin, sink.depth());
             sink.write(envelope.origin.as_ref().unwrap_or(origin), parser, text, &record, parsed);
         }
+    }
+
+    /// Appends the rows to `text` as records that another query can scan, and gives an envelope for each.
+    pub(super) fn append_records(
+        &mut self,
+        frame: &mut Frame,
+        evaluator: &mut Evaluator,
+        origin: &Origin,
+        depth: Depth,
+        text: &mut Buffer,
+    ) -> Vec<Envelope> {
+        self.evaluate(frame, evaluator);
+        // Only the time and the level are wanted of this parse.
+        let depth = if depth == Depth::Meaning { depth } else { Depth::Text };
+        let envelopes = frame.envelopes.iter().enumerate().map(|(row, envelope)| {
+            let (_, row_text, record, parsed) = self.record(frame, row, origin, depth);
+            let (text, time) = (text.append(row_text.at(record.text)), record.time.settled_as(parsed.time));
+            Envelope { record: Record { text, time, level: parsed.level, ..record }, ..envelope.clone() }
+        });
+        envelopes.collect()
     }
 
     fn record(

@@ -109,10 +109,9 @@ impl ParserPlan {
         }
     }
 
-    /// Makes a parser for JSON that lograil wrote.
-    pub(crate) fn for_json(&self) -> Parser {
+    /// The plan for JSON that lograil wrote.
+    pub(crate) fn for_json(&self) -> Self {
         Self { formats: Formats::of(Format::Json), backend: self.backend, extractor: None, times: self.times.clone() }
-            .parser()
     }
 
     pub(crate) fn extracted_names(&self) -> &[String] {

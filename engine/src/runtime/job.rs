@@ -14,6 +14,7 @@ use crate::output::payload::Rendered;
 use crate::query::{EndOfInput, Partial, Provenance};
 use crate::record::filter::context::Context;
 use crate::record::framing::framer::{Flush, Framer, Unfinished};
+use crate::record::framing::joiner::WrapperProbe;
 use crate::record::inheritance::Inheritance;
 use crate::record::origin::Origin;
 use crate::state::spool::Storage;
@@ -157,7 +158,27 @@ pub(crate) struct Decoder {
     pub(crate) _charge: Charge,
 }
 
+/// An [`OrderedState`] that carries nothing, in a third of the memory. Most files have one most of the time.
+#[derive(Clone, PartialEq)]
+pub(crate) struct QuietState {
+    probe: WrapperProbe,
+    inheritance: Inheritance,
+    last_size: Option<(GenerationId, u64)>,
+}
+
+impl From<QuietState> for OrderedState {
+    fn from(QuietState { probe, inheritance, last_size }: QuietState) -> Self {
+        Self { framer: probe.into(), inheritance, last_size, ..Self::default() }
+    }
+}
+
 impl OrderedState {
+    /// Gives all that there is to it but its epoch, if that is so little.
+    pub(crate) fn to_quiet(&self) -> Option<QuietState> {
+        let probe = self.framer.to_probe().filter(|_| self.context.is_none() && self.decoder.is_none())?;
+        Some(QuietState { probe, inheritance: self.inheritance.clone(), last_size: self.last_size })
+    }
+
     /// Whether the same chunk would come to the same records under both.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         (&self.framer, &self.inheritance, self.last_size) == (&other.framer, &other.inheritance, other.last_size)

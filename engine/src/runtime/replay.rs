@@ -44,7 +44,7 @@ pub(super) fn replay(plan: &Plan, notifier: &Notifier, report: &mut Report) -> R
         let mut arrived = Vec::new();
         for (context, endpoint) in &outputs {
             let mut replay = Replay { context, path: &path, clock, arrived: &mut arrived };
-            replay.send_file(endpoint.as_deref(), plan.parser.for_json(), &mut unsent).map_err(failed)?;
+            replay.send_file(endpoint.as_deref(), plan.parser.for_json().parser(), &mut unsent).map_err(failed)?;
         }
         count_strays(plan, &path, &mut unsent).map_err(failed)?;
         if !arrived.is_empty() {

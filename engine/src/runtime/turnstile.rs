@@ -18,6 +18,11 @@ struct State<T> {
 }
 
 impl<T> Turnstile<T> {
+    /// Its first turn is 0.
+    pub(crate) fn new(value: T) -> Self {
+        Self { state: Mutex::new(State { turn: 0, waiting: 0, value }), turn_changed: Condvar::new() }
+    }
+
     /// Waits until every earlier turn was taken. Turns must be handed to threads in order, or this could wait forever.
     pub(crate) fn take_turn(&self, turn: u64) -> Access<'_, T> {
         const POISONED: &str = "an earlier turn did not panic";

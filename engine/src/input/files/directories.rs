@@ -150,14 +150,18 @@ impl Directories {
             if !entered.insert(directory.clone()) {
                 return;
             }
-            self.known.insert(directory.clone());
+            let was_known = !self.known.insert(directory.clone());
             let Some(events) = &mut self.events else { return };
             let result = events.watch(&directory);
             if !matches!(result, Ok(Watch::GoesOn)) {
                 self.indexes.remove(&directory);
             }
             match result {
-                Ok(_) => {
+                Ok(watch) => {
+                    // Another directory has taken the path, and the look that follows may be at only one of its files.
+                    if watch == Watch::Began && was_known {
+                        self.pending.insert(FileEvent::NameChanged(directory.to_path_buf()));
+                    }
                     self.unwatchable.remove(&directory);
                     return;
                 }

@@ -20,11 +20,19 @@ impl Binder<'_> {
     pub(super) fn is_among(&mut self, value: Id, list: &[Id], at: Location) -> Bound<Id> {
         let equals = list.iter().map(|&member| self.compare(Comparison::Equal, value, member, at));
         let equals = equals.collect::<Bound<Vec<_>>>()?;
-        Ok(self.connect(Op::Or, &equals))
+        Ok(self.merge(Op::Or, &equals))
     }
 
     /// Joins conditions with `connective`, which is `Or` or `And`.
     pub(super) fn connect(&mut self, connective: Op, conditions: &[Id]) -> Id {
+        // Any of them may turn out to be a group's key, which must stay whole.
+        if self.may_use_keys && !self.in_aggregate_call {
+            return self.graph.add(connective, conditions, Type::Bool);
+        }
+        self.merge(connective, conditions)
+    }
+
+    fn merge(&mut self, connective: Op, conditions: &[Id]) -> Id {
         let how = if connective == Op::Or { Comparison::Equal } else { Comparison::Unequal };
         // What a group's key was computed from is gone after the aggregation, so a key is never taken apart.
         let given = self.given();

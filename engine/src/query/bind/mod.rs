@@ -38,6 +38,17 @@ pub(super) struct Binding {
     pub(super) raw: Id,
     /// Fields that stand in for a table's column of the same name, and need not exist.
     pub(super) optional_fields: Vec<Id>,
+    /// The built-in columns that the pipeline's select list has redefined, for an output's own query.
+    pub(super) redefined: Vec<&'static str>,
+    /// It has only the pipeline's part, which edits records. The output's part must be bound by itself.
+    pub(super) is_unfinished: bool,
+}
+
+/// The first of the two parts to bind.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum FirstPart {
+    Pipeline,
+    Output,
 }
 
 struct Binder<'a> {
@@ -52,6 +63,8 @@ struct Binder<'a> {
     /// It is `None` in a clause where no aggregate may stand.
     aggregate_calls: Option<Vec<AggregateCall>>,
     in_aggregate_call: bool,
+    /// The clause may use the keys of a GROUP BY that is not bound yet.
+    may_use_keys: bool,
     nested_names: NestedNames,
     depth: usize,
 }
@@ -64,6 +77,10 @@ struct Part<'a> {
 }
 
 impl Part<'_> {
+    fn is_empty(self) -> bool {
+        self.conditions.1.is_empty() && self.sql.1.is_none()
+    }
+
     /// How many bytes of text it has, unless those are too many.
     fn checked_len(self) -> Result<usize, Error> {
         let len = self.conditions.1.iter().map(String::as_str).chain(self.sql.1).map(str::len).sum();
@@ -77,6 +94,7 @@ impl Part<'_> {
 pub(super) fn bind(
     pipeline: &Pipeline,
     own: OutputQuery<'_>,
+    first: FirstPart,
     resources: &Resources,
     budget: &Budget,
 ) -> Result<Binding, Error> {
@@ -98,20 +116,27 @@ pub(super) fn bind(
             logs: Relation::records(),
             aggregate_calls: None,
             in_aggregate_call: false,
+            may_use_keys: false,
             nested_names: NestedNames::new(),
             depth: 0,
         };
         let planner =
-            thread.spawn_scoped(scope, || binder.everything(parts)).map_err(Error::system("start a thread"))?;
+            thread.spawn_scoped(scope, || binder.everything(parts, first)).map_err(Error::system("start a thread"))?;
         planner.join().map_err(|_| Error::Panicked("planner".to_owned()))?
     })
 }
 
 impl Binder<'_> {
-    /// Each part reads the result of the one before it.
-    fn everything(mut self, parts: [Part<'_>; 2]) -> Result<Binding, Error> {
-        for part in parts {
-            self.logs.items = self.part(part)?;
+    /// The output's part reads the result of the pipeline's.
+    fn everything(mut self, [of_pipeline, of_output]: [Part<'_>; 2], first: FirstPart) -> Result<Binding, Error> {
+        if first == FirstPart::Pipeline {
+            self.logs.items = self.part(of_pipeline)?;
+        }
+        let is_unfinished = !of_output.is_empty() && self.logs.edits_records();
+        let mut redefined = Vec::new();
+        if !of_output.is_empty() && !is_unfinished {
+            redefined = self.redefined_built_ins(&self.logs);
+            self.logs.items = self.part(of_output)?;
         }
         let raw = self.raw();
         Ok(Binding {
@@ -120,6 +145,8 @@ impl Binder<'_> {
             items: self.logs.items,
             raw,
             optional_fields: self.optional_fields,
+            redefined,
+            is_unfinished,
         })
     }
 

@@ -21,12 +21,13 @@ impl Relation {
         Self { name: "logs".to_owned(), items: vec![Item::Fields(Edits::default())] }
     }
 
-    /// Whether it may leave out a field of a record, or give one another value.
-    pub(super) fn hides_values(&self) -> bool {
-        self.items.iter().any(|item| match item {
+    /// Whether it has a record's own fields, and may leave one out or give it another value.
+    pub(super) fn edits_records(&self) -> bool {
+        let edits = |item: &Item| match item {
             Item::Column { yields, .. } => !yields,
             Item::Fields(edits) => *edits != Edits::default(),
-        })
+        };
+        self.items.iter().any(|item| item.edits().is_some()) && self.items.iter().any(edits)
     }
 
     pub(super) fn column(&self, wanted: &str) -> Option<Id> {
@@ -82,7 +83,6 @@ impl Binder<'_> {
                 None => self.graph.add(Op::Field(Path::of(name)), &[], Type::Any),
             };
             self.optional_fields.extend(Some(own).filter(|_| !found.is_empty()));
-            let own = self.as_pipeline_left_it(ident, own)?;
             found.insert(0, self.as_edited(relations, ident, own)?);
         }
         let id = match found[..] {
@@ -95,7 +95,6 @@ impl Binder<'_> {
             [only] => only,
             _ => self.call("coalesce", &found, ident.span.start)?,
         };
-        let id = self.cut_as_pipeline_does(ident, id)?;
         self.without_removed_values(relations, ident, id)
     }
 

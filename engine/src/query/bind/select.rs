@@ -64,7 +64,7 @@ impl Binder<'_> {
             let condition = self.condition(&scope, condition)?;
             self.actions.push(Action::Filter(condition));
         }
-        self.aggregate_calls = Some(Vec::new());
+        (self.aggregate_calls, self.may_use_keys) = (Some(Vec::new()), true);
         let (result, mut used) = self.select_list(&scope, &select.projection)?;
         scope.aliases = result.clone();
         let having =
@@ -73,6 +73,7 @@ impl Binder<'_> {
         let calls = self.aggregate_calls.take().unwrap_or_default();
         let keys =
             self.group_keys(&scope, &select.group_by, &calls.iter().map(|call| call.slot).collect::<Vec<_>>())?;
+        self.may_use_keys = false;
         if !keys.is_empty() || !calls.is_empty() || having.is_some() {
             used.extend(having.into_iter().chain(sort_keys.iter().map(|(key, at)| (key.id, *at))));
             let grouping = Grouping { keys, calls };

@@ -1,6 +1,7 @@
 //! The ordered step of a source: finishing the records that cross from one chunk into the next.
 
 use super::joiner::Joiner;
+use super::joiner::WrapperProbe;
 use super::spool_line;
 use super::unspool::Unspooler;
 use crate::base::clock::{SECOND, Tick};
@@ -96,7 +97,18 @@ pub(crate) struct Occasion<'a> {
     pub(crate) now: Tick,
 }
 
+impl From<WrapperProbe> for Framer {
+    fn from(probe: WrapperProbe) -> Self {
+        Self { joiner: probe.into(), ..Self::default() }
+    }
+}
+
 impl Framer {
+    /// Gives all that it knows, if it carries nothing from chunk to chunk.
+    pub(crate) fn to_probe(&self) -> Option<WrapperProbe> {
+        self.joiner.to_probe().filter(|&probe| *self == probe.into())
+    }
+
     /// Finds the records that the chunk's bytes complete.
     pub(crate) fn frame(
         &mut self,

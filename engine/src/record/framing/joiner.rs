@@ -71,8 +71,7 @@ pub(super) struct Joiner {
 /// Two joiners are taken for equal only while neither is joining anything.
 impl PartialEq for Joiner {
     fn eq(&self, other: &Self) -> bool {
-        let probing = |joiner: &Self| (joiner.wrapped, if joiner.wrapped { 0 } else { joiner.lines_probed });
-        self.joins.is_none() && other.joins.is_none() && probing(self) == probing(other)
+        self.to_probe().is_some_and(|probe| other.to_probe() == Some(probe))
     }
 }
 
@@ -84,7 +83,26 @@ struct Joins {
     multiline: [(OpenRecord, Trace); 3],
 }
 
+/// What a source's first lines have shown of container wrappers.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct WrapperProbe {
+    lines_probed: u32,
+    wrapped: bool,
+}
+
+impl From<WrapperProbe> for Joiner {
+    fn from(WrapperProbe { lines_probed, wrapped }: WrapperProbe) -> Self {
+        Self { lines_probed, wrapped, joins: None }
+    }
+}
+
 impl Joiner {
+    /// Gives all that it knows, unless it is joining something.
+    pub(super) fn to_probe(&self) -> Option<WrapperProbe> {
+        let lines_probed = if self.wrapped { 0 } else { self.lines_probed };
+        self.joins.is_none().then_some(WrapperProbe { lines_probed, wrapped: self.wrapped })
+    }
+
     pub(super) fn look_for_wrappers(&mut self) {
         self.lines_probed = 0;
     }

@@ -3,6 +3,6 @@
 pub(crate) mod framer;
 #[cfg(test)]
 mod header_tests;
-mod joiner;
+pub(crate) mod joiner;
 pub(crate) mod spool_line;
 mod unspool;

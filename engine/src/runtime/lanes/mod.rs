@@ -302,8 +302,6 @@ impl OutputLanes {
     /// Lets go of what its lanes carry from chunk to chunk, at the end of the run, so that it is counted.
     pub(super) fn drop_unfinished(&mut self) {
         self.active.values_mut().for_each(Lane::drop_unfinished);
-        let nothing = Arc::default();
-        self.resting.values_mut().for_each(|lane| lane.drop_unfinished(&nothing));
     }
 
     fn poll_tick(&mut self, now: Now) -> Option<Job> {

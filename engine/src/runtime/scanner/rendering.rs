@@ -111,7 +111,7 @@ impl<'a> ChunkWork<'a> {
         head.as_mut().filter(|_| is_unfiltered).and_then(Head::prefilter).unwrap_or(filter).select(chunk, selection);
         parser.forget_text();
         head.as_mut().map_or(Ok(None), |head| {
-            head.run(Scan { chunk, selection, parser, walk: &mut walk, origin: &work.origin, sent_until })
+            head.run(&mut Scan { chunk, selection, parser, walk: &mut walk, origin: &work.origin, sent_until })
         })
     }
 

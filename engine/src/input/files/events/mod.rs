@@ -18,7 +18,6 @@ use std::sync::Arc;
 pub(crate) enum FileEvent {
     Modified(PathBuf),
     /// A file or directory came, went, or got other permissions.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only inotify tells which name"))]
     NameChanged(PathBuf),
     /// Events were dropped.
     Overflow,
@@ -31,6 +30,9 @@ pub(crate) enum Watch {
     Began,
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only inotify tells of every change"))]
     GoesOn,
+    /// It goes on, but its events don't name every change.
+    #[cfg_attr(all(target_os = "linux", not(test)), expect(dead_code, reason = "inotify tells of every change"))]
+    GoesOnVaguely,
 }
 
 pub(crate) trait FileEvents: Send {

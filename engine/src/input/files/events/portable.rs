@@ -50,10 +50,11 @@ impl FileEvents for OsFileEvents {
             self.watched.remove(directory);
             return Err(io::ErrorKind::NotFound.into());
         }
-        if !self.watched.contains(directory) {
-            self.watcher.watch(directory, RecursiveMode::NonRecursive).map_err(io::Error::other)?;
-            self.watched.insert(directory.clone());
+        if self.watched.contains(directory) {
+            return Ok(Watch::GoesOnVaguely);
         }
+        self.watcher.watch(directory, RecursiveMode::NonRecursive).map_err(io::Error::other)?;
+        self.watched.insert(directory.clone());
         Ok(Watch::Began)
     }
 

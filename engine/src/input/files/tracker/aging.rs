@@ -209,13 +209,17 @@ impl Tracker {
             self.source_mut(generation.source).generations.retain(|other| *other != id);
             self.touched.insert(generation.source);
             self.review_vacancy(generation.source, now);
+            if generation.family != generation.source {
+                self.review_vacancy(generation.family, now);
+            }
         }
     }
 
     /// Forgets a source that has had no file for a while, or whose directory is gone too.
     pub(super) fn review_vacancy(&mut self, id: SourceId, now: Now) {
         let source = &self.sources[&id];
-        if !source.generations.is_empty() || self.fs.stat(&source.path).is_ok() {
+        // A generation is given up only by scans of its family, so that must outlast it.
+        if !source.generations.is_empty() || self.guests_of(id).next().is_some() || self.fs.stat(&source.path).is_ok() {
             self.aging.vacant.remove(&id);
             return;
         }
@@ -227,6 +231,9 @@ impl Tracker {
         self.take_schemes(id);
         self.aging.vacant.remove(&id);
         self.unsteady.remove(&id);
+        for twin in self.twins.remove(&id).into_iter().flatten() {
+            self.twins.entry(twin).and_modify(|twins| twins.retain(|other| *other != id));
+        }
         self.touched.insert(id);
         let source = self.sources.remove(&id).expect("a known source");
         for path in std::iter::once(&source.path).chain(&source.target) {

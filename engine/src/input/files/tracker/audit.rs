@@ -18,6 +18,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 const CHECKS_PER_SLICE: usize = 256;
+/// A slice that took longer than this has waited for a disk or a server, which is no reason for a long pause.
+const MOST_COST: i64 = 50 * MILLISECOND;
 
 /// How an audit is spread over time.
 #[derive(Clone, Copy)]
@@ -96,7 +98,7 @@ impl Audit {
 
     /// The last slice, with the scan that it led to, ended at `now` and took this long.
     pub(super) fn rest(&mut self, cost: i64, now: Tick) {
-        self.rested_at = now + self.pace.pause * cost;
+        self.rested_at = now + self.pace.pause * cost.min(MOST_COST);
     }
 }
 
@@ -209,7 +211,7 @@ impl Tracker {
         grown.into_iter().for_each(|generation| self.refresh(generation, now));
     }
 
-    fn stat_through_link(&self, path: &Path) -> io::Result<FileMeta> {
+    pub(super) fn stat_through_link(&self, path: &Path) -> io::Result<FileMeta> {
         match self.fs.stat(path)? {
             meta if meta.kind == FileKind::Symlink => self.fs.stat(&self.fs.resolve(path)?),
             meta => Ok(meta),

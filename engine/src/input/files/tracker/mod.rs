@@ -100,6 +100,8 @@ pub(crate) struct Tracker {
     by_file: HashMap<FileId, GenerationId>,
     /// The generations whose family is not their source, each after that family.
     guests: BTreeSet<(SourceId, GenerationId)>,
+    /// The other sources that have named a file of each source, by a link. One of them may have to take it over.
+    twins: HashMap<SourceId, Vec<SourceId>>,
     /// Where generations were found under names that no rule knows, by the directory of their log and then its source.
     schemes: HashMap<PathBuf, BTreeMap<SourceId, Vec<Scheme>>>,
     /// The names under which the generations were first found.
@@ -143,6 +145,7 @@ impl Tracker {
             by_path: BTreeMap::new(),
             by_file: HashMap::new(),
             guests: BTreeSet::new(),
+            twins: HashMap::new(),
             schemes: HashMap::new(),
             labels: Labels::default(),
             handles,
@@ -214,10 +217,21 @@ impl Tracker {
     fn file_modified(&mut self, path: &Path, now: Now) {
         let through_link = || self.by_path.get(&self.sources[self.live_paths.get(path)?].path);
         match self.by_path.get(path).or_else(through_link) {
-            Some(&id) => self.refresh(id, now),
+            Some(&id) => self.refresh_or_seek(id, now),
             None if self.concerns_a_log(path) => _ = self.changed_paths.insert(path.into()),
             None => {}
         }
+    }
+
+    /// A closed file that is not at its path is left to a scan. That may know where it went, as when its directory was
+    /// renamed, and only then can it be known by its inode.
+    fn refresh_or_seek(&mut self, id: GenerationId, now: Now) {
+        let Some(generation) = self.generations.get(&id) else { return };
+        let is_in_place = || self.stat_through_link(&generation.path).is_ok_and(|meta| meta.id == generation.file);
+        if generation.presence == Presence::Named && self.handle(id).is_none() && !is_in_place() {
+            return self.request_scan(generation.source, now.tick);
+        }
+        self.refresh(id, now);
     }
 
     /// Looks for growth or truncation.

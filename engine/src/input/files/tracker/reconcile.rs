@@ -150,9 +150,14 @@ impl Tracker {
     ) -> (Vec<Newcomer<'a>>, Whereabouts<'a>) {
         let reachable = generations.iter().filter(|id| self.generations[id].is_reachable());
         let mut known: Whereabouts<'a> = reachable.map(|id| (*id, None)).collect();
-        let (mut newcomers, mut distinct) = (Vec::new(), HashSet::new());
-        // A file with two names is read under the first.
-        for &(sighting, source) in placed.iter().filter(|(sighting, _)| distinct.insert(sighting.meta.id)) {
+        let (mut newcomers, mut first_namers) = (Vec::new(), HashMap::new());
+        for &(sighting, source) in placed {
+            // A file with two names is read under the first.
+            if let Some(&first) = first_namers.get(&sighting.meta.id) {
+                self.note_twins(first, source);
+                continue;
+            }
+            first_namers.insert(sighting.meta.id, source);
             let mut owner = self.by_file.get(&sighting.meta.id).copied();
             if let Some(id) = owner.take_if(|id| self.has_passed_inode_on(*id, sighting, source)) {
                 known.remove(&id);

@@ -3,7 +3,7 @@
 //! A scan starts from some paths and sources, and takes in all that a rotation could have mixed up with them:
 //!
 //! - for a path, the sources that have it or lie below it, and those that it is a rotated name of;
-//! - for a source, its paths, its rotated names, and the sources that it has exchanged files with;
+//! - for a source, its paths, its rotated names, and the sources that it has exchanged or shared files with;
 //! - for a file, the source that knows its inode, and the names that it could be rotated from or to.
 //!
 //! So when `a.log` is renamed to `b.log`, an event for either name is enough to have both logs judged together.
@@ -111,8 +111,20 @@ impl Tracker {
             leads.paths.extend((generation.presence == Presence::Named).then(|| generation.path.clone()));
             leads.sources.push(generation.family);
         }
-        let guests = self.guests.range((id, GenerationId(0))..=(id, GenerationId(u64::MAX)));
-        leads.sources.extend(guests.map(|(_, guest)| self.generations[guest].source));
+        leads.sources.extend(self.guests_of(id).map(|guest| self.generations[&guest].source));
+        leads.sources.extend(self.twins.get(&id).into_iter().flatten());
+    }
+
+    pub(super) fn guests_of(&self, family: SourceId) -> impl Iterator<Item = GenerationId> {
+        self.guests.range((family, GenerationId(0))..=(family, GenerationId(u64::MAX))).map(|(_, guest)| *guest)
+    }
+
+    /// Two sources have named one file.
+    pub(super) fn note_twins(&mut self, one: SourceId, other: SourceId) {
+        for (source, twin) in [(one, other), (other, one)].into_iter().filter(|_| one != other) {
+            let twins = self.twins.entry(source).or_default();
+            twins.extend((!twins.contains(&twin)).then_some(twin));
+        }
     }
 
     fn follow_schemes(&self, id: SourceId, survey: &mut Survey<'_>, leads: &mut Leads) -> Vec<SchemeFiles<'_>> {

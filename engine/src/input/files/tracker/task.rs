@@ -119,7 +119,7 @@ impl TrackerTask {
         let tracker = &mut self.start.tracker;
         self.answered += 1;
         match request {
-            TrackerRequest::Refresh(id) => tracker.refresh(id, now),
+            TrackerRequest::Refresh(id) => tracker.refresh_or_seek(id, now),
             TrackerRequest::ReadFailed(id, error) => tracker.read_failed(id, error, now),
             TrackerRequest::Estimate(id, length) => tracker.note_estimate(id, length),
             TrackerRequest::TextEnded { generation, checksums, length, damage } => {

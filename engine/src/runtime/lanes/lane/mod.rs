@@ -33,7 +33,7 @@ use crate::output::feed::Order;
 use crate::record::framing::framer::{Flush, PART_TIMEOUT};
 use crate::record::origin::Origin;
 use crate::runtime::catalog::Catalog;
-use crate::runtime::job::{Delivered, Goal, OrderedState, ScanOutcome, Task, Turn, Work};
+use crate::runtime::job::{Delivered, Goal, OrderedState, QuietState, ScanOutcome, Task, Turn, Work};
 use crate::runtime::turnstile::Turnstile;
 use lograil_kernel::ledger::{AtFlush, Bookmark, Entry, GenerationId, Ledger, Position};
 use std::collections::VecDeque;
@@ -167,17 +167,31 @@ pub(in crate::runtime) struct Place<'a> {
     next: Option<Position>,
     last_job: u64,
     /// Its ordered state, if no job is at work on that.
-    at_rest: Option<&'a Arc<Turnstile<OrderedState>>>,
+    at_rest: Option<StateAtRest<'a>>,
+}
+
+#[derive(Clone, Copy)]
+enum StateAtRest<'a> {
+    Whole(&'a Turnstile<OrderedState>),
+    Quiet(&'a QuietState),
+}
+
+impl StateAtRest<'_> {
+    fn is_like(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Whole(own), Self::Whole(other)) => own.between_turns().is_like(&other.between_turns()),
+            (Self::Quiet(own), Self::Quiet(other)) => own == other,
+            (Self::Whole(whole), Self::Quiet(quiet)) | (Self::Quiet(quiet), Self::Whole(whole)) => {
+                whole.between_turns().to_quiet().as_ref() == Some(quiet)
+            }
+        }
+    }
 }
 
 impl Place<'_> {
     /// Lanes that have parted come together again when both are at rest at one offset.
     pub(in crate::runtime) fn is_same_as(&self, other: &Self) -> bool {
-        let have_like_states = || {
-            self.at_rest
-                .zip(other.at_rest)
-                .is_some_and(|(own, other)| own.between_turns().is_like(&other.between_turns()))
-        };
+        let have_like_states = || self.at_rest.zip(other.at_rest).is_some_and(|(own, other)| own.is_like(other));
         self.next == other.next && (self.last_job == other.last_job || have_like_states())
     }
 }
@@ -408,7 +422,7 @@ impl Lane {
         Place {
             next: unread.map(|cursor| Position { generation: cursor.generation, offset: cursor.next }),
             last_job: self.last_job,
-            at_rest: (self.unscanned == 0).then_some(&self.ordered),
+            at_rest: (self.unscanned == 0).then_some(StateAtRest::Whole(&self.ordered)),
         }
     }
 

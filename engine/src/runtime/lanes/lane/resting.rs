@@ -1,8 +1,8 @@
 //! The lane of a quiet file, in a fraction of the memory. An output may have 100,000 of these.
 
-use super::{Cursor, Lane, Place};
+use super::{Cursor, Lane, Place, StateAtRest};
 use crate::input::files::generation::{Generation, Presence};
-use crate::runtime::job::OrderedState;
+use crate::runtime::job::QuietState;
 use crate::runtime::turnstile::Turnstile;
 use lograil_kernel::ledger::{Bookmark, GenerationId, Ledger, Position};
 use std::sync::Arc;
@@ -11,9 +11,7 @@ use std::sync::Arc;
 pub(in crate::runtime) struct RestingLane {
     generation: Arc<Generation>,
     position: u64,
-    ordered: Arc<Turnstile<OrderedState>>,
-    turns: u64,
-    epoch: u64,
+    state: QuietState,
     last_job: u64,
 }
 
@@ -26,28 +24,20 @@ impl Lane {
             cursor.end == u64::MAX && !cursor.open_line && cursor.loss_reported_to == 0 && !cursor.loss_reported;
         let is_calm = !self.is_busy() && !self.is_unsteady && !self.cut_short && is_answered(self.asked);
         let has_delivered_all = self.ledger.committed(generation.id) == Some(&Bookmark::at(cursor.next));
-        (is_plain && is_calm && has_delivered_all).then(|| RestingLane {
-            generation: generation.clone(),
-            position: cursor.next,
-            ordered: self.ordered.clone(),
-            turns: self.turns,
-            epoch: self.epoch,
-            last_job: self.last_job,
-        })
+        let state = (is_plain && is_calm && has_delivered_all).then(|| self.ordered.between_turns().to_quiet())??;
+        Some(RestingLane { generation: generation.clone(), position: cursor.next, state, last_job: self.last_job })
     }
 }
 
 impl From<RestingLane> for Lane {
-    fn from(RestingLane { generation, position, ordered, turns, epoch, last_job }: RestingLane) -> Self {
+    fn from(RestingLane { generation, position, state, last_job }: RestingLane) -> Self {
         let mut ledger = Ledger::default();
         ledger.open(generation.id, Bookmark::at(position));
         let cursor = Cursor::new(generation.id, generation.origin.clone());
         Self {
             cursors: vec![Cursor { file: Some(generation), next: position, ..cursor }],
             ledger,
-            ordered,
-            turns,
-            epoch,
+            ordered: Arc::new(Turnstile::new(state.into())),
             last_job,
             ..Self::default()
         }
@@ -60,14 +50,9 @@ impl RestingLane {
         (self.generation.id == generation).then_some(self.position)
     }
 
-    /// Its ordered state may hold records for context. It gets one that holds `nothing`, at the end of the run.
-    pub(in crate::runtime) fn drop_unfinished(&mut self, nothing: &Arc<Turnstile<OrderedState>>) {
-        self.ordered = nothing.clone();
-    }
-
     pub(in crate::runtime) fn place(&self) -> Place<'_> {
         let has_unread = self.position < self.generation.length.unwrap_or(u64::MAX);
         let next = has_unread.then_some(Position { generation: self.generation.id, offset: self.position });
-        Place { next, last_job: self.last_job, at_rest: Some(&self.ordered) }
+        Place { next, last_job: self.last_job, at_rest: Some(StateAtRest::Quiet(&self.state)) }
     }
 }
