@@ -1,7 +1,6 @@
 //! The `lograil` command: flags, configs, signals, messages and exit statuses around the engine.
 
 // A module imports only from those above it.
-mod allocator;
 mod environment;
 mod nearest;
 mod threads;
@@ -25,7 +24,6 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    allocator::configure();
     ExitCode::from(obey().unwrap_or_else(|failure| {
         messages::say(&failure.message);
         failure.status

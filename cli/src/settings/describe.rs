@@ -28,6 +28,7 @@ pub(crate) fn run(document: &Document) -> Result<Run, Fault> {
         let interval = values::duration(&interval).map_err(|reason| format!("LOGRAIL_RESCAN: {reason}"))?;
         run.settings.rescan_interval = Some(interval);
     }
+    run.settings.last_report_lists_files = false;
     run.settings.simd = variable("LOGRAIL_SIMD");
     for section in &document.pipelines {
         let pipeline = run.pipelines.push_mut(pipeline(section, document.syntax())?);

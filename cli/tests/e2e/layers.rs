@@ -17,14 +17,8 @@ const ENGINE: &[&[&str]] = &[
     &["runtime"],
     &["simulation", "internals"],
 ];
-const COMMAND: &[&[&str]] = &[
-    &["allocator", "environment", "nearest", "threads"],
-    &["messages"],
-    &["settings"],
-    &["exit"],
-    &["admin"],
-    &["service"],
-];
+const COMMAND: &[&[&str]] =
+    &[&["environment", "nearest", "threads"], &["messages"], &["settings"], &["exit"], &["admin"], &["service"]];
 
 #[derive(Default)]
 struct Sources {

@@ -28,7 +28,7 @@ fn each_output_gets_what_it_would_get_alone() {
         0 => format!(
             "2026-01-01T00:00:00.{n:06}Z stdout P {{\"n\":{n},\n2026-01-01T00:00:01Z stdout F \"level\":\"warn\"}}\n"
         ),
-        1 => format!("2026-01-01T00:00:02Z stderr F caf\u{FFFD} {n}\n"),
+        1 => format!("2026-01-01T00:00:02Z stderr F broken \u{FFFD} {n}\n"),
         2 => "2026-01-01T00:00:03Z stdout F \n".to_owned(),
         _ => format!("2026-01-01T00:00:04Z stdout F {{\"n\":{n},\"msg\":\"a\\tb\",\"level\":\"info\"}}\n"),
     };

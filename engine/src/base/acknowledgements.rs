@@ -11,21 +11,42 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::AcqRel;
 
 /// A path, pipe or spool whose records form one ordered stream, across all its rotations.
+///
+/// It is the number of the input that found it, and then a serial number. Without following, sources are read in that
+/// order. Both are in one word, since what is kept for each file has many of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct SourceId {
-    /// Which of the pipeline's inputs found it. Without following, sources are read in this order.
-    pub(crate) input: u32,
-    pub(crate) serial: u64,
-}
+pub(crate) struct SourceId(u64);
 
 impl SourceId {
+    /// This is enough for 1,000 new files a second, for 35 years.
+    const SERIAL_BITS: u32 = 40;
+    const LAST_SERIAL: u64 = (1 << Self::SERIAL_BITS) - 1;
+    const SPOOLS: u32 = (u64::MAX >> Self::SERIAL_BITS) as u32;
+
+    pub(crate) fn new(input: u32, serial: u64) -> Self {
+        assert!(input <= Self::SPOOLS && serial <= Self::LAST_SERIAL, "a source's numbers fit in its id");
+        Self(u64::from(input) << Self::SERIAL_BITS | serial)
+    }
+
+    pub(crate) fn of_pipe(input: u32) -> Self {
+        Self::new(input, Self::LAST_SERIAL)
+    }
+
     /// That of the spool with this place among those of its pipeline. Spools come after all other sources.
     pub(crate) fn of_spool(index: usize) -> Self {
-        Self { input: u32::MAX, serial: index as u64 }
+        Self::new(Self::SPOOLS, index as u64)
     }
 
     pub(crate) fn is_of_spool(self) -> bool {
-        self.input == u32::MAX
+        self.input() == Self::SPOOLS
+    }
+
+    pub(crate) fn input(self) -> u32 {
+        (self.0 >> Self::SERIAL_BITS) as u32
+    }
+
+    pub(crate) fn serial(self) -> u64 {
+        self.0 & Self::LAST_SERIAL
     }
 }
 
@@ -168,7 +189,7 @@ impl Drop for InFlight {
 
 #[test]
 fn a_job_is_acknowledged_by_the_last_of_its_parts_and_never_by_a_dropped_one() {
-    let ticket = Ticket { source: SourceId { input: 0, serial: 0 }, sequence: 7, issued: 0 };
+    let ticket = Ticket { source: SourceId::new(0, 0), sequence: 7, issued: 0 };
     let mut first = Ack::new(ticket);
     let parts = [first.split(), first.split(), first];
     assert_eq!(parts.map(|part| part.settle().map(|ticket| ticket.sequence)), [None, None, Some(7)]);

@@ -217,6 +217,9 @@ pub struct Settings {
     /// How often to look at the files although no event has announced a change. By default every 5 s, or less often
     /// if there are so many files that a look is slow.
     pub rescan_interval: Option<Duration>,
+    /// Whether the report of [`Engine::wait`](crate::Engine::wait) lists each file, as it does by default. That takes
+    /// about 400 bytes for each.
+    pub last_report_lists_files: bool,
     /// The classifier to use: `scalar`, `portable`, `avx2` or `avx512`. By default the fastest.
     pub simd: Option<String>,
 }
@@ -235,6 +238,7 @@ impl Default for Settings {
             drain_timeout: Duration::from_secs(5),
             retry_for: Duration::from_secs(30),
             rescan_interval: None,
+            last_report_lists_files: true,
             simd: None,
         }
     }

@@ -46,7 +46,7 @@ impl PipePlan {
     }
 
     pub(crate) fn source_id(&self) -> SourceId {
-        SourceId { input: self.settings.index, serial: u64::MAX }
+        SourceId::of_pipe(self.settings.index)
     }
 
     /// Standard input has a label only if the pipeline's `inputs` are more than one.

@@ -296,7 +296,8 @@ impl Supervisor {
     /// Gives the last report. It follows [`Self::end_pipelines`] and the end of the scanners, which may have been at
     /// work for an abandoned output.
     pub(crate) fn conclude(self, host: &impl Host) -> Report {
-        let mut report = self.inspect(Detail::EachFile, host).report;
+        let lists_files = self.pipelines.iter().any(|pipeline| pipeline.live().plan.settings.last_report_lists_files);
+        let mut report = self.inspect(if lists_files { Detail::EachFile } else { Detail::Summary }, host).report;
         let queries = self.pipelines.iter().flat_map(|pipeline| pipeline.live().plan.queries());
         queries.flat_map(|query| query.hints()).for_each(|hint| self.notifier.tell(hint));
         report.outputs.extend(self.past.outputs);

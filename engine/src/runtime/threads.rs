@@ -208,7 +208,8 @@ impl Host for Threads {
                 (JoinWhen::Always, lock(&self.spawner).spawn("checkpoints".to_owned(), || task.run())?)
             }
             Worker::Pipe(task) => {
-                let (name, has_ended) = (format!("reader-{}", task.pipe.source_id().input), Arc::<OnceFlag>::default());
+                let (name, has_ended) =
+                    (format!("reader-{}", task.pipe.source_id().input()), Arc::<OnceFlag>::default());
                 (JoinWhen::Raised(has_ended.clone()), lock(&self.spawner).spawn(name, move || task.run(&has_ended))?)
             }
             // A pipeline does not finish while the threads of its spools are at work, so nothing needs to join them.

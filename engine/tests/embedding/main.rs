@@ -144,3 +144,16 @@ fn a_check_leaves_a_source_unread_and_a_second_run_is_told_that_it_was_read() {
     assert_eq!(run(&pipeline).outputs[0].delivered, 1);
     assert!(run(&pipeline).source_failed);
 }
+
+#[test]
+fn the_last_report_lists_each_file_unless_that_is_turned_off() {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("a.log"), "line\n").unwrap();
+    let mut pipeline = pipeline(Input::Path(directory.path().into()), |_| Ok(()));
+    pipeline.follow = false;
+    assert_eq!(run(&pipeline).files[0].size, 5);
+    let mut settings = Settings::default();
+    settings.last_report_lists_files = false;
+    let report = finish(Engine::start(&[pipeline], &settings).unwrap()).unwrap();
+    assert_eq!((report.files.len(), report.readable_files), (0, 1));
+}

@@ -1,5 +1,6 @@
 //! When to save, and what earlier runs left that this one has no use for yet.
 
+use super::unclaimed::Unclaimed;
 use crate::base::acknowledgements::{SourceId, Watermark};
 use crate::base::clock::{MILLISECOND, Now, Tick};
 use crate::input::files::news::SourceView;
@@ -17,7 +18,7 @@ use crate::state::checkpoint::snapshot::{Progress, Snapshot, StoredBookmark, Sto
 use crate::state::checkpoint::store::{Save, SaveResult};
 use crate::state::spool::Segment;
 use lograil_kernel::ledger::{Bookmark, GenerationId};
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -40,8 +41,7 @@ pub(super) struct Checkpoints {
     known_outputs: BTreeSet<String>,
     /// The time up to which windows were delivered, for each output and query.
     windows: BTreeMap<String, i64>,
-    /// The stored bookmarks that no lane has taken over, for each generation and output.
-    unclaimed: HashMap<GenerationId, Progress>,
+    unclaimed: Unclaimed,
     /// The stored sources that this run's inputs don't cover.
     dormant: Vec<StoredSource>,
     history_before: i64,
@@ -76,9 +76,9 @@ impl Checkpoints {
             bookmark.delivered.retain(|_| same_framing);
             bookmark.sorted.retain(|_| same_framing && same_timing);
         }
-        let mut unclaimed: HashMap<_, _> =
-            snapshot.segments.into_iter().map(|segment| (segment.id, segment.progress)).collect();
-        let keep = |generation, progress| _ = unclaimed.insert(generation, progress);
+        let mut unclaimed = Unclaimed::default();
+        snapshot.segments.into_iter().for_each(|segment| unclaimed.insert(segment.id, segment.progress));
+        let keep = |generation, progress| unclaimed.insert(generation, progress);
         let dormant = tracker.restore(snapshot.sources, snapshot.history_before, keep, now);
         let is_durable = plan.state_dir.is_some();
         Self {
@@ -132,11 +132,7 @@ impl Checkpoints {
         self.note_progress(source);
         let Some(earlier) = earlier else { return };
         let is_kept = |id| view.iter().flat_map(|view| &view.generations).any(|generation| generation.id == id);
-        earlier
-            .generations
-            .iter()
-            .filter(|known| !is_kept(known.id))
-            .for_each(|gone| _ = self.unclaimed.remove(&gone.id));
+        earlier.generations.iter().filter(|known| !is_kept(known.id)).for_each(|gone| self.unclaimed.forget(gone.id));
         self.removed.extend((self.is_durable && view.is_none()).then(|| earlier.path.clone().into()));
     }
 
@@ -157,12 +153,7 @@ impl Checkpoints {
 
     /// Gives an output what was stored for it of a generation, once.
     pub(super) fn claim(&mut self, generation: GenerationId, output: &str) -> Option<Bookmark> {
-        let Progress(by_output) = self.unclaimed.get_mut(&generation)?;
-        let (_, bookmark) = by_output.swap_remove(by_output.iter().position(|(name, _)| name == output)?);
-        if by_output.is_empty() {
-            self.unclaimed.remove(&generation);
-        }
-        Some(bookmark.into())
+        self.unclaimed.take(generation, output).map(Bookmark::from)
     }
 
     /// The lanes of all stored files have claimed what was theirs.
@@ -172,12 +163,14 @@ impl Checkpoints {
 
     /// How many bytes of a spool's segment each output that is gone had yet to take. Those that had all are forgotten.
     pub(super) fn unclaimed_bytes(&mut self, segment: &Segment) -> Vec<(String, u64)> {
-        let Some(Progress(by_output)) = self.unclaimed.get_mut(&segment.id) else { return Vec::new() };
-        let missing = |stored: &StoredBookmark| {
-            Bookmark::from(stored.clone()).delivered.count_missing(stored.position.min(segment.len)..segment.len)
+        let missing = |stored: StoredBookmark| {
+            let start = stored.position.min(segment.len);
+            Bookmark::from(stored).delivered.count_missing(start..segment.len)
         };
-        by_output.retain(|(_, stored)| missing(stored) > 0);
-        by_output.iter().map(|(output, stored)| (output.clone(), missing(stored))).collect()
+        let by_output = self.unclaimed.of(segment.id).map(|(output, stored)| (output.to_owned(), missing(stored)));
+        let (owed, served): (Vec<_>, Vec<_>) = by_output.partition(|(_, bytes)| *bytes > 0);
+        served.iter().for_each(|(output, _)| _ = self.unclaimed.take(segment.id, output));
+        owed
     }
 
     /// Generations up to this serial number are in a saved checkpoint.
@@ -253,15 +246,13 @@ impl Checkpoints {
         let is_kept = |lanes: &&OutputLanes| reader == Reader::Successor || lanes.output().plan.has_checkpoint;
         let (kept, left_out): (Vec<&OutputLanes>, Vec<&OutputLanes>) = outputs.iter().partition(is_kept);
         let is_left_out = |name: &str| left_out.iter().any(|lanes| lanes.output().plan.name == name);
-        let unclaimed = |id| {
-            self.unclaimed.get(&id).into_iter().flat_map(|progress| &progress.0).filter(|(name, _)| !is_left_out(name))
-        };
+        let unclaimed = |id| self.unclaimed.of(id).filter(|(name, _)| !is_left_out(name));
         let names: Vec<Arc<str>> = kept.iter().map(|lanes| lanes.output().plan.name.as_str().into()).collect();
         let (mut views, mut bookmarks) = (Vec::new(), Vec::<(GenerationId, Arc<str>, StoredBookmark)>::new());
         for (source, view) in sources {
             for generation in view.stored_generations() {
                 let id = generation.id;
-                bookmarks.extend(unclaimed(id).map(|(name, stored)| (id, name.as_str().into(), stored.clone())));
+                bookmarks.extend(unclaimed(id).map(|(name, stored)| (id, name.into(), stored)));
                 for (lanes, name) in kept.iter().zip(&names) {
                     // A later run whose inputs match an ignored file is to read it.
                     let bookmark = lanes
@@ -275,7 +266,9 @@ impl Checkpoints {
         let mut segments = BTreeMap::new();
         for lanes in outputs {
             for (id, bookmark) in lanes.segment_bookmarks() {
-                let progress = segments.entry(id).or_insert_with(|| Progress(unclaimed(id).cloned().collect()));
+                let progress = segments.entry(id).or_insert_with(|| {
+                    Progress(unclaimed(id).map(|(name, stored)| (name.to_owned(), stored)).collect())
+                });
                 progress.0.extend(is_kept(&lanes).then(|| (lanes.output().plan.name.clone(), bookmark.into())));
             }
         }

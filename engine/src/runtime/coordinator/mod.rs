@@ -26,6 +26,7 @@ mod ending;
 mod files;
 mod spools;
 mod status;
+mod unclaimed;
 
 use super::catalog::{Catalog, Reachability};
 use super::job::{Job, ScanOutcome};

@@ -420,7 +420,7 @@ impl Tracker {
     }
 
     fn add_source(&mut self, path: Arc<Path>, pattern: usize) -> SourceId {
-        let id = SourceId { input: self.plan.patterns[pattern].input, serial: self.source_serial };
+        let id = SourceId::new(self.plan.patterns[pattern].input, self.source_serial);
         self.source_serial += 1;
         self.live_paths.insert(path.clone(), id);
         self.sources.insert(id, TrackedSource { path, target: None, generations: Vec::with_capacity(1) });

@@ -166,7 +166,7 @@ impl Tracker {
             if let Some(id) = owner {
                 known.insert(id, Some((sighting, source)));
             } else {
-                let source_is_new = source.serial >= first_new_source;
+                let source_is_new = source.serial() >= first_new_source;
                 newcomers.push(Newcomer {
                     sighting,
                     source,
@@ -518,7 +518,7 @@ impl Tracker {
         let unmatched = sighting.pattern.is_none();
         let name = newcomer.name();
         self.labels.add(name);
-        let origin = Arc::new(Origin::of_path(name.clone(), self.labels.of(name), newcomer.source.serial));
+        let origin = Arc::new(Origin::of_path(name.clone(), self.labels.of(name), newcomer.source.serial()));
         let is_history = newcomer.source_is_new && newcomer.modified < self.horizon;
         let generation = Generation {
             changed: now.tick_at(newcomer.modified),

@@ -52,7 +52,7 @@ impl Tracker {
         now: Now,
     ) {
         let (id, StoredFileId { device, inode, born }) = (stored.id, stored.file);
-        let origin = Arc::new(Origin::of_path(name.clone(), self.labels.of(&name), source.serial));
+        let origin = Arc::new(Origin::of_path(name.clone(), self.labels.of(&name), source.serial()));
         let is_in_place = stored.live && stored.gone_at.is_none();
         let generation = Generation {
             presence: stored.gone_at.map_or(Presence::Named, |wall| Presence::Gone { wall }),
