@@ -103,6 +103,11 @@ impl Agent {
             Supervisor::start(prepared, setup.mailbox.clone(), setup.notifier.clone(), &mut stages).unwrap();
         let mut agent = Self { setup, supervisor, stages, messages, notices, is_woken, reloading: None };
         agent.watch();
+        if restored.is_none() {
+            // The first scan must come before the next rotation takes the live file away again.
+            agent.stages.track();
+            agent.watch();
+        }
         agent
     }
 

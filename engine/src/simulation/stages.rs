@@ -108,7 +108,7 @@ impl Stages {
     }
 
     /// One turn of the tracker's loop, if a real one would wake. Tells whether it did.
-    fn track(&mut self) -> bool {
+    pub(super) fn track(&mut self) -> bool {
         let Some(tracker) = &mut self.tracker else { return false };
         let now = self.world.lock().now();
         let has_events = self.world.lock().files.has_events();
