@@ -44,7 +44,7 @@ impl ColumnBuilder {
 
     /// Adds a record. `text` must keep what the tape points to until the columns are built.
     /// `layout` is the scanner's, if the tape is just as the scanner left it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, text: &mut Buffer, record: Span, fields: &[Field], layout: Option<Layout>) {
         for column in &mut self.columns {
             let found = match &column.pick {

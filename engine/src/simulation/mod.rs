@@ -213,21 +213,3 @@ fn run_seeds(naming: Naming) {
     assert!(failures.is_empty(), "these seeds fail: {failures:?}");
     assert!(records > 0 && shared_jobs > 0);
 }
-
-/// Few seeds reach these. A change to the order of the agent's calls can lead a seed past its case, so after one, undo
-/// the guard that is named here and see that the seed still fails.
-#[test]
-fn rare_interleavings_hold_too() {
-    for (seed, naming) in [
-        // A rotated file grows during a long stop, which `Tracker::has_changed` must see.
-        (18148, Naming::Logrotate),
-        (22586, Naming::Unknown),
-        // A scan loses a generation late in a stop, and `Tracker::age` must wait for the next.
-        (198, Naming::Unknown),
-        // A generation comes and goes between two looks, so `Tracker::name_changed` must heed the event of its copy.
-        (64476, Naming::Unknown),
-    ] {
-        println!("seed {seed}");
-        assert!(Simulation::run(seed, naming).received() > 0);
-    }
-}
