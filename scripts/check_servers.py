@@ -10,8 +10,10 @@ import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.error import HTTPError
 from urllib.parse import urlencode
 
 import grpc
@@ -97,13 +99,24 @@ def check_opensearch(lograil: Lograil, url: str) -> None:
         call(f"{url}/{index}/_refresh?ignore_unavailable=true", method="POST")
         return call(f"{url}/{index}/_search?ignore_unavailable=true", {"track_total_hits": True} | query)
 
+    def has_stored(least: int) -> bool:
+        try:
+            return bool(search("killed-*", size=0)["hits"]["total"]["value"] >= least)
+        except HTTPError as error:
+            # An index that has just been made can't be searched until its shard has started.
+            if error.code != 503:
+                raise
+            return False
+
     count = 60_000
     lograil.write({"ts": 1767311990 + number / 1000, "n": number, "text": "x" * 100} for number in range(count))
     flags = f"--state-dir state --memory 1MiB --to elasticsearch={url}/killed-%Y.%m.%d"
     for stored in [5000, 20_000]:
         with lograil.start(flags) as process:
-            wait_until(lambda: search("killed-*", size=0)["hits"]["total"]["value"] >= stored)  # noqa: B023
-            process.kill()
+            try:
+                wait_until(partial(has_stored, stored))
+            finally:
+                process.kill()
     assert search("killed-*", size=0)["hits"]["total"]["value"] < count
     lograil.run(flags)
     found = search("killed-*", size=0, aggs={"n": {"terms": {"field": "n", "size": count}}})
