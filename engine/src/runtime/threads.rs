@@ -54,6 +54,10 @@ pub(super) struct Threads {
     /// Writers start further writers with it.
     spawner: Arc<Mutex<Spawner>>,
     notifier: Notifier,
+    #[cfg_attr(
+        not(target_os = "linux"),
+        expect(dead_code, reason = "only Linux tells when the reader of stdout leaves")
+    )]
     registry: Registry,
     sockets: Sockets,
     mailbox: Mailbox,
