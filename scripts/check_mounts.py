@@ -162,26 +162,29 @@ def reads_the_middle(opcode: int, body: bytes) -> bool:
     return opcode == READ and struct.unpack_from("2Q", body)[1] in MIDDLE
 
 
+@contextmanager
+def running_into_a_hang(program: Path, mount: Mount, hangs: Hangs) -> Iterator[Run]:
+    """Gives the run once it has reported the hang, and its other pipeline has been seen to go on."""
+    mount.hang(hangs)
+    with running(program, mount) as run:
+        run.says("the files of the pipeline far wait for it")
+        run.check_that_the_other_pipeline_goes_on()
+        yield run
+
+
 def check_a_hang(program: Path, name: str, hangs: Hangs) -> None:
     text = numbered("line", range(400_000))
-    with mounted(text) as mount:
-        mount.hang(hangs)
-        with running(program, mount) as run:
-            run.says("the files of the pipeline far wait for it")
-            run.check_that_the_other_pipeline_goes_on()
-            mount.recover()
-            run.says("answers the pipeline far again")
-            wait_until(lambda: run.read("far.out") == text, PATIENCE)
+    with mounted(text) as mount, running_into_a_hang(program, mount, hangs) as run:
+        mount.recover()
+        run.says("answers the pipeline far again")
+        wait_until(lambda: run.read("far.out") == text, PATIENCE)
     print(f"a mount that hangs {name} stops no other pipeline, and is read whole when it answers")
 
 
 def check_a_stop(program: Path) -> None:
     text = numbered("line", range(400_000))
     with mounted(text) as mount:
-        mount.hang(reads_the_middle)
-        with running(program, mount) as run:
-            run.says("the files of the pipeline far wait for it")
-            run.check_that_the_other_pipeline_goes_on()
+        with running_into_a_hang(program, mount, reads_the_middle) as run:
             run.process.terminate()
             run.says("gave up on file=")
             # The kernel lets no process end while a FUSE server has one of its requests in hand.

@@ -38,12 +38,12 @@ enum OriginPlace {
 
 /// What is known of an origin besides its name, under OpenTelemetry's names for resource attributes.
 #[derive(Clone, Default)]
-pub(crate) struct Attributes(Vec<(Cow<'static, str>, Box<str>)>);
+pub(crate) struct Attributes(Vec<(&'static str, Box<str>)>);
 
 impl Attributes {
     /// They are sorted by their keys.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (&**key, &**value))
+        self.0.iter().map(|(key, value)| (*key, &**value))
     }
 
     /// Those of the namespace, the pod and the container that are known, under these short names.
@@ -167,7 +167,7 @@ impl Origin {
     pub(crate) fn add_attributes<'a>(&self, added: impl IntoIterator<Item = (&'static str, &'a str)>) {
         let mut current = lock(&self.attributes);
         let mut attributes: BTreeMap<_, _> = current.iter().flat_map(|current| current.0.clone()).collect();
-        attributes.extend(added.into_iter().map(|(key, value)| (key.into(), value.into())));
+        attributes.extend(added.into_iter().map(|(key, value)| (key, value.into())));
         *current = Some(Arc::new(Attributes(attributes.into_iter().collect())));
     }
 

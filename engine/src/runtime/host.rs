@@ -7,15 +7,16 @@ use crate::base::clock::Now;
 use crate::base::error::Error;
 use crate::base::fs::FileSystem;
 use crate::base::report::StageReport;
-use crate::base::sync::{OnceFlag, Wake, lock};
+use crate::base::sync::{OnceFlag, Wake, lock, receive};
 use crate::input::files::tracker::task::TrackerStart;
 use crate::input::pipe::PipePlan;
 use crate::input::puller::PullerTask;
 use crate::input::spool_task::SpoolTask;
 use crate::net::server::port::Sockets;
 use crate::state::checkpoint::store::{Save, Store};
-use crossbeam_channel::{Receiver, TryRecvError};
+use crossbeam_channel::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 pub(crate) trait Host {
     fn now(&self) -> Now;
@@ -79,14 +80,10 @@ impl CheckpointTask {
     pub(super) fn run(self) {
         loop {
             let is_compacting = self.compact();
-            match if is_compacting {
-                self.saves.try_recv()
-            } else {
-                self.saves.recv().or(Err(TryRecvError::Disconnected))
-            } {
+            match receive(&self.saves, is_compacting.then_some(Duration::ZERO)) {
                 Ok(save) => self.save(save),
-                Err(TryRecvError::Empty) => {}
-                Err(TryRecvError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
             }
         }
     }

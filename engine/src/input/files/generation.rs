@@ -5,9 +5,10 @@ use super::rotation::Age;
 use crate::base::acknowledgements::SourceId;
 use crate::base::clock::{SECOND, Tick};
 use crate::base::compression::coding::Coding;
-use crate::base::fs::FileId;
+use crate::base::fs::{FileId, FileSystem, LogFile, is_absent};
 use crate::record::origin::Origin;
 use lograil_kernel::ledger::GenerationId;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -79,7 +80,6 @@ impl Generation {
             path,
             age: None,
             presence: Presence::Named,
-
             file,
             content: FileContent::default(),
             modified: 0,
@@ -91,12 +91,20 @@ impl Generation {
             named: false,
             ignored: false,
             sealed: false,
-
             vanished_closed: false,
             estimated_length: None,
             serial: 0,
             retry_at: None,
             damage: None,
+        }
+    }
+
+    /// Opens its file by its path. Gives `None` if the path leads to another file by now, or to none.
+    pub(crate) fn reopen(&self, fs: &dyn FileSystem) -> io::Result<Option<Arc<dyn LogFile>>> {
+        match fs.open(&self.path).and_then(|file| Ok((file.meta()?.id, file))) {
+            Ok((found, file)) => Ok((found == self.file).then_some(file)),
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(error),
         }
     }
 

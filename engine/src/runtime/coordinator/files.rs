@@ -4,7 +4,7 @@ use super::Coordinator;
 use crate::base::acknowledgements::SourceId;
 use crate::base::clock::Now;
 use crate::base::compression::coding::Coding;
-use crate::base::notice::Notice;
+use crate::base::output_state::Loss;
 use crate::base::sync::Wake;
 use crate::config::Start;
 use crate::input::files::generation::{Generation, Presence};
@@ -15,7 +15,7 @@ use crate::output::kind::OutputHistory;
 use crate::runtime::catalog::Reachability;
 use crate::runtime::job::{Goal, ScanOutcome, Stop};
 use crate::runtime::lanes::OutputLanes;
-use crate::runtime::lanes::lane::{Lane, Loss, Opening, SKIPPED};
+use crate::runtime::lanes::lane::{Lane, Opening, SKIPPED};
 use crate::runtime::plan::Plan;
 use crate::runtime::plan::output::OutputPlan;
 use crossbeam_channel::Sender;
@@ -97,11 +97,7 @@ impl Coordinator {
     }
 
     pub(super) fn report_losses(&self, output: usize, losses: Vec<Loss>) {
-        let state = &self.live.outputs[output].state;
-        for Loss { path, bytes, perhaps_more } in losses {
-            state.counters.bytes_lost.add(bytes);
-            self.notifier.tell(Notice::Lost { path, output: state.name.clone(), bytes, perhaps_more });
-        }
+        losses.into_iter().for_each(|loss| self.live.outputs[output].state.report_loss(loss));
     }
 
     /// The tracker holds a file that has lost its name open until it hears that every output has all of it.

@@ -253,7 +253,6 @@ impl Scanner {
         state: &mut OrderedState,
     ) -> Option<i64> {
         let Position { generation, offset } = work.start;
-
         let earlier_size = state.last_size;
         state.last_size = file.map(|file| (generation, file.checksums.size)).or(earlier_size);
         let is_appended = file.is_some_and(|file| file.coding == Coding::Plain)

@@ -3,8 +3,8 @@
 use super::Scanner;
 use crate::base::budget::Charge;
 use crate::base::compression::coding::{CodedReader, Coding};
-use crate::base::fs::is_absent;
 use crate::base::notice::Notice;
+use crate::base::output_state::Loss;
 use crate::base::sync::lock;
 use crate::input::files::generation::Generation;
 use crate::record::framing::framer::Framer;
@@ -20,11 +20,7 @@ const LONGEST_HEADER: usize = 64 << 10;
 impl Scanner {
     /// A file that the tracker has closed, for lack of descriptors, is opened for this job alone.
     fn open(&self, generation: &Generation) -> Result<OpenFile, Stop> {
-        let reopen = || match self.fs.open(&generation.path).and_then(|file| Ok((file.meta()?.id, file))) {
-            Ok((found, file)) if found == generation.file => Ok(file),
-            Err(error) if !is_absent(&error) => Err(Stop::Failed(error)),
-            _ => Err(Stop::Changed),
-        };
+        let reopen = || generation.reopen(&*self.fs).map_err(Stop::Failed)?.ok_or(Stop::Changed);
         let handle = self.pipeline.handles.get(generation.id, generation.file).map_or_else(reopen, Ok)?;
         Ok(OpenFile { handle, coding: generation.content.coding, checksums: generation.content.checksums })
     }
@@ -143,14 +139,7 @@ impl Scanner {
             _ => return Ok(()),
         };
         for state in legs.iter().map(|leg| &self.pipeline.outputs[leg.output].state).filter(|_| line.len() < len) {
-            let bytes = (len - line.len()) as u64;
-            state.counters.bytes_lost.add(bytes);
-            self.notifier.tell(Notice::Lost {
-                path: work.origin.name(),
-                output: state.name.clone(),
-                bytes,
-                perhaps_more: false,
-            });
+            state.report_loss(Loss { path: work.origin.name(), bytes: (len - line.len()) as u64, perhaps_more: false });
         }
         framer.restore_line(work.start.generation, line);
         Ok(())

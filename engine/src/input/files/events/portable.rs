@@ -44,7 +44,6 @@ impl OsFileEvents {
 }
 
 impl FileEvents for OsFileEvents {
-    /// It always says that the watch began, because these events are too vague to keep an index by.
     fn watch(&mut self, directory: &Arc<Path>) -> io::Result<Watch> {
         if !directory.is_dir() {
             self.watched.remove(directory);

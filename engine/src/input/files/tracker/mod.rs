@@ -30,7 +30,7 @@ use super::rotation::Rotation;
 use super::scheme::Scheme;
 use crate::base::acknowledgements::SourceId;
 use crate::base::clock::{MILLISECOND, Now, SECOND, Tick};
-use crate::base::fs::{FileId, FileSystem, LogFile, OwnFile, is_absent};
+use crate::base::fs::{FileId, FileSystem, LogFile, OwnFile};
 use crate::base::notice::{Notice, Notifier};
 use aging::{Aging, DELETED_GRACE};
 use lograil_kernel::ledger::GenerationId;
@@ -306,14 +306,14 @@ impl Tracker {
         if let Some(file) = self.handle(id) {
             return Some(file);
         }
-        match self.fs.open(&generation.path).and_then(|file| Ok((file.meta()?.id, file))) {
-            Ok((found, file)) if found == generation.file => {
+        match generation.reopen(&*self.fs) {
+            Ok(Some(file)) => {
                 self.problems.clear_trouble(&generation.path);
                 self.keep_open(id, file.clone());
                 return Some(file);
             }
-            Err(error) if !is_absent(&error) => self.read_failed(id, error, now),
-            _ => self.lose_closed(id, now),
+            Ok(None) => self.lose_closed(id, now),
+            Err(error) => self.read_failed(id, error, now),
         }
         None
     }

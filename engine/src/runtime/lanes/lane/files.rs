@@ -1,8 +1,9 @@
 //! A lane that reads the generations of a log.
 
-use super::{Cursor, Lane, LaneInputs, LaneTurn, LastLine, Loss, Opening, SKIPPED};
+use super::{Cursor, Lane, LaneInputs, LaneTurn, LastLine, Opening, SKIPPED};
 use crate::base::clock::{SECOND, Tick, earliest};
 use crate::base::compression::coding::Coding;
+use crate::base::output_state::Loss;
 use crate::input::files::generation::{Generation, Presence};
 use crate::input::files::news::{SourceView, TrackerRequest};
 use crate::record::framing::framer::{Flush, PART_TIMEOUT};

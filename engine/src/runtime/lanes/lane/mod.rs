@@ -196,13 +196,6 @@ impl Place<'_> {
     }
 }
 
-/// Bytes that vanished unread.
-pub(in crate::runtime) struct Loss {
-    pub(in crate::runtime) path: PathBuf,
-    pub(in crate::runtime) bytes: u64,
-    pub(in crate::runtime) perhaps_more: bool,
-}
-
 #[derive(Default)]
 pub(in crate::runtime) struct Lane {
     /// The oldest comes first.
