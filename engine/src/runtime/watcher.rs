@@ -56,7 +56,6 @@ impl Watcher {
         for event in ready.iter() {
             match event.token() {
                 WAKER => {}
-
                 STDOUT if event.is_error() => {
                     self.supervisor.handle_message(
                         Message::Command(Command::StdoutClosed),

@@ -4,6 +4,7 @@ use super::{Tracker, TrackerPlan};
 use crate::base::fs::is_absent;
 use crate::base::notice::{Notice, Notifier};
 use crate::input::files::discover::{Sighting, Survey};
+use crate::input::files::generation::Generation;
 use crate::input::files::news::Trouble;
 use crate::input::files::paths::{entries_below, members_below};
 use crate::input::files::pattern::Pattern;
@@ -130,9 +131,7 @@ impl Tracker {
             let naming: Vec<usize> = patterns.around(&path).filter(|&index| patterns[index].base == *path).collect();
             // A log that was rotated and not yet created again is not missing.
             let source = self.source_at(&path).map(|id| &self.sources[&id]);
-            if source
-                .is_some_and(|source| self.generations_of(source).any(|known| known.is_reachable() && !known.ignored))
-            {
+            if source.is_some_and(|source| self.generations_of(source).any(Generation::is_followed)) {
                 naming.iter().for_each(|index| _ = self.problems.unopened.remove(index));
             }
             if !is_absent(&error) || naming.iter().any(|index| self.problems.unopened.contains(index)) {
