@@ -62,10 +62,16 @@ fn harmless(text: &str) -> String {
 pub(crate) fn notice(notice: &Notice) -> String {
     let hint = match notice {
         Notice::NoCheckpoints => "; add --state-dir DIR to resume instead",
-        Notice::NoTimes { .. } => " (--time-format can describe their times)",
+        Notice::NoTimes { .. } => {
+            " (--time-field names the key of their times, and --time-format describes how they are written)"
+        }
+        Notice::AmbiguousDates { .. } => " (--time-format says which, as in '%d/%m/%Y %H:%M:%S')",
+        Notice::InvalidUtf8 { .. } => " (--encoding names another, such as windows-1252)",
         Notice::AmbiguousZone { .. } => " (--tz names the log's zone)",
         Notice::Rejected { kept_in: Some(_), .. } => " (--replay-rejected sends them again)",
-        Notice::Binary { .. } => " (to read it all the same, give it as standard input)",
+        Notice::Binary { .. } => {
+            " (if it is UTF-16, say --encoding utf-16le; to read it as it is, give it as standard input)"
+        }
         Notice::RejectedOverflow { .. } => " (--max-rejected raises the cap)",
         Notice::ManyLabelValues { .. } => " (use --loki-metadata for it, or raise --max-label-values)",
         Notice::Listening { listener, address, .. } if !listener.ends_with(&format!("/{address}")) => {

@@ -45,8 +45,8 @@ pub use base::error::Error;
 pub use base::notice::Notice;
 pub use base::report::{FileReport, ListenerReport, OutputReport, Progress, Report, StageReport};
 pub use config::{
-    Compression, Format, Framing, Input, Layout, Listener, Multiline, Output, Pinning, Pipeline, Protocol, Pulled,
-    PulledRecords, Puller, Settings, Sink, SinkBatch, SinkOrigin, Source, Start, Target, Terminal,
+    Compression, Format, Framing, Input, InputOptions, Layout, Listener, Multiline, Output, Pinning, Pipeline,
+    Protocol, Pulled, PulledRecords, Puller, Settings, Sink, SinkBatch, SinkOrigin, Source, Start, Target, Terminal,
 };
 pub use runtime::{Engine, Handle};
 

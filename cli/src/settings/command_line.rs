@@ -78,7 +78,7 @@ impl CommandLine {
                 }
                 (Scope::Source, _) if has_config => return Err(entry.fault("with --config, sources go in the config")),
                 _ if has_config => return Err(entry.fault("with --config, this goes in the config")),
-                (Scope::Pipeline(_), _) => pipeline.entries.push(entry),
+                (Scope::Pipeline(_) | Scope::Reading(_), _) => pipeline.entries.push(entry),
                 (Scope::Source, _) => {
                     if let Input::Listen(_) = entry.read(|value| values::source(value.path))? {
                         last_listener = Some(pipeline.inputs.len());

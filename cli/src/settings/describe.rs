@@ -67,11 +67,28 @@ fn pipeline(section: &PipelineSection, syntax: Syntax) -> Result<Pipeline, Fault
     let mut entries: Vec<_> = section.entries.iter().collect();
     entries.sort_by_key(|entry| (entry.flag.long != "tz", entry.flag.long == "until"));
     for entry in entries {
-        if let Scope::Pipeline(apply) = entry.flag.scope {
-            entry.read(|value| apply(&mut draft, value))?;
+        match entry.flag.scope {
+            Scope::Pipeline(apply) => entry.read(|value| apply(&mut draft, value))?,
+            Scope::Reading(apply) => entry.read(|value| apply(&mut draft.reading, value))?,
+            _ => {}
         }
     }
-    let PipelineDraft { mut pipeline, before, after, context, .. } = draft;
+    let PipelineDraft { mut pipeline, reading, before, after, context, .. } = draft;
+    pipeline.format = reading.format.unwrap_or(pipeline.format);
+    pipeline.multiline = reading.multiline;
+    pipeline.encoding = reading.encoding;
+    pipeline.time_zone = reading.time_zone;
+    pipeline.time_format = reading.time_format;
+    pipeline.time_field = reading.time_field;
+    pipeline.level_field = reading.level_field;
+    pipeline.message_field = reading.message_field;
+    for (index, item) in section.inputs.iter().enumerate() {
+        for entry in item {
+            if let Scope::Reading(apply) = entry.flag.scope {
+                entry.read(|value| apply(pipeline.input_options.entry(index).or_default(), value))?;
+            }
+        }
+    }
     pipeline.context_before = before.unwrap_or(context);
     pipeline.context_after = after.unwrap_or(context);
     pipeline.name = section.name.clone();
@@ -85,7 +102,7 @@ fn pipeline(section: &PipelineSection, syntax: Syntax) -> Result<Pipeline, Fault
 pub(super) fn input_takes(input: &Input, flag: &Flag) -> Result<(), &'static str> {
     match (input, flag.scope) {
         (Input::Listen(listener), Scope::Listener(setting, _)) if !listener.takes(setting) => Err(setting.refusal()),
-        (Input::Listen(_), _) => Ok(()),
+        (Input::Listen(_), _) | (_, Scope::Reading(_)) => Ok(()),
         _ => Err(NOT_A_LISTENER),
     }
 }

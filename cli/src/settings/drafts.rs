@@ -3,7 +3,7 @@
 use super::values;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use lograil_engine::{Pipeline, Settings};
+use lograil_engine::{InputOptions, Pipeline, Settings};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -42,6 +42,7 @@ pub(crate) struct Run {
 #[derive(Default)]
 pub(crate) struct PipelineDraft {
     pub(crate) pipeline: Pipeline,
+    pub(crate) reading: InputOptions,
     pub(crate) before: Option<usize>,
     pub(crate) after: Option<usize>,
     pub(crate) context: usize,
@@ -53,7 +54,7 @@ impl PipelineDraft {
     pub(crate) fn time(&self, text: &str, start: Option<SystemTime>) -> Result<SystemTime, String> {
         // The engine reports a zone that doesn't exist.
         let named = |name: &str| jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok();
-        let zone = self.pipeline.time_zone.as_deref().and_then(named).unwrap_or_else(TimeZone::system);
+        let zone = self.reading.time_zone.as_deref().and_then(named).unwrap_or_else(TimeZone::system);
         values::time(text, &zone, self.now, start)
     }
 }

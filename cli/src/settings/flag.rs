@@ -3,7 +3,7 @@
 use super::drafts::{Actions, PipelineDraft, Run};
 use crate::nearest::nearest;
 use lograil_engine::command::{ListenerSetting, OutputSetting};
-use lograil_engine::{Listener, Output};
+use lograil_engine::{InputOptions, Listener, Output};
 use std::ffi::OsStr;
 use std::path::Path;
 
@@ -41,6 +41,8 @@ pub(crate) enum Scope {
     Command(fn(&mut Actions, Value<'_>)),
     Run(fn(&mut Run, Value<'_>) -> Applied),
     Pipeline(fn(&mut PipelineDraft, Value<'_>) -> Applied),
+    /// It is a pipeline's, and in a config an input may have its own.
+    Reading(fn(&mut InputOptions, Value<'_>) -> Applied),
     /// It starts an input.
     Source,
     Listener(ListenerSetting, fn(&mut Listener, Value<'_>) -> Applied),

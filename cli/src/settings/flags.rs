@@ -2,7 +2,7 @@
 
 use super::drafts::Manual;
 use super::flag::Count::{Many, Pairs};
-use super::flag::Scope::{AnyOutput, Command, Listener, Output, Pipeline, Run, Source, To};
+use super::flag::Scope::{AnyOutput, Command, Listener, Output, Pipeline, Reading, Run, Source, To};
 use super::flag::Takes::{Directory, File, Nothing, OneOf, Text};
 use super::flag::{Applied, ChoiceTable, Flag, flag};
 use super::values;
@@ -46,7 +46,8 @@ fn add<T>(list: &mut Vec<T>, value: Result<impl Into<T>, String>) -> Applied {
     value.map(|value| list.push(value.into()))
 }
 
-// In the closures, `v` is the value, and `a`, `r`, `p`, `l` and `o` are the actions, run, pipeline, listener and output.
+// In the closures, `v` is the value, and `a`, `r`, `p`, `i`, `l` and `o` are the actions, run, pipeline, input, listener
+// and output.
 #[rustfmt::skip]
 pub(crate) const FLAGS: &[Flag] = &[
     flag("match", Text("RE"), Pipeline(|p, v| add(&mut p.pipeline.matches, Ok(v.text))),
@@ -76,10 +77,10 @@ pub(crate) const FLAGS: &[Flag] = &[
         Pipeline(|p, v| p.time(v.text, p.pipeline.since).map(|time| p.pipeline.until = Some(time))),
         "Keep records from before this time. Following ends once it has passed.")
         .sets("until"),
-    flag("tz", Text("ZONE"), Pipeline(|p, v| set(&mut p.pipeline.time_zone, Ok(v.text.to_owned()))),
+    flag("tz", Text("ZONE"), Reading(|i, v| set(&mut i.time_zone, Ok(v.text.to_owned()))),
         "The zone of times that name none, and of the times shown: UTC, Europe/Paris, +02:00. Default: local.")
         .sets("time_zone"),
-    flag("time-format", Text("FORMAT"), Pipeline(|p, v| set(&mut p.pipeline.time_format, Ok(v.text.to_owned()))),
+    flag("time-format", Text("FORMAT"), Reading(|i, v| set(&mut i.time_format, Ok(v.text.to_owned()))),
         "How the log writes its times, if lograil can't tell. Takes strptime's codes, as in '%d.%m.%Y %H:%M:%S'.")
         .sets("time_format"),
     flag("bisect", Nothing, Pipeline(|p, v| set(&mut p.pipeline.bisect, Ok(v.is_on))),
@@ -128,14 +129,26 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("ignore-older", Text("AGE"), Pipeline(|p, v| set(&mut p.pipeline.ignore_older, values::duration(v.text))),
         "Skip what a newly found file holds if it was last written longer ago than this, as in 7d. Later writes are read.")
         .sets("ignore_older"),
-    flag("format", OneOf("FORMAT", &Format::NAMES), Pipeline(|p, v| set(&mut p.pipeline.format, Ok(v.choice(Format::NAMES)))),
+    flag("format", OneOf("FORMAT", &Format::NAMES), Reading(|i, v| set(&mut i.format, Ok(v.choice(Format::NAMES)))),
         "How to find a record's fields. The default, auto, decides line by line. ebpf is experimental.")
         .sets("format"),
-    flag("multiline", Text("auto|RE"), Pipeline(|p, v| {
-        set(&mut p.pipeline.multiline, Ok(if v.text == "auto" { Multiline::Auto } else { Multiline::FirstLine(v.text.to_owned()) }))
-    }), "Join continuation lines into one record: Java, Python, Go and Rust stack traces with auto, or every line \
-         up to the next that matches RE.")
+    flag("multiline", Text("auto|RE"), Reading(|i, v| {
+        set(&mut i.multiline, Ok(if v.text == "auto" { Multiline::Auto } else { Multiline::FirstLine(v.text.to_owned()) }))
+    }), "Join continuation lines into one record: with auto, the stack traces of Java, .NET, Node, PHP, Ruby, Python, \
+         Go and Rust; or every line up to the next that matches RE.")
         .sets("multiline"),
+    flag("encoding", Text("LABEL"), Reading(|i, v| set(&mut i.encoding, Ok(v.text.to_owned()))),
+        "The encoding of text that has no byte order mark, such as windows-1252, shift_jis or utf-16le. Default: utf-8.")
+        .sets("encoding"),
+    flag("time-field", Text("KEY"), Reading(|i, v| set(&mut i.time_field, Ok(v.text.to_owned()))),
+        "The key of a record's time, if lograil can't tell. Dots lead into objects, as in meta.at.")
+        .sets("time_field"),
+    flag("level-field", Text("KEY"), Reading(|i, v| set(&mut i.level_field, Ok(v.text.to_owned()))),
+        "The key of its level.")
+        .sets("level_field"),
+    flag("message-field", Text("KEY"), Reading(|i, v| set(&mut i.message_field, Ok(v.text.to_owned()))),
+        "The key of its message.")
+        .sets("message_field"),
     flag("extract", Text("RE"), Pipeline(|p, v| add(&mut p.pipeline.extracts, Ok(v.text))),
         "Make fields of named groups, (?P<name>...), and grok patterns, %{INT:name} or %{INT:name:int}. Given more \
          than once, the first that matches wins.")

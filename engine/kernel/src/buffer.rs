@@ -34,6 +34,16 @@ impl Span {
         self.start == self.end
     }
 
+    #[inline]
+    pub fn contains(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+
+    #[inline]
+    pub fn overlaps(self, other: Self) -> bool {
+        self.start < other.end && other.start < self.end
+    }
+
     /// The part of this span at `range`, which counts from the span's start.
     #[inline]
     pub fn part(self, range: Range<usize>) -> Self {

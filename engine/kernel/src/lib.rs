@@ -9,6 +9,7 @@ pub mod buffer;
 pub mod capture;
 pub mod classify;
 pub mod json;
+pub mod keys;
 pub mod ledger;
 pub mod level;
 pub mod lines;

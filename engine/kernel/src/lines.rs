@@ -2,6 +2,7 @@
 
 use crate::buffer::{Buffer, Span};
 use crate::classify::{Backend, Block, Masks, Pass};
+use crate::parse::colour::ESCAPE;
 use alloc::vec::Vec;
 
 const BLOCKS_PER_GROUP: usize = 16;
@@ -31,10 +32,13 @@ impl Splitter {
         Self { backend, ends: Vec::new() }
     }
 
-    /// The number of newlines.
-    pub fn count(&self, text: &[u8]) -> usize {
+    pub fn survey(&self, text: &[u8]) -> Survey {
         let (blocks, rest) = text.as_chunks();
-        self.backend.run(Count(blocks)) + rest.iter().filter(|&&byte| byte == b'\n').count()
+        let (newlines, may_have_escapes) = self.backend.run(Count(blocks));
+        Survey {
+            newlines: newlines + rest.iter().filter(|&&byte| byte == b'\n').count(),
+            has_escapes: memchr::memchr(ESCAPE, if may_have_escapes { text } else { rest }).is_some(),
+        }
     }
 
     /// Gives each whole line of `lines`, without its newline.
@@ -52,18 +56,38 @@ impl Splitter {
     }
 }
 
+/// What one look at all of a text shows.
+#[derive(Default)]
+pub struct Survey {
+    pub newlines: usize,
+    /// It has the byte that starts a colour code.
+    pub has_escapes: bool,
+}
+
+/// Counts the newlines, and tells whether there is any byte from 0x0E up to the escape.
 struct Count<'a>(&'a [Block]);
 
 impl Pass for Count<'_> {
-    type Output = usize;
+    type Output = (usize, bool);
 
+    /// The compiler makes vector instructions of these loops, four for each vector of text. Masks would take more.
     #[inline(always)]
-    fn run(self, masks: impl Fn(&Block) -> Masks) -> usize {
-        let mut count = 0;
-        for block in self.0 {
-            count += masks(block).newlines.count_ones() as usize;
+    fn run(self, _: impl Fn(&Block) -> Masks) -> (usize, bool) {
+        // This makes 0x0E the least of the signed bytes, and puts tabs and line ends among the greatest.
+        let shifted = |byte: u8| byte.wrapping_add(0x80 - 0x0E) as i8;
+        let (mut newlines, mut least) = (0, [i8::MAX; 64]);
+        for group in self.0.chunks(usize::from(u8::MAX)) {
+            let mut counts = [0_u8; 64];
+            for block in group {
+                for place in 0..64 {
+                    let byte = shifted(block[place]);
+                    counts[place] = counts[place].wrapping_add(u8::from(byte == shifted(b'\n')));
+                    least[place] = least[place].min(byte);
+                }
+            }
+            newlines += counts.iter().map(|&count| usize::from(count)).sum::<usize>();
         }
-        count
+        (newlines, least.iter().any(|&byte| byte <= shifted(ESCAPE)))
     }
 }
 
@@ -111,7 +135,18 @@ fn lines_of_every_length_are_found_at_every_offset() {
             let lines = Span::new(offset, offset + count * line.len());
             let expected = (0..count).map(|number| lines.part(number * line.len()..number * line.len() + len));
             assert!(splitter.split(&text, lines).eq(expected));
-            assert_eq!(splitter.count(text.at(lines)), count);
+            assert_eq!(splitter.survey(text.at(lines)).newlines, count);
+        }
+    }
+}
+
+#[test]
+fn an_escape_is_noticed_at_every_place_and_no_other_byte_is_taken_for_one() {
+    for splitter in Backend::available().map(Splitter::new) {
+        for (place, byte) in (0..150).flat_map(|place| (0..=u8::MAX).map(move |byte| (place, byte))) {
+            let mut text = [b'x'; 150];
+            text[place] = byte;
+            assert_eq!(splitter.survey(&text).has_escapes, byte == ESCAPE);
         }
     }
 }

@@ -4,34 +4,12 @@
 
 use crate::buffer::Buffer;
 use crate::json::{Layout, MAX_LAYOUTS};
+use crate::keys::{KeyMatch, KeyTable, UsualKeys};
 use crate::tape::{Field, Kind, Role};
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::hash::BuildHasher;
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
-
-/// The keys under which a format has its well-known fields. In each list, earlier ones win over later ones.
-#[derive(Clone, Copy)]
-pub struct Keys {
-    pub time: &'static [&'static str],
-    pub level: &'static [&'static str],
-    pub message: &'static [&'static str],
-}
-
-impl Keys {
-    /// The keys that logging libraries tend to use.
-    pub const USUAL: Self = Self {
-        time: &["timestamp", "@timestamp", "time", "ts"],
-        level: &["level", "severity", "lvl", "log.level"],
-        message: &["message", "msg", "body"],
-    };
-}
-
-impl Default for Keys {
-    fn default() -> Self {
-        Self::USUAL
-    }
-}
 
 const REMEMBERED_SHAPES: usize = 4;
 
@@ -48,6 +26,15 @@ impl Places {
     pub fn iter(&self) -> impl Iterator<Item = usize> {
         (0..self.len).map(|index| self.places[index as usize % 4] as usize)
     }
+
+    #[inline]
+    pub fn retain(&mut self, is_kept: impl Fn(usize) -> bool) {
+        let all = core::mem::take(self);
+        for place in all.iter().filter(|&place| is_kept(place)) {
+            self.places[self.len as usize % 4] = place as u32;
+            self.len += 1;
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -60,13 +47,21 @@ pub struct Candidates {
     /// At some depth there is a key that an output may add itself or a destination may reserve: `@timestamp`,
     /// `log.iostream`, or any that starts with an underscore.
     pub has_reserved_key: bool,
+    /// [`JOURNAL_MESSAGE`] may be an array.
+    pub may_have_message_bytes: bool,
 }
+
+/// The journal writes this field as an array of bytes if it has a control character.
+pub const JOURNAL_MESSAGE: &str = "MESSAGE";
 
 #[derive(Clone, Default)]
 struct Roles {
     /// The places on the tape of the repeated keys, in order.
     shadowed: Vec<u32>,
     candidates: Candidates,
+    /// The fields that have further keys, and the length of the tape that they were found on. That is 0 until they are
+    /// asked for.
+    further: (Vec<KeyMatch>, usize),
 }
 
 /// Enough of a key to compare it in one step, unless it is longer than 16 bytes.
@@ -123,17 +118,18 @@ impl Shape {
 
 #[derive(Default)]
 pub struct Shapes {
-    keys: Keys,
+    keys: UsualKeys,
     /// The last that was used comes first.
     recent: [Box<Shape>; REMEMBERED_SHAPES],
     /// The roles in each layout that the scanner knows, by its slot.
     of_layouts: Vec<(Option<Layout>, Roles)>,
     seen: HashTable<u32>,
     hasher: DefaultHashBuilder,
+    path: Vec<u8>,
 }
 
 impl Shapes {
-    pub fn new(keys: Keys) -> Self {
+    pub fn new(keys: UsualKeys) -> Self {
         Self { keys, ..Self::default() }
     }
 
@@ -152,6 +148,20 @@ impl Shapes {
             field.role = Role::Shadowed;
         }
         &roles.candidates
+    }
+
+    /// The fields that have one of `table`'s keys, best first. It follows [`Self::resolve`], with the same arguments.
+    #[inline]
+    pub fn further(&mut self, text: &Buffer, tape: &[Field], layout: Option<Layout>, table: &KeyTable) -> &[KeyMatch] {
+        let (matches, len) = match layout {
+            Some(layout) => &mut self.of_layouts[layout.slot()].1.further,
+            None => &mut self.recent[0].roles.further,
+        };
+        if *len != tape.len() {
+            table.find(text, tape, &mut self.path, matches);
+            *len = tape.len();
+        }
+        matches
     }
 
     #[inline(never)]
@@ -174,6 +184,9 @@ impl Shapes {
         shape.long_keys.clear();
         shape.containers.clear();
         shape.roles.shadowed.clear();
+        shape.roles.further.0.clear();
+        shape.roles.further.1 = 0;
+        shape.roles.candidates.may_have_message_bytes = false;
         for (index, field) in tape.iter().enumerate() {
             shape.keys.push(KeyHead::of(text.padded(), field));
             if field.key.len() > 16 {
@@ -181,10 +194,12 @@ impl Shapes {
             }
             if field.descendants > 0 {
                 shape.containers.push((index as u32, field.kind));
+                shape.roles.candidates.may_have_message_bytes |=
+                    field.kind == Kind::Array && text.at(field.key) == JOURNAL_MESSAGE.as_bytes();
             }
         }
         self.learn_object(text, tape, 0, tape.len());
-        let Candidates { time, level, message, trace_id, span_id, has_reserved_key } =
+        let Candidates { time, level, message, trace_id, span_id, has_reserved_key, .. } =
             &mut self.recent[0].roles.candidates;
         let bytes = &text[..];
         let may_be_reserved = |field: &&Field| matches!(bytes.get(field.key.start as usize), Some(b'_' | b'@' | b'l'));

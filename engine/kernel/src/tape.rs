@@ -75,6 +75,12 @@ pub fn member<'a>(text: &Buffer, tape: &'a [Field], key: &[u8]) -> Option<Member
     members(tape).find(|member| text.at(member.field.key) == key)
 }
 
+/// The field that has this role, at any depth.
+#[inline]
+pub fn with_role(tape: &[Field], role: Role) -> Option<Member<'_>> {
+    members(&tape[tape.iter().position(|field| field.role == role)?..]).next()
+}
+
 /// Which output of a container a record came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {

@@ -43,7 +43,9 @@ proptest! {
     #[test]
     fn whatever_a_parser_accepts_is_valid_json_and_lies_in_the_line(line in damaged(LINES), certainty in prop_oneof![Just(Certainty::Declared), Just(Certainty::Guessed)]) {
         let (mut text, mut tape, span) = (Buffer::from(line.as_bytes()), Vec::new(), Span::new(0, line.len()));
-        for parse in [syslog::parse, logfmt::parse] {
+        let header = |text: &mut Buffer, span, certainty, tape: &mut Vec<_>| syslog::header(text, span, certainty, tape).is_some();
+        for parse in [header, logfmt::parse] {
+            tape.clear();
             if parse(&mut text, span, certainty, &mut tape) {
                 let mut out = Buffer::default();
                 json::write::object(&mut out, &text, &tape);
@@ -51,7 +53,7 @@ proptest! {
             }
         }
         let docker = container::docker(&mut text, span, &mut Scanner::new(Backend::fastest()), &mut tape);
-        for part in container::cri(&text, span).into_iter().chain(docker) {
+        for part in container::cri(&text, span).into_iter().chain(docker.map(|(part, _)| part)) {
             prop_assert!(str::from_utf8(text.at(part.content)).is_ok());
         }
         let stamp_end = plain::stamp(line.as_bytes()).map_or(0, |(_, end)| end);
@@ -71,7 +73,7 @@ proptest! {
             if let Some(instant) = times.read(text.padded(), span) {
                 prop_assert_eq!(time::whole(word.as_bytes()), Some(Stamp::Instant(instant)), "{}", word);
             }
-            prop_assert_eq!(levels.read(text.padded(), span), Level::parse(word.as_bytes()));
+            prop_assert_eq!(levels.read(text.padded(), span), Level::of_field(word.as_bytes()));
         }
     }
 }

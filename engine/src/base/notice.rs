@@ -72,6 +72,20 @@ pub enum Notice {
         /// The path of the file.
         path: PathBuf,
     },
+    /// A source has dates such as `03/04/26`, and none of its lines shows which part is the day.
+    #[error("the dates in {} may have day, month and year in several orders, and are not read", path.display())]
+    #[non_exhaustive]
+    AmbiguousDates {
+        /// The path of the file.
+        path: PathBuf,
+    },
+    /// A source has bytes that are not UTF-8, and no encoding was named.
+    #[error("{} is not valid UTF-8; the bytes that are not are read as U+FFFD", path.display())]
+    #[non_exhaustive]
+    InvalidUtf8 {
+        /// The path of the file.
+        path: PathBuf,
+    },
     /// A time names its zone by letters that have several meanings.
     #[error(
         "the zone {abbreviation} may be {}; such times are read as local ones, and may be hours off",

@@ -2,17 +2,20 @@
 
 mod listener;
 mod output;
+mod reading;
 mod setting;
 mod sink;
 mod source;
 
 pub use listener::{Framing, Listener, ListenerSetting, Protocol};
 pub use output::{Compression, Layout, Output, OutputSetting, Target, TargetKind, Terminal};
+pub use reading::{Format, InputOptions, Multiline};
 pub use sink::{Sink, SinkBatch, SinkOrigin};
 pub(crate) use sink::{SinkFunction, TakeBatch};
 pub use source::{Pulled, PulledRecords, Puller, Source};
 pub(crate) use source::{SharedPuller, SourceKind};
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -24,6 +27,8 @@ pub struct Pipeline {
     pub name: String,
     /// With none, standard input is read.
     pub inputs: Vec<Input>,
+    /// The inputs that are read in their own way, each by its place in `inputs`.
+    pub input_options: BTreeMap<usize, InputOptions>,
     /// Globs for the files and directories to leave out. One with no slash holds for a name at any depth.
     pub exclude_paths: Vec<PathBuf>,
     /// Skip what a file holds if it has no checkpoint and was last written longer ago than this. What is appended to it
@@ -42,6 +47,14 @@ pub struct Pipeline {
     pub format: Format,
     /// Which lines continue the record before them. By default none do.
     pub multiline: Option<Multiline>,
+    /// The encoding of text that has no byte order mark, by a label of the WHATWG's standard. By default UTF-8.
+    pub encoding: Option<String>,
+    /// The key of a record's time, tried before the well-known ones. Dots lead into objects.
+    pub time_field: Option<String>,
+    /// The same for its level.
+    pub level_field: Option<String>,
+    /// The same for its message.
+    pub message_field: Option<String>,
     /// A record passes if any of these regexes matches, or there are none.
     pub matches: Vec<String>,
     /// A record is dropped if any of these regexes matches.
@@ -88,6 +101,7 @@ impl Default for Pipeline {
         Self {
             name: "main".to_owned(),
             inputs: Vec::new(),
+            input_options: BTreeMap::new(),
             exclude_paths: Vec::new(),
             ignore_older: None,
             follow: true,
@@ -96,6 +110,10 @@ impl Default for Pipeline {
             poll: false,
             format: Format::Auto,
             multiline: None,
+            encoding: None,
+            time_field: None,
+            level_field: None,
+            message_field: None,
             matches: Vec::new(),
             excludes: Vec::new(),
             extracts: Vec::new(),
@@ -141,53 +159,6 @@ pub enum Start {
     Beginning,
     /// This many lines before its end, counted before any filter.
     LastLines(u64),
-}
-
-/// How to find the fields of a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Format {
-    /// Decide line by line.
-    Auto,
-    /// A JSON object on each line.
-    Json,
-    /// `key=value` pairs.
-    Logfmt,
-    /// The lines of containerd and CRI-O, around records of any format.
-    Cri,
-    /// The lines of Docker's `json-file` driver, around records of any format.
-    Docker,
-    /// RFC 5424, or the older form of RFC 3164.
-    Syslog,
-    /// No fields: the whole text is the message.
-    Raw,
-    /// Experimental: records of captured writes. Each input is read once, as a pipe is.
-    Ebpf,
-}
-
-impl Format {
-    /// Every format with its name, for the command line. This is not part of the API.
-    #[doc(hidden)]
-    pub const NAMES: &[(&str, Self)] = &[
-        ("auto", Self::Auto),
-        ("json", Self::Json),
-        ("logfmt", Self::Logfmt),
-        ("cri", Self::Cri),
-        ("docker", Self::Docker),
-        ("syslog", Self::Syslog),
-        ("raw", Self::Raw),
-        ("ebpf", Self::Ebpf),
-    ];
-}
-
-/// Which lines continue the record before them.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Multiline {
-    /// Java, Python, Go and Rust stack traces.
-    Auto,
-    /// A regex that matches each record's first line.
-    FirstLine(String),
 }
 
 /// The resources that a run may use, and its limits.

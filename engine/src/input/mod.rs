@@ -18,6 +18,8 @@ pub(crate) mod spool_task;
 
 use crate::base::error::Error;
 use crate::config::{Format, Input, Listener, ListenerSetting, Protocol, Source, SourceKind};
+use crate::record::dialect::Reading;
+use crate::record::formats::Formats;
 use crate::state::spool;
 use decoder::{ListenerKind, ListenerPlan};
 use files::pattern::{Pattern, has_wildcard};
@@ -42,6 +44,7 @@ pub(crate) struct InputSettings {
     /// The input's place among those of the pipeline.
     pub(crate) index: u32,
     pub(crate) format: Format,
+    pub(crate) reading: Reading,
     pub(crate) max_record: usize,
     pub(crate) backend: Backend,
 }
@@ -50,14 +53,15 @@ impl InputPlan {
     /// `kind` is that of the file which it names, if it names one that exists.
     pub(crate) fn new(input: &Input, kind: Option<FileType>, settings: InputSettings) -> Result<Self, Error> {
         let pipe = |source| Self::Pipe(PipePlan::new(source, settings));
+        let files = |pattern: Pattern| Self::Files(pattern.read_as(settings.reading));
         let plan = match input {
             Input::Stdin => pipe(PipeSource::Stdin),
             Input::Path(path) => match kind {
                 _ if settings.format == Format::Ebpf => pipe(PipeSource::Path(path.clone())),
                 Some(kind) if kind.is_fifo() || kind.is_char_device() => pipe(PipeSource::Path(path.clone())),
-                Some(kind) if kind.is_dir() => Self::Files(Pattern::directory(settings.index, path)?),
-                None if has_wildcard(path.as_os_str()) => Self::Files(Pattern::glob(settings.index, path)?),
-                Some(_) | None => Self::Files(Pattern::file(settings.index, path)?),
+                Some(kind) if kind.is_dir() => files(Pattern::directory(settings.index, path)?),
+                None if has_wildcard(path.as_os_str()) => files(Pattern::glob(settings.index, path)?),
+                Some(_) | None => files(Pattern::file(settings.index, path)?),
             },
             Input::Listen(listener) => {
                 let kind = listener_kind(listener.protocol);
@@ -73,6 +77,12 @@ impl InputPlan {
             spool::check_name(name).map_err(|reason| Error::invalid("inputs", reason))?;
             if settings.format == Format::Ebpf {
                 return Err(Error::invalid("format", "captured writes are read from files and pipes"));
+            }
+            if Formats::of(settings.format).needs_header() {
+                return Err(Error::invalid("format", "a header can name the columns only of a file or a pipe"));
+            }
+            if settings.reading.byte_order.is_some() {
+                return Err(Error::invalid("encoding", "UTF-16 is read only from files and pipes"));
             }
         }
         Ok(plan)

@@ -3,7 +3,7 @@
 use super::InputSettings;
 use super::capture::Captures;
 use crate::base::acknowledgements::SourceId;
-use crate::base::compression::coding::{Coding, TextReader};
+use crate::base::compression::coding::{ByteOrder, Coding, TextReader};
 use crate::base::sync::{OnceFlag, lock};
 use crate::config::Format;
 use crate::record::origin::Origin;
@@ -51,25 +51,28 @@ impl PipePlan {
 
     /// Standard input has a label only if the pipeline's `inputs` are more than one.
     pub(crate) fn origin(&self, inputs: usize) -> Origin {
-        let ordinal = u64::MAX - u64::from(self.settings.index);
+        let (ordinal, dialect) = (u64::MAX - u64::from(self.settings.index), self.settings.reading.dialect);
         let path = match &self.source {
-            PipeSource::Stdin => return Origin::of_stdin((inputs > 1).then(|| "stdin".to_owned()), ordinal),
+            PipeSource::Stdin => {
+                return Origin::of_stdin((inputs > 1).then(|| "stdin".to_owned()), ordinal).in_dialect(dialect);
+            }
             PipeSource::Path(path) => path.clone(),
             PipeSource::Reader { name, .. } => name.into(),
         };
         let label = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Origin::of_path(path, label, ordinal)
+        Origin::of_path(path, label, ordinal).in_dialect(dialect)
     }
 
     /// Reads the pipe to its end, or until `must_stop` is raised, and gives `take` each block. It waits for room while
     /// all of its blocks are in use.
     pub(crate) fn read(&self, block_size: usize, must_stop: &OnceFlag, take: impl Fn(Arc<Block>)) -> io::Result<()> {
+        let unmarked = self.settings.reading.byte_order;
         let mut text = match &self.source {
-            PipeSource::Stdin => decoded(io::stdin())?,
-            PipeSource::Path(path) => decoded(std::fs::File::open(path)?)?,
+            PipeSource::Stdin => decoded(io::stdin(), unmarked)?,
+            PipeSource::Path(path) => decoded(std::fs::File::open(path)?, unmarked)?,
             PipeSource::Reader { reader, .. } => {
                 let reader = lock(reader).take();
-                decoded(reader.ok_or_else(|| io::Error::other("another run has read it"))?)?
+                decoded(reader.ok_or_else(|| io::Error::other("another run has read it"))?, unmarked)?
             }
         };
         if self.settings.format == Format::Ebpf {
@@ -103,19 +106,19 @@ impl Drop for Block {
 }
 
 /// Waits for no more bytes than it takes to tell the coding, so a short first line is not held up.
-fn decoded(mut bytes: impl Read + Send + 'static) -> io::Result<TextReader> {
+fn decoded(mut bytes: impl Read + Send + 'static, unmarked: Option<ByteOrder>) -> io::Result<TextReader> {
     let (mut head, mut len) = (vec![0; 4096], 0);
     let coding = loop {
         let count = read_some(&mut bytes, &mut head[len..])?;
         len += count;
-        if let Some(coding) = Coding::detect(&head[..len]).or((count == 0).then_some(Coding::Plain)) {
+        if let Some(coding) = Coding::detect(&head[..len]).or((count == 0).then_some(Coding::PLAIN)) {
             break coding;
         }
     };
     head.truncate(len);
     // A terminal would wait for a second end-of-file.
     let rest = bytes.take(if len == 0 { 0 } else { u64::MAX });
-    coding.decode(Cursor::new(head).chain(rest))
+    coding.with_unmarked(unmarked).decode(Cursor::new(head).chain(rest))
 }
 
 fn read_some(reader: &mut impl Read, into: &mut [u8]) -> io::Result<usize> {

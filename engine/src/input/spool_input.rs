@@ -95,10 +95,10 @@ pub(crate) struct SpoolInput {
 }
 
 impl SpoolInput {
-    /// Also gives the work of its thread. `ordinal` picks the colour of its label.
+    /// Also gives the work of its thread.
     pub(crate) fn new(
         recovered: RecoveredSpool,
-        ordinal: u64,
+        origin: Origin,
         disk: Option<Arc<dyn Disk>>,
         caps: Caps,
         wake: Wake,
@@ -117,7 +117,7 @@ impl SpoolInput {
             wake: wake.clone(),
         };
         let mut input = Self {
-            spool: Spool::new(Origin::of_spool(&name, ordinal), segments, caps),
+            spool: Spool::new(origin, segments, caps),
             name,
             producer: Producer::None,
             pending: Pending::default(),

@@ -1,9 +1,13 @@
 //! What the fuzz targets assert of parsers that the API reaches only through sockets and state directories.
 
+use crate::config::{Format, InputOptions};
 use crate::input::decoder::{AfterReply, Decoded, Decoder, Rules};
 use crate::input::lines::{Frames, split_datagram};
 use crate::input::otlp::OtlpDecoder;
+use crate::record::chunk::Record;
+use crate::record::dialect::Dialect;
 use crate::record::framing::spool_line::{self, Extent, SpoolLines};
+use crate::record::parser::{Depth, Parser, ParserPlan};
 use crate::state::checkpoint::encoding::{
     DeltaChecksum, JsonPieces, LazySnapshot, SnapshotChecksum, apply_deltas, decode_snapshot,
 };
@@ -87,4 +91,33 @@ pub fn state(bytes: &[u8]) {
     let mut checksum = DeltaChecksum(0);
     checksum.add(bytes);
     let _ = apply_deltas(&mut Snapshot::default(), &[bytes, checksum.line_end().as_bytes(), bytes].concat()[..]);
+}
+
+/// A parser for each value of `--format`.
+pub struct Parsers(Vec<Parser>);
+
+impl Default for Parsers {
+    fn default() -> Self {
+        let parser = |&(_, format): &(&str, Format)| {
+            let options =
+                InputOptions { format: Some(format), time_zone: Some("+00:00".to_owned()), ..InputOptions::default() };
+            ParserPlan::new(vec![Dialect::new(&options).expect("the options are valid")], Backend::fastest(), None)
+                .parser()
+        };
+        Self(Format::NAMES.iter().map(parser).collect())
+    }
+}
+
+impl Parsers {
+    /// Finds the fields, the time and the level of `record` with each parser, and gives `take` the fields as JSON.
+    pub fn each_json(&mut self, record: &[u8], mut take: impl FnMut(&[u8])) {
+        let record = String::from_utf8_lossy(record);
+        for parser in &mut self.0 {
+            let (mut text, mut json) = (Buffer::from(record.as_bytes()), Buffer::default());
+            parser.forget_text();
+            parser.parse(&mut text, &Record { text: Span::new(0, record.len()), ..Record::default() }, Depth::Meaning);
+            lograil_kernel::json::write::object(&mut json, &text, &parser.tape);
+            take(&json);
+        }
+    }
 }

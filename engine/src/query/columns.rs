@@ -10,7 +10,7 @@ use arrow_array::{Int64Array, StringViewArray};
 use arrow_buffer::{BooleanBuffer, Buffer as ArrowBuffer, NullBuffer};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::json::{self, Layout, MAX_LAYOUTS};
-use lograil_kernel::tape::{Field, Kind, Member, Role, members};
+use lograil_kernel::tape::{Field, Kind, Member, Role, with_role};
 
 pub(super) enum Pick {
     Field(Path),
@@ -60,7 +60,7 @@ impl ColumnBuilder {
                     }
                     None => path.find(text, fields),
                 },
-                Pick::Message => members(fields).find(|member| member.field.role == Role::Message),
+                Pick::Message => with_role(fields, Role::Message),
                 Pick::Raw => {
                     column.cells.push((Tag::TEXT, record));
                     continue;
@@ -94,7 +94,7 @@ impl ColumnBuilder {
 #[inline]
 fn cell(text: &mut Buffer, member: Member<'_>, scratch: &mut Buffer) -> (Tag, Span) {
     let Field { kind, value, .. } = *member.field;
-    if value.is_empty() && kind == Kind::Object {
+    if value.is_empty() && matches!(kind, Kind::Object | Kind::Array) {
         // Syslog's structured data was never spelled as JSON.
         scratch.clear();
         json::write::value(scratch, text, member);

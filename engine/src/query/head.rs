@@ -163,6 +163,7 @@ impl Head {
         }
         self.builder.clear();
         parser.forget_text();
+        parser.use_source(scan.origin);
         for Envelope { record, .. } in &envelopes {
             let parsed = parser.parse(text, record, depth);
             self.builder.push(text, record.text, &parser.tape, parser.layout(parsed));

@@ -15,7 +15,7 @@ use crate::base::error::Error;
 use crate::base::notice::Notice;
 use crate::config::Pipeline;
 use crate::record::filter::Patterns;
-use crate::record::parser::Depth;
+use crate::record::parser::{Depth, Vocabulary};
 use std::sync::Arc;
 
 /// A part of a select list.
@@ -156,8 +156,6 @@ pub(crate) struct Query {
     pub(super) windowing: Option<Windowing>,
     pub(super) candidates: Option<Patterns>,
     pub(super) hints: Hints,
-    /// The keys that a record's level may come from.
-    pub(super) level_keys: Vec<&'static str>,
     pub(super) settings: QuerySettings,
     pub(super) budget: Arc<Budget>,
 }
@@ -184,7 +182,7 @@ impl Query {
                           move that clause to the output's query";
             return Err(Error::invalid(if own.sql.is_some() { "output_sql" } else { "output_conditions" }, reason));
         }
-        let settings = QuerySettings { parser: query.settings.parser.for_json(), ..query.settings };
+        let settings = QuerySettings { parser: query.settings.parser.for_json(Vocabulary::Whole), ..query.settings };
         let binding = bind(pipeline, own, FirstPart::Output, &resources(pipeline, &settings)?, &budget)?;
         Self::of(binding, Some(query), settings, budget).map(Some)
     }
@@ -242,7 +240,6 @@ impl Query {
             // Every record moves a window's clock, so then none may be skipped.
             candidates: pushdown::candidates(&graph, &steps, &settings.parser).filter(|_| !is_by_window),
             hints: Hints::new(&graph, &scanned, &optional_fields),
-            level_keys: settings.parser.formats.keys(|keys| keys.level),
             graph,
             scanned,
             steps,
@@ -296,10 +293,10 @@ impl Query {
 fn resources(pipeline: &Pipeline, settings: &QuerySettings) -> Result<Resources, Error> {
     let geo = pipeline.geo.iter().map(|path| geo::open(path)).collect::<Result<_, _>>();
     let geo = geo.map_err(|reason| Error::invalid("geo", reason))?;
-    let (parser, mut times) = (&settings.parser, settings.parser.times.clone());
+    let (parser, mut times) = (&settings.parser, settings.parser.times().clone());
     times.set_written(settings.started);
     let extracted = parser.extracted_names().to_vec();
-    Ok(Resources { times, backend: parser.backend, geo, extracted, formats: parser.formats.clone() })
+    Ok(Resources { times, backend: parser.backend, geo, extracted, parser: parser.clone() })
 }
 
 /// Works backwards from the results. Also gives what the first step needs.

@@ -4,21 +4,20 @@ use super::graph::{BuiltIn, Comparison, Graph, Id, Op};
 use super::plan::{Action, Step};
 use crate::base::regex::Case;
 use crate::record::filter::Patterns;
-use crate::record::formats::Formats;
+use crate::record::formats::{HIDING_ESCAPE, markers_of_rewriting};
 use crate::record::parser::ParserPlan;
+use lograil_kernel::shape::JOURNAL_MESSAGE;
+use lograil_kernel::tape::Role;
 use regex_syntax::hir::{Hir, HirKind};
 use std::collections::BTreeSet;
 
-/// An escape that can stand for a character of a needle. Needles have none of those that the others stand for.
-const HIDING_ESCAPE: &str = r"\\[ubf/]";
 /// A search for more texts than this is no quicker than parsing each record and looking its value up.
 const MAX_LISTED_NEEDLES: usize = 60;
 
 /// Patterns of which every record that passes the first filters matches one.
 pub(super) fn candidates(graph: &Graph, steps: &[Step], parser: &ParserPlan) -> Option<Patterns> {
     let conditions = steps.iter().map_while(|step| if let Action::Filter(id) = step.action { Some(id) } else { None });
-    let needles =
-        Needles { graph, extracted: parser.extracted_names(), formats: &parser.formats }.best_of(conditions)?;
+    let needles = Needles { graph, parser }.best_of(conditions)?;
     let mut patterns: Vec<String> = needles.iter().map(|needle| regex_syntax::escape(&needle.text)).collect();
     patterns.push(HIDING_ESCAPE.to_owned());
     let markers: BTreeSet<&str> = needles.iter().flat_map(|needle| &needle.markers).copied().collect();
@@ -34,8 +33,7 @@ struct Needle {
 
 struct Needles<'a> {
     graph: &'a Graph,
-    extracted: &'a [String],
-    formats: &'a Formats,
+    parser: &'a ParserPlan,
 }
 
 impl Needles<'_> {
@@ -84,16 +82,12 @@ impl Needles<'_> {
             (Op::AsText, &[inner]) => return self.within(inner, part),
             (Op::BuiltIn(BuiltIn::Raw), _) => Vec::new(),
             // A pattern may rewrite the numbers that it extracts.
-            (Op::BuiltIn(BuiltIn::Message), _) if self.extracted.is_empty() => {
-                let markers = self
-                    .formats
-                    .keys(|keys| keys.message)
-                    .into_iter()
-                    .map(|key| self.formats.markers_of_rewriting(key));
-                markers.collect::<Option<Vec<_>>>()?.concat()
+            (Op::BuiltIn(BuiltIn::Message), _) if self.parser.extracted_names().is_empty() => {
+                let keys = self.parser.named_keys(Role::Message).chain([JOURNAL_MESSAGE]);
+                keys.map(|key| markers_of_rewriting(key.split('.').next()?)).collect::<Option<Vec<_>>>()?.concat()
             }
-            (Op::Field(path), _) if !self.extracted.contains(&path.key) => {
-                self.formats.markers_of_rewriting(&path.key)?
+            (Op::Field(path), _) if !self.parser.extracted_names().contains(&path.key) => {
+                markers_of_rewriting(&path.key)?
             }
             _ => return None,
         };

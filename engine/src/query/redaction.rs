@@ -17,11 +17,11 @@ pub(super) const MARK: &str = "[removed]";
 pub(super) const TABLE: &[Function] = &[
     prepared(&["without path"], &[Any], Any, |setup| edit_path(setup, PathChange::Remove)).variadic(),
     prepared(&["with path"], &[Any], Any, |setup| edit_path(setup, PathChange::Replace)).variadic(),
-    plain(&["without value"], &[Any, Text], Any, |args, out| {
-        let (Some(text), Some(value)) = (args[0].text(), args[1].text()) else { return Some(args[0]) };
-        let Cow::Owned(masked) = without_value(text.as_bytes(), value.as_bytes()) else { return Some(args[0]) };
-        out.push_str(str::from_utf8(&masked).ok()?);
-        Some(Value::Text(out))
+    plain(&["without value"], &[Any, Text], Any, |args, out| mask(args[0], args[1], out)),
+    // The third argument is the record's text. The message of a JSON object is a field like any other.
+    plain(&["without value of line"], &[Any, Text, Text], Any, |args, out| match args[2].text() {
+        Some(record) if record.starts_with('{') => Some(args[0]),
+        _ => mask(args[0], args[1], out),
     }),
     prepared(&["cut at keys"], &[Any], Any, |setup| {
         let keys = RemovedKeys::new(&literals(setup, 1)?).map_err(|reason| BadArgument(0, reason))?;
@@ -29,6 +29,13 @@ pub(super) const TABLE: &[Function] = &[
     })
     .variadic(),
 ];
+
+fn mask<'a>(message: Value<'a>, value: Value<'_>, out: &'a mut String) -> Option<Value<'a>> {
+    let (Some(text), Some(value)) = (message.text(), value.text()) else { return Some(message) };
+    let Cow::Owned(masked) = without_value(text.as_bytes(), value.as_bytes()) else { return Some(message) };
+    out.push_str(str::from_utf8(&masked).ok()?);
+    Some(Value::Text(out))
+}
 
 /// Finds keys in text that has no fields.
 #[derive(Clone)]
@@ -59,13 +66,13 @@ impl RemovedKeys {
     }
 }
 
-/// Text without a value that was taken from its line. A value with an escape may stand in the text in another spelling,
+/// Text without a value that was taken from its line. A value with an escape or a colour code may stand in the text in another spelling,
 /// so then all of the text goes.
 pub(super) fn without_value<'t>(text: &'t [u8], value: &[u8]) -> Cow<'t, [u8]> {
     let (whole, value) = (String::from_utf8_lossy(text), String::from_utf8_lossy(value));
     if !value.is_empty() && whole.contains(&*value) {
         whole.replace(&*value, MARK).into_bytes().into()
-    } else if value.contains('\\') {
+    } else if value.contains(['\\', '\x1B']) {
         MARK.as_bytes().to_vec().into()
     } else {
         text.into()

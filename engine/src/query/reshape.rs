@@ -3,13 +3,13 @@
 use super::frame::Frame;
 use super::graph::{Id, Op};
 use super::plan::{Edits, Item, Query};
-use super::redaction::{MARK, PathEdit, without_value};
+use super::redaction::{MARK, without_value};
 use super::value::Value;
+use crate::record::formats::line::INNER;
 use crate::record::parser::{Parsed, Parser};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::json::write;
-use lograil_kernel::level::Level;
-use lograil_kernel::tape::{self, Kind, Member, Role, members};
+use lograil_kernel::tape::{self, Field, Kind, Member, Role, members};
 use std::borrow::Cow;
 
 /// The built-in columns that stand for a field of the record.
@@ -42,6 +42,16 @@ impl Fate {
     }
 }
 
+/// Whether a query passes on a record's fields with none of those changed that may have `role`.
+pub(super) fn leaves_alone(query: &Query, role: Role) -> bool {
+    let may_have_role = |key: &str| query.settings.parser.may_lead_to(role, key);
+    query.outline.columns.is_none()
+        && query.items.iter().all(|item| match item {
+            Item::Column { name, .. } => !may_have_role(name),
+            Item::Fields(edits) => !edits.replace.iter().any(|replacement| may_have_role(&replacement.key)),
+        })
+}
+
 /// A row, and the record that it came from, which `parser` has just parsed.
 pub(super) struct Reshaping<'a> {
     pub(super) query: &'a Query,
@@ -55,38 +65,45 @@ pub(super) struct Reshaping<'a> {
     pub(super) original: Option<(Span, Parsed)>,
 }
 
+/// The values that a query takes out of a record, and that its other fields may hold too.
+struct Removed {
+    /// Those that `-e` has found.
+    cells: Vec<Span>,
+    /// Those that were taken from a line which is also the record's message.
+    fields: Vec<Field>,
+}
+
 impl Reshaping<'_> {
     pub(super) fn write(&self, out: &mut Buffer) {
-        let extracted = self.removed_cells();
+        let removed = Removed { cells: self.removed_cells(), fields: self.removed_fields_of_line() };
         for item in &self.query.items {
             match item {
                 Item::Column { name, yields: true, .. } if self.is_own(name) => {}
-                Item::Column { name, id, .. } => self.write_column(out, name.as_bytes(), *id, &extracted),
-                Item::Fields(edits) => self.write_fields(out, edits, &extracted),
+                Item::Column { name, id, .. } => self.write_column(out, name.as_bytes(), *id, &removed),
+                Item::Fields(edits) => self.write_fields(out, edits, &removed),
             }
         }
         out.extend(if out.is_empty() { b"{}" } else { b"}" });
     }
 
-    fn write_fields(&self, out: &mut Buffer, edits: &Edits, extracted: &[Span]) {
-        let sources =
-            [0, 1, 2].map(|index| (self.fates[index] != Fate::Kept).then(|| self.source_of(BUILT_INS[index].1))?);
+    fn write_fields(&self, out: &mut Buffer, edits: &Edits, removed: &Removed) {
+        let sources = [0, 1, 2]
+            .map(|index| (self.fates[index] != Fate::Kept).then(|| self.parser.place_of(BUILT_INS[index].1))?);
         for member in members(&self.parser.tape) {
             let key = self.text.at(member.field.key);
-            let is_source =
-                |source: &Option<Member<'_>>| source.is_some_and(|source| std::ptr::eq(source.field, member.field));
-            let built_in = sources.iter().position(is_source);
-            match (edits.replacement(key), built_in.map_or(Fate::Kept, |index| self.fates[index])) {
-                _ if self.is_column(key) || edits.leaves_out(key) => {}
-                (None, fate @ (Fate::Removed | Fate::Replaced(_))) if key == b"log" => {
-                    let new = if let Fate::Replaced(id) = fate { Some(self.value(id)) } else { None };
+            let place = self.place(member);
+            let at = |place: usize| sources.iter().position(|source| *source == Some(place));
+            let fate = at(place).map_or(Fate::Kept, |index| self.fates[index]);
+            let has_inner_source = (place + 1..=place + member.inside.len()).any(|inner| at(inner).is_some());
+            match (edits.replacement(key), fate) {
+                _ if self.is_column(key) || edits.leaves_out(key) || self.is_displaced_by_prefix(edits, key) => {}
+                (None, _) if has_inner_source => {
                     begin(out, key);
-                    PathEdit { text: self.text, new, keys: None }.write(out, member, &["level".to_owned()]);
+                    self.write_around_sources(out, member, &sources);
                 }
-                (Some(id), _) if key == b"log" => self.write_column(out, key, id, extracted),
                 (_, Fate::Removed) => {}
-                (_, Fate::Replaced(id)) | (Some(id), Fate::Kept) => self.write_column(out, key, id, extracted),
-                (None, Fate::Kept) => self.write_member(out, member, extracted),
+                (_, Fate::Replaced(id)) | (Some(id), Fate::Kept) => self.write_column(out, key, id, removed),
+                (None, Fate::Kept) => self.write_member(out, member, removed),
             }
         }
         for replacement in edits.replace.iter().filter(|replacement| replacement.adds) {
@@ -97,30 +114,73 @@ impl Reshaping<'_> {
                 && !self.is_column(key.as_bytes())
                 && self.value(replacement.id) != Value::Null
             {
-                self.write_column(out, key.as_bytes(), replacement.id, extracted);
+                self.write_column(out, key.as_bytes(), replacement.id, removed);
             }
         }
     }
 
-    /// The outermost field that a built-in column comes from.
-    fn source_of(&self, role: Role) -> Option<Member<'_>> {
-        let fields = &self.parser.tape;
-        let member = |key: &str| tape::member(self.text, fields, key.as_bytes());
-        let numeric_level = |field: &Member<'_>| Level::from_number(self.text.at(field.field.value)).is_some();
-        let nested_level = |log: &Member<'_>| {
-            log.field.kind == Kind::Object && tape::member(self.text, log.inside, b"level").is_some()
+    fn place(&self, member: Member<'_>) -> usize {
+        self.parser.tape.element_offset(member.field).expect("each member is on the parser's tape")
+    }
+
+    /// Writes a container in which some built-in columns have their `sources`, with those removed or replaced.
+    fn write_around_sources(&self, out: &mut Buffer, outer: Member<'_>, sources: &[Option<usize>; 3]) {
+        let is_object = outer.field.kind == Kind::Object;
+        out.push(if is_object { b'{' } else { b'[' });
+        let start = out.len();
+        for member in members(outer.inside) {
+            let fate =
+                sources.iter().position(|source| *source == Some(self.place(member))).map(|index| self.fates[index]);
+            if fate == Some(Fate::Removed) {
+                continue;
+            }
+            out.extend(if out.len() > start { b"," } else { b"" });
+            if is_object {
+                write::string(out, self.text.at(member.field.key));
+                out.push(b':');
+            }
+            match (fate, member.field.kind) {
+                (Some(Fate::Replaced(id)), _) => self.value(id).write_json(out),
+                (_, Kind::Object | Kind::Array) => self.write_around_sources(out, member, sources),
+                _ => write::value(out, self.text, member),
+            }
+        }
+        out.push(if is_object { b'}' } else { b']' });
+    }
+
+    /// Whether a field has lost its key to a prefix's, and the query edits that key.
+    fn is_displaced_by_prefix(&self, edits: &Edits, key: &[u8]) -> bool {
+        let has_prefix = self.original.is_some_and(|(_, parsed)| self.parser.prefix_len(parsed) > 0);
+        let own_key = key.strip_prefix(INNER.as_bytes()).filter(|_| has_prefix);
+        own_key.is_some_and(|key| edits.leaves_out(key) || edits.replacement(key).is_some())
+    }
+
+    /// Whether the query removes or changes the value that a key has at `span`.
+    fn is_gone(&self, edits: &Edits, key: &[u8], span: Span) -> bool {
+        let differs = |id| self.value(id).to_string().as_bytes() != self.text.at(span);
+        edits.leaves_out(key) || edits.replacement(key).is_some_and(differs)
+    }
+
+    /// The fields that the query removes or changes, if the record's message is the text that they were taken from.
+    fn removed_fields_of_line(&self) -> Vec<Field> {
+        let edits = self.query.items.iter().find_map(Item::edits);
+        let Some((edits, (_, parsed))) = edits.zip(self.original).filter(|(_, (_, parsed))| parsed.keeps_text) else {
+            return Vec::new();
         };
-        members(fields).find(|member| member.field.role == role).or_else(|| match role {
-            Role::Level => self
-                .query
-                .level_keys
-                .iter()
-                .copied()
-                .filter_map(member)
-                .find(numeric_level)
-                .or(member("log").filter(nested_level)),
-            _ => None,
-        })
+        let Some(message) = tape::member(self.text, &self.parser.tape, b"message") else { return Vec::new() };
+        let is_removed = |member: &Member<'_>| {
+            let (key, value) = (self.text.at(member.field.key), member.field.value);
+            // A syslog header, or Docker's attributes, were never part of the message.
+            let is_in_message =
+                self.place(*member) >= self.parser.prefix_len(parsed) || message.field.value.contains(value);
+            let is_extracted = parsed.extracted && self.parser.cells().iter().flatten().any(|(cell, _)| *cell == value);
+            let is_mark = matches!(key, b"message" | b"_truncated" | b"_malformed");
+            is_in_message
+                && !is_extracted
+                && !is_mark
+                && (self.is_gone(edits, key, value) || self.is_displaced_by_prefix(edits, key))
+        };
+        members(&self.parser.tape).filter(is_removed).map(|member| *member.field).collect()
     }
 
     /// Where `-e` has found the values that the query removes or changes. The text around them holds them too.
@@ -130,20 +190,20 @@ impl Reshaping<'_> {
             return Vec::new();
         };
         let names = self.query.settings.parser.extracted_names();
-        let is_gone = |name: &str, cell: Span| {
-            let differs = |id| self.value(id).to_string().as_bytes() != self.text.at(cell);
-            edits.leaves_out(name.as_bytes()) || edits.replacement(name.as_bytes()).is_some_and(differs)
-        };
         let cells = names.iter().zip(self.parser.cells()).filter_map(|(name, cell)| Some((name, cell.as_ref()?.0)));
-        cells.filter(|&(name, cell)| !cell.is_empty() && is_gone(name, cell)).map(|(_, cell)| cell).collect()
+        cells
+            .filter(|&(name, cell)| !cell.is_empty() && self.is_gone(edits, name.as_bytes(), cell))
+            .map(|(_, cell)| cell)
+            .collect()
     }
 
-    fn write_column(&self, out: &mut Buffer, key: &[u8], id: Id, extracted: &[Span]) {
+    fn write_column(&self, out: &mut Buffer, key: &[u8], id: Id, removed: &Removed) {
         begin(out, key);
         match self.value(id) {
             // A new value for the message may have been made from all of the line.
             Value::Text(text) if matches!(key, b"message" | b"_message") => {
-                let text = self.without_values(text.as_bytes(), extracted);
+                let values = removed.fields.iter().map(|field| field.value).chain(removed.cells.iter().copied());
+                let text = self.without_values(text.as_bytes(), &values.collect::<Vec<_>>());
                 let line_has_key =
                     self.original.is_some_and(|(line, _)| matches!(self.cut(self.text.at(line)), Cow::Owned(_)));
                 match self.cut(&text) {
@@ -157,23 +217,54 @@ impl Reshaping<'_> {
         }
     }
 
-    fn write_member(&self, out: &mut Buffer, member: Member<'_>, extracted: &[Span]) {
+    fn write_member(&self, out: &mut Buffer, member: Member<'_>, removed: &Removed) {
         let (key, span) = (self.text.at(member.field.key), member.field.value);
         begin(out, key);
         let is_in_line = |span: Span| self.original.is_some_and(|(line, _)| span.end <= line.end);
-        let overlaps =
-            |cell: &Span| is_in_line(span) && is_in_line(*cell) && cell.start < span.end && span.start < cell.end;
-        let is_part_of_cell = |cell: &Span| overlaps(cell) && (cell.start < span.start || span.end < cell.end);
+        let overlaps = |cell: &Span| is_in_line(span) && is_in_line(*cell) && cell.overlaps(span);
+        let is_part_of_cell = |cell: &Span| overlaps(cell) && !span.contains(*cell);
         // Values that were unescaped or respelled are no longer at their place in the line.
         let may_hold = |cell: &Span| overlaps(cell) || !is_in_line(span) || !is_in_line(*cell);
-        let inside: Vec<Span> = extracted.iter().copied().filter(may_hold).collect();
-        match (member.field.kind, self.without_values(self.text.at(span), &inside)) {
-            _ if inside.iter().any(is_part_of_cell) => write::string(out, MARK.as_bytes()),
-            (Kind::Text, text) if key == b"message" => write::string(out, &self.cut(&text)),
-            (Kind::Text, text) => write::string(out, &text),
+        let inside: Vec<Span> = removed.cells.iter().copied().filter(may_hold).collect();
+        let own =
+            if key == b"message" { self.without_fields(span, &removed.fields) } else { self.text.at(span).into() };
+        let is_removed_field = key != b"message" && removed.fields.iter().any(|field| field.value.overlaps(span));
+        match (member.field.kind, self.without_values(&own, &inside)) {
+            _ if is_removed_field || inside.iter().any(is_part_of_cell) => write::string(out, MARK.as_bytes()),
+            (Kind::Text, text) => write::string(out, &self.cut(&text)),
             (_, Cow::Owned(_)) => write::string(out, MARK.as_bytes()),
-            (_, Cow::Borrowed(_)) => write::value(out, self.text, member),
+            (_, Cow::Borrowed(_)) => {
+                let start = out.len();
+                write::value(out, self.text, member);
+                if let Cow::Owned(cut) = self.cut(&out[start..]) {
+                    out.truncate(start);
+                    write::string(out, &cut);
+                }
+            }
         }
+    }
+
+    /// The text at `message`, with a mark in the place of each of `fields`.
+    fn without_fields(&self, message: Span, fields: &[Field]) -> Cow<'_, [u8]> {
+        // A value that was unescaped is no longer at its place. If its key is, the text is cut there later.
+        if !fields.iter().all(|field| message.contains(field.value) || message.contains(field.key)) {
+            return MARK.as_bytes().into();
+        }
+        let mut values: Vec<Span> =
+            fields.iter().map(|field| field.value).filter(|&value| message.contains(value)).collect();
+        if values.is_empty() {
+            return self.text.at(message).into();
+        }
+        values.sort_by_key(|value| value.start);
+        let (mut masked, mut at) = (Vec::new(), message.start);
+        for value in values {
+            if value.start >= at {
+                masked.extend([self.text.at(Span { start: at, end: value.start }), MARK.as_bytes()].concat());
+            }
+            at = at.max(value.end);
+        }
+        masked.extend(self.text.at(Span { start: at, end: message.end }));
+        masked.into()
     }
 
     fn without_values<'t>(&self, text: &'t [u8], cells: &[Span]) -> Cow<'t, [u8]> {

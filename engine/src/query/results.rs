@@ -4,11 +4,12 @@ use super::evaluate::Evaluator;
 use super::frame::{Envelope, Frame};
 use super::functions::level_of;
 use super::plan::{Item, Query};
-use super::reshape::{BUILT_INS, Fate, Reshaping};
+use super::reshape::{BUILT_INS, Fate, Reshaping, leaves_alone};
 use super::value::Value;
 use crate::record::chunk::{Fallback, Record};
+use crate::record::learned::AnnexId;
 use crate::record::origin::Origin;
-use crate::record::parser::{Depth, Parsed, Parser};
+use crate::record::parser::{Depth, Parsed, Parser, Vocabulary};
 use crate::record::view::RecordSink;
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::tape::{self, Role};
@@ -19,6 +20,9 @@ pub(super) struct Results {
     query: Arc<Query>,
     /// What the query does with each of [`BUILT_INS`].
     fates: [Fate; 3],
+    /// Whether each row has the very time and level of its record. Its fields, once they are JSON, may suggest others:
+    /// they no longer show which were only pairs at the end of a sentence.
+    keeps: [bool; 2],
     /// These parse and hold the text of the record that a row came from.
     original: (Parser, Buffer),
     /// These parse and hold the JSON object that a row becomes.
@@ -28,11 +32,14 @@ pub(super) struct Results {
 impl Results {
     pub(super) fn new(query: &Arc<Query>) -> Self {
         let parsers = &query.settings.parser;
+        let fates = BUILT_INS.map(|(name, _)| Fate::of(query, name));
+        let vocabulary = if query.outline.columns.is_some() { Vocabulary::Usual } else { Vocabulary::Whole };
         Self {
             query: query.clone(),
-            fates: BUILT_INS.map(|(name, _)| Fate::of(query, name)),
+            fates,
+            keeps: [0, 1].map(|index| fates[index] == Fate::Kept && leaves_alone(query, BUILT_INS[index].1)),
             original: (parsers.parser(), Buffer::default()),
-            reshaped: (parsers.for_json().parser(), Buffer::default()),
+            reshaped: (parsers.for_json(vocabulary).parser(), Buffer::default()),
         }
     }
 
@@ -100,13 +107,17 @@ impl Results {
         depth: Depth,
     ) -> (&Parser, &Buffer, Record, Parsed) {
         let (mut record, query) = (frame.envelopes[row].record, &*self.query);
-        let mut parsed = Parsed::default();
+        let (mut parsed, origin) = (Parsed::default(), frame.envelopes[row].origin.as_deref().unwrap_or(origin));
+        for (parser, _) in [&mut self.original, &mut self.reshaped] {
+            parser.use_source(origin);
+            // A stamp with no year then gets the one that it had when it was first read.
+            parser.times().set_written(record.time.known().unwrap_or(query.settings.started));
+        }
         if query.outline.columns.is_none() {
             let (parser, text) = &mut self.original;
             text.clear();
             record.text = text.append(frame.vectors[&query.raw].get(row).text().unwrap_or_default().as_bytes());
             parser.forget_text();
-            parser.use_header_of(frame.envelopes[row].origin.as_deref().unwrap_or(origin));
             let needed = if self.fates == [Fate::Kept; 3] { Depth::Fields } else { Depth::Meaning };
             parsed = parser.parse(text, &record, if query.outline.reshapes { needed } else { depth });
         }
@@ -132,14 +143,33 @@ impl Results {
         });
         record.time = time.map_or(record.time, |_| Fallback::None);
         record.level = level.map_or(record.level, level_of);
-        let record = Record { text: Span::new(0, text.len()), truncated: false, malformed: false, ..record };
+        let record = Record {
+            text: Span::new(0, text.len()),
+            truncated: false,
+            malformed: false,
+            annex: AnnexId::NONE,
+            ..record
+        };
         parser.forget_text();
         let mut parsed = parser.parse(text, &record, depth);
         if depth == Depth::Meaning {
             give_roles_to_built_ins(parser, text, &mut parsed);
+            let [keeps_time, keeps_level] = self.keeps;
+            if keeps_time && parsed.time != record.time.known() {
+                parsed.time = record.time.known();
+                take_role_away(parser, Role::Time);
+            }
+            if keeps_level && parsed.level != record.level {
+                parsed.level = record.level;
+                take_role_away(parser, Role::Level);
+            }
         }
         (parser, text, record, parsed)
     }
+}
+
+fn take_role_away(parser: &mut Parser, role: Role) {
+    parser.tape.iter_mut().filter(|field| field.role == role).for_each(|field| field.role = Role::Attribute);
 }
 
 /// A selected `_time`, `_level` or `_message` is the record's own, unless a well-known key has that role.
@@ -154,7 +184,7 @@ fn give_roles_to_built_ins(parser: &mut Parser, text: &Buffer, parsed: &mut Pars
         let value = text.at(parser.tape[place].value);
         match role {
             _ if parser.tape.iter().any(|field| field.role == role) => continue,
-            Role::Time => match parser.times.of_value(value) {
+            Role::Time => match parser.times().of_value(value) {
                 None => continue,
                 time => parsed.time = time,
             },

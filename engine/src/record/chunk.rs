@@ -1,5 +1,6 @@
 //! A scanner's piece of a source, and the records in it.
 
+use super::learned::AnnexId;
 use super::origin::Origin;
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::Backend;
@@ -69,6 +70,9 @@ pub(crate) struct Record {
     pub(crate) truncated: bool,
     /// It starts like a container wrapper and is none.
     pub(crate) malformed: bool,
+    pub(crate) annex: AnnexId,
+    /// It is no record, but a line that holds others together: a header, or the bracket of an array.
+    pub(crate) is_markup: bool,
     /// Its text is the JSON that lograil made of an OTLP record, from which that can be restored.
     pub(crate) is_from_otlp: bool,
     /// Records were left out just before this one, in output with context.
@@ -86,10 +90,10 @@ impl Record {
         Self { text: line, ..Self::default() }
     }
 
-    /// Whether it has only white space. Structured outputs and queries skip such a record.
+    /// Whether it has only white space or markup. Structured outputs and queries skip such a record.
     #[inline(always)]
     pub(crate) fn is_blank(&self, text: &Buffer) -> bool {
-        self.text.is_empty() || text.at(self.text).trim_ascii_start().is_empty() && !self.truncated
+        self.text.is_empty() || self.is_markup || text.at(self.text).trim_ascii_start().is_empty() && !self.truncated
     }
 }
 
@@ -170,10 +174,19 @@ impl Chunk {
         &self.text[self.read_start..]
     }
 
+    pub(super) fn read_mut(&mut self) -> &mut [u8] {
+        &mut self.text[self.read_start..]
+    }
+
     /// Whether the bytes that were read have carriage returns between text, and no newline. Holds until it is framed.
     pub(crate) fn has_only_carriage_returns(&self) -> bool {
         let read = self.read();
         memchr::memchr(b'\n', read).is_none() && memchr::memchr(b'\r', read.trim_ascii()).is_some()
+    }
+
+    /// The lines that are records and are not among `records`.
+    pub(crate) fn unlisted(&self) -> Span {
+        if self.listed { Span::default() } else { self.lines }
     }
 
     pub(crate) fn list_lines(&mut self) {

@@ -1,14 +1,13 @@
 //! What can be told of a line's time without parsing the line: where it is in JSON, to pass quickly over what is
 //! outside a time window, and that there is none.
 
-use super::formats::Formats;
+use super::dialect::Dialect;
 use crate::base::regex::{self, Case};
-use crate::config::Format;
-use lograil_kernel::parse::plain;
+use lograil_kernel::parse::colour::ESCAPE;
+use lograil_kernel::tape::Role;
 use memchr::memmem::Finder;
 use regex_automata::meta::Regex;
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 pub(super) struct Glance {
@@ -44,11 +43,10 @@ impl Glance {
 ///
 /// | Sign | As in |
 /// |---|---|
-/// | A time key, or an escape that may spell a letter of one | `"ts":`, `time=`, `"t\u0073":` |
-/// | A clock, which every built-in form of a date has | `15:04:05` |
-/// | A start that may be an epoch number or a syslog priority | `1769853600`, `[1769853600`, `<13>` |
+/// | A part of a time key, or an escape that may spell a letter of one | `"ts":`, `eventTime=`, `"t\u0073":` |
+/// | A clock, unless the line is JSON | `15:04:05` |
+/// | Six digits in a row, or a colour code that may part some, unless the line is JSON | `1769853600`, `260102 150405` |
 pub(super) struct TimeSigns {
-    keys: Vec<&'static str>,
     clock: Clock,
     /// They are compiled when a line has had no time, which in most runs is never.
     searches: OnceCell<Searches>,
@@ -73,7 +71,6 @@ enum Clock {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Signs {
     key: bool,
-    /// A clock, or one of the starts.
     stamp: bool,
 }
 
@@ -82,84 +79,78 @@ impl Signs {
     pub(super) const ALL: Self = Self { key: true, stamp: true };
 }
 
+/// A part of each time key, and the escapes that may spell one. Outside JSON an epoch number or a clock is the sign, so
+/// only a time with no seconds needs its key, which is then a word that says so.
+const KEY_SIGNS: &str = r#"(?i-u:tim|date|["@r]t"|"ts"|tc"|ted")|(?:ant|ANT)"|\\u00[4-7]|\\x"#;
+
 impl TimeSigns {
-    /// Gives `None` if a line may have a time and no sign. That is so if a pattern extracts a time key, if
-    /// `custom_format` has no clock, and with a format that the signs were not made for.
-    pub(super) fn new(formats: &Formats, extracted: &[String], custom_format: Option<&str>) -> Option<Self> {
-        let keys = formats.keys(|keys| keys.time);
-        let is_known = |format| matches!(format, Format::Json | Format::Logfmt | Format::Syslog);
-        if !formats.entries.iter().all(|entry| is_known(entry.format) && entry.header.is_none())
-            || extracted.iter().any(|name| keys.contains(&name.as_str()))
-        {
+    /// Gives `None` if a line may have a time and no sign. That is so if the user has named the time's key, if a pattern
+    /// extracts one, and if the user's format has no clock.
+    pub(super) fn new(Dialect { keys, times, .. }: &Dialect, extracted: &[String]) -> Option<Self> {
+        if keys.usual().time.is_empty() || extracted.iter().any(|name| keys.may_lead_to(Role::Time, name)) {
             return None;
         }
-        let clock = match custom_format.map(|format| format.replace("%%", " ")) {
+        let clock = match times.custom_format().map(|format| format.replace("%%", " ")) {
             None => Clock::WithSeconds,
             Some(format) if ["%H:", "%I:", "%T", "%R"].iter().any(|hour| format.contains(hour)) => Clock::Custom,
             Some(_) => return None,
         };
-        Some(Self { keys, clock, searches: OnceCell::new() })
+        Some(Self { clock, searches: OnceCell::new() })
     }
 
-    /// Searches many lines at once. Each but the first must follow a newline.
+    /// Searches many lines at once.
     pub(super) fn of_lines(&self, lines: &[u8]) -> Signs {
-        let has_start = || {
-            has_telling_start(lines)
-                || memchr::memchr_iter(b'\n', lines).any(|end| has_telling_start(&lines[end + 1..]))
-        };
-        Signs { key: self.has_key(lines), stamp: self.searches().clock.is_match(lines) || has_start() }
+        let is_all_json =
+            || starts_json(lines) && memchr::memchr_iter(b'\n', lines).all(|end| starts_json(&lines[end + 1..]));
+        Signs { key: self.searches().key.is_match(lines), stamp: !is_all_json() && self.has_stamp(lines) }
     }
 
     /// `signs` are those of some lines that `line` is among.
     pub(super) fn may_have_time(&self, line: &[u8], signs: Signs) -> bool {
-        let may_have_stamp = || {
-            starts_with_priority(line)
-                || plain::stamp(line).is_some()
-                || (self.clock == Clock::Custom && self.searches().clock.is_match(line))
-        };
-        (signs.key && self.has_key(line)) || (signs.stamp && may_have_stamp())
+        (signs.key && self.searches().key.is_match(line)) || (signs.stamp && !starts_json(line) && self.has_stamp(line))
     }
 
-    fn has_key(&self, text: &[u8]) -> bool {
-        let starts_with = |key: &&str| text.strip_prefix(key.as_bytes()).is_some_and(|rest| rest.starts_with(b"="));
-        self.searches().key.is_match(text) || self.keys.iter().any(starts_with)
+    fn has_stamp(&self, text: &[u8]) -> bool {
+        self.searches().clock.is_match(text) || has_six_digits(text) || memchr::memchr(ESCAPE, text).is_some()
     }
 
     fn searches(&self) -> &Searches {
         self.searches.get_or_init(|| {
-            let mut keys = BTreeSet::new();
-            for key in &self.keys {
-                // In logfmt, `uptime=` is not `time=`. A line may start with the zeros of a hole in its file.
-                keys.insert(format!(r#""{0}"|[ \t\n\x00]{0}="#, regex_syntax::escape(key)));
-                // The last digit of an escape is left out, so that few literals stand for all the letters.
-                keys.extend(key.encode_utf16().map(|unit| format!(r"\\u(?i-u:{:03x})", unit >> 4)));
-            }
             let clock = match self.clock {
                 Clock::WithSeconds => ":[0-5][0-9]:",
                 Clock::Custom => "[0-9]:",
             };
-            Searches { key: compile(&Vec::from_iter(keys).join("|")), clock: compile(clock) }
+            Searches { key: compile(KEY_SIGNS), clock: compile(clock) }
         })
     }
 }
 
 fn compile(pattern: &str) -> Regex {
     let parsed = regex::parse(pattern, Case::Sensitive);
-    parsed.and_then(|parsed| regex::compile(&parsed)).expect("the pattern is short, and its keys are escaped")
+    parsed.and_then(|parsed| regex::compile(&parsed)).expect("the pattern is one of this file's")
 }
 
-/// Whether a line may start with an epoch number, which has ten digits or more, or with a syslog priority.
-#[inline]
-fn has_telling_start(line: &[u8]) -> bool {
-    match line {
-        // Zeros are taken off a line, and any start may follow them.
-        [0, ..] => true,
-        [b'[' | b'0'..=b'9', rest @ ..] => rest.get(..9).is_some_and(|digits| digits.iter().all(u8::is_ascii_digit)),
-        _ => starts_with_priority(line),
+/// Only a key can give such a line a time. The end of the text counts too, since no line starts there.
+fn starts_json(text: &[u8]) -> bool {
+    text.is_empty() || text.starts_with(b"{\"")
+}
+
+fn has_six_digits(text: &[u8]) -> bool {
+    // Any such run has a byte at one of these places, so most bytes are never looked at.
+    (5..text.len()).step_by(6).any(|place| {
+        let count =
+            |bytes: &mut dyn Iterator<Item = &u8>| bytes.take(6).take_while(|byte| byte.is_ascii_digit()).count();
+        text[place].is_ascii_digit() && count(&mut text[..place].iter().rev()) + count(&mut text[place..].iter()) >= 6
+    })
+}
+
+#[test]
+fn every_time_key_shows_a_sign() {
+    use lograil_kernel::keys::{KeyTable, Meaning};
+    let signs = compile(KEY_SIGNS);
+    for key in KeyTable::new([]).keys().iter().filter(|key| matches!(key.meaning, Meaning::Time | Meaning::TimeOfDay)) {
+        for name in [key.path.to_string(), key.path.to_lowercase(), key.path.to_uppercase()] {
+            assert!(signs.is_match(&format!(r#"{{"{name}":1}}"#)), "{name}");
+        }
     }
-}
-
-#[inline]
-fn starts_with_priority(line: &[u8]) -> bool {
-    matches!(line, [b'<', b'0'..=b'9', ..])
 }

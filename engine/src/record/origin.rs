@@ -1,12 +1,13 @@
 //! Where records come from. Their text can't change any of this.
 
-use super::formats::entry::Header;
+use super::dialect::DialectId;
+use super::learned::{Header, Learned};
 use crate::base::sync::{OnceFlag, lock};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
 
 /// One generation of a file, a pipe, a spool, or one sender to a spool.
 ///
@@ -20,7 +21,13 @@ pub(crate) struct Origin {
     sender: Option<Box<SocketAddr>>,
     /// Most origins have none, and a run may have very many origins.
     attributes: Mutex<Option<Arc<Attributes>>>,
-    header: OnceLock<Option<Arc<Header>>>,
+    dialect: DialectId,
+    header: OnceLock<Option<Box<Header>>>,
+    learned: OnceLock<Arc<Mutex<Learned>>>,
+    /// It starts with a byte order mark, so its text is UTF-8 by now, whatever encoding was named.
+    pub(crate) has_bom: OnceFlag,
+    pub(crate) reported_invalid_text: OnceFlag,
+    pub(crate) reported_date_order: OnceFlag,
     pub(crate) reported_no_times: OnceFlag,
     pub(crate) reported_carriage_returns: OnceFlag,
 }
@@ -76,7 +83,12 @@ impl Origin {
             ordinal,
             sender: None,
             attributes: Mutex::default(),
+            dialect: DialectId::default(),
             header: OnceLock::new(),
+            learned: OnceLock::new(),
+            has_bom: OnceFlag::default(),
+            reported_invalid_text: OnceFlag::default(),
+            reported_date_order: OnceFlag::default(),
             reported_no_times: OnceFlag::default(),
             reported_carriage_returns: OnceFlag::default(),
         }
@@ -106,7 +118,22 @@ impl Origin {
     /// The origin of what one sender has sent to this one.
     pub(crate) fn with_sender(&self, sender: SocketAddr) -> Self {
         let shared = Self::new(self.place.clone(), self.label().map(str::to_owned), self.ordinal);
-        Self { sender: Some(Box::new(sender)), attributes: Mutex::new(lock(&self.attributes).clone()), ..shared }
+        Self {
+            sender: Some(Box::new(sender)),
+            attributes: Mutex::new(lock(&self.attributes).clone()),
+            dialect: self.dialect,
+            learned: self.learned.get_or_init(Arc::default).clone().into(),
+            ..shared
+        }
+    }
+
+    /// The same origin, for an input that is read in this dialect.
+    pub(crate) fn in_dialect(self, dialect: DialectId) -> Self {
+        Self { dialect, ..self }
+    }
+
+    pub(crate) fn dialect(&self) -> DialectId {
+        self.dialect
     }
 
     pub(crate) fn path(&self) -> Option<&Path> {
@@ -176,13 +203,22 @@ impl Origin {
         self.header.get().is_some()
     }
 
-    pub(crate) fn header(&self) -> Option<&Arc<Header>> {
-        self.header.get()?.as_ref()
+    pub(crate) fn header(&self) -> Option<&Header> {
+        self.header.get()?.as_deref()
     }
 
     /// Only the first call has an effect, so all outputs read the source under one header.
-    pub(crate) fn settle_header(&self, find: impl FnOnce() -> Option<Header>) {
-        self.header.get_or_init(|| find().map(Arc::new));
+    pub(super) fn settle_header(&self, header: Option<Header>) {
+        self.header.get_or_init(|| header.map(Box::new));
+    }
+
+    pub(crate) fn learned(&self) -> MutexGuard<'_, Learned> {
+        lock(self.learned.get_or_init(Arc::default))
+    }
+
+    /// The same, unless nothing was ever learned.
+    pub(super) fn learned_so_far(&self) -> Option<MutexGuard<'_, Learned>> {
+        self.learned.get().map(|learned| lock(learned))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Turning a log's stamps into instants.
 
+use super::date_order::{DateEvidence, DateOrders, Readings};
 use crate::base::error::Error;
 use crate::base::notice::Notice;
 use crate::base::sync::OnceFlag;
@@ -7,7 +8,7 @@ use jiff::Timestamp;
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
 use lograil_kernel::parse::plain;
-use lograil_kernel::time::{self, Abbreviation, DAY, MINUTE, Stamp};
+use lograil_kernel::time::{self, Abbreviation, DAY, DateOrder, MINUTE, NumericStamp, Stamp};
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
@@ -38,8 +39,23 @@ pub(crate) struct Times {
     last_abbreviation: Option<((i64, Abbreviation), Option<i64>)>,
     /// The first ambiguous abbreviation that any thread has met, and whether that was told.
     ambiguity: Arc<(OnceLock<Abbreviation>, OnceFlag)>,
-    /// When the source was last written, and the year then in UTC.
-    written: (i64, i16),
+    /// When the source was last written.
+    written: i64,
+    /// The last day of writing that was looked up, and its year in UTC.
+    year_of_day: (i64, i16),
+    pub(crate) dates: Dates,
+}
+
+/// What is known of the order of day, month and year in the source that is being read.
+#[derive(Clone, Default)]
+pub(crate) struct Dates {
+    pub(crate) orders: DateOrders,
+    /// While there is one, it is shown each date whose order is not plain.
+    pub(crate) witness: Option<DateEvidence>,
+    /// Such a date was met while the order was open.
+    pub(crate) needs_settling: bool,
+    /// One was left unread, since it could be several.
+    pub(crate) was_ambiguous: bool,
 }
 
 impl Times {
@@ -56,7 +72,9 @@ impl Times {
             last_minute: (i64::MIN, 0),
             last_abbreviation: None,
             ambiguity: Arc::default(),
-            written: (0, 1970),
+            written: 0,
+            year_of_day: (0, 1970),
+            dates: Dates::default(),
         };
         let Some(format) = custom_format else { return Ok(times) };
         times.with_format(format).map_err(|reason| Error::invalid("time_format", reason))
@@ -75,7 +93,18 @@ impl Times {
 
     /// Sets the time against which a missing year or date is chosen.
     pub(crate) fn set_written(&mut self, written: i64) {
-        self.written = (written, Offset::UTC.to_datetime(timestamp(written)).year());
+        self.written = written;
+    }
+
+    pub(super) fn written(&self) -> i64 {
+        self.written
+    }
+
+    fn year_written(&mut self) -> i16 {
+        if self.year_of_day.0 != self.written.div_euclid(DAY) {
+            self.year_of_day = (self.written.div_euclid(DAY), Offset::UTC.to_datetime(timestamp(self.written)).year());
+        }
+        self.year_of_day.1
     }
 
     /// The time that a field's whole value spells.
@@ -90,7 +119,7 @@ impl Times {
         match self.stamp_of_value(value)? {
             Stamp::Instant(instant) => Some(instant),
             Stamp::Abbreviated(local, abbreviation) => local.checked_sub(self.lead_of(abbreviation, local)?),
-            Stamp::Local(_) | Stamp::Yearless { .. } => None,
+            Stamp::Local(_) | Stamp::Yearless { .. } | Stamp::Numeric(_) => None,
         }
     }
 
@@ -106,13 +135,14 @@ impl Times {
     #[inline(always)]
     fn stamp_of_value(&self, value: &[u8]) -> Option<Stamp> {
         let custom = self.custom_format.as_ref().and_then(|format| self.custom(format, value));
-        custom.filter(|(_, len)| *len == value.len()).map(|(stamp, _)| stamp).or_else(|| time::whole(value))
+        let custom = custom.filter(|(_, len)| *len == value.len()).map(|(stamp, _)| stamp);
+        custom.or_else(|| time::whole(value)).or_else(|| with_zone_name(value))
     }
 
     /// The stamp of a plain line, and where in the line it ends.
     pub(super) fn stamp_of_line(&self, line: &[u8]) -> Option<(Stamp, usize)> {
         let custom = self.custom_format.as_ref().and_then(|format| {
-            let word_starts = (1..line.len().min(160)).filter(|&at| b" \t[(|,=".contains(&line[at - 1]));
+            let word_starts = (1..line.len().min(160)).filter(|&at| b" \t[(<|,=".contains(&line[at - 1]));
             let mut starts = std::iter::once(0).chain(word_starts).take(8);
             starts.find_map(|start| self.custom(format, &line[start..]).map(|(stamp, len)| (stamp, start + len)))
         });
@@ -136,7 +166,7 @@ impl Times {
             (_, Some(month), Some(day)) => {
                 Stamp::Yearless { month: month as u8, day: day as u8, time_of_day, zone: None }
             }
-            _ => Stamp::Local(on(self.zone.to_datetime(timestamp(self.written.0)).date())?.checked_add(time_of_day)?),
+            _ => Stamp::Local(on(self.zone.to_datetime(timestamp(self.written)).date())?.checked_add(time_of_day)?),
         };
         Some((stamp, len))
     }
@@ -154,15 +184,44 @@ impl Times {
                 }
             },
             Stamp::Yearless { month, day, time_of_day, zone } => {
-                let (written, year) = self.written;
-                let latest = written.saturating_add(CLOCK_SKEW);
+                let (latest, year) = (self.written.saturating_add(CLOCK_SKEW), self.year_written());
                 // Far enough back to reach a 29 February.
                 let years = (year - 8..=year + 1).rev();
                 let mut locals = years
                     .filter_map(|year| time::midnight(year as u32, month.into(), day.into())?.checked_add(time_of_day));
                 self.resolve(Stamp::in_zone(locals.find(|&local| local <= latest)?, zone)?)
             }
+            Stamp::Numeric(stamp) => self.resolve_numeric(stamp),
         }
+    }
+
+    #[inline(never)]
+    fn resolve_numeric(&mut self, stamp: NumericStamp) -> Option<i64> {
+        let settled = self.dates.orders.settled();
+        if let Some(stamp) = settled.and_then(|order| stamp.read_as(order)) {
+            return self.resolve(stamp);
+        }
+        self.dates.needs_settling |= settled.is_none();
+        let readings = self.readings(stamp);
+        if let Some(witness) = &mut self.dates.witness {
+            witness.observe(readings, stamp, self.written);
+            return None;
+        }
+        let mut readings = self.dates.orders.filter(readings);
+        if stamp.is_unlikely_to_start_with_month() && readings[DateOrder::DayMonthYear as usize].is_some() {
+            readings[DateOrder::MonthDayYear as usize] = None;
+        }
+        let first = readings.into_iter().flatten().next()?;
+        let is_certain = readings.into_iter().flatten().all(|other| other == first);
+        self.dates.was_ambiguous |= !is_certain;
+        is_certain.then_some(first)
+    }
+
+    /// What a stamp may mean. A log has no line from the future, unless its clock is wrong in every order.
+    fn readings(&mut self, stamp: NumericStamp) -> Readings {
+        let readings = DateOrder::ALL.map(|order| self.resolve(stamp.read_as(order)?));
+        let past = readings.map(|time| time.filter(|&time| time <= self.written.saturating_add(CLOCK_SKEW)));
+        if past == [None; 3] { readings } else { past }
     }
 
     /// How far ahead of UTC a local time with this abbreviation is, unless that is ambiguous.
@@ -184,6 +243,14 @@ impl Times {
         }
         local.checked_sub(self.last_minute.1)
     }
+}
+
+/// Reads a value such as `2026-01-02 15:04:05 Europe/Berlin`.
+#[cold]
+fn with_zone_name(value: &[u8]) -> Option<Stamp> {
+    let (Stamp::Local(local), len) = time::prefix(value)? else { return None };
+    let name = value[len..].strip_prefix(b" ")?;
+    in_named_zone(local, name).filter(|(_, len)| *len == name.len()).map(|(instant, _)| Stamp::Instant(instant))
 }
 
 /// The instant of a local time, if `text` starts with a zone's name such as `Europe/Berlin`, as in PHP's log. Also gives

@@ -2,6 +2,7 @@
 
 use super::chunk::{Fallback, Record};
 use super::glance::{Signs, TimeSigns};
+use super::learned::AnnexId;
 use super::origin::Origin;
 use super::parser::{Depth, Parsed, Parser};
 use crate::base::notice::{Notice, Notifier};
@@ -225,7 +226,7 @@ impl<'a> TimeSearch<'a> {
     }
 
     fn time_signs(&self) -> Option<&TimeSigns> {
-        self.parser.time_signs.as_ref().filter(|_| self.expectation == Expectation::NoTime)
+        self.parser.time_signs().filter(|_| self.expectation == Expectation::NoTime)
     }
 
     fn signs_of(&self, lines: Span) -> Signs {
@@ -233,7 +234,7 @@ impl<'a> TimeSearch<'a> {
     }
 
     fn time_of(&mut self, record: &Record, signs: Signs) -> Option<i64> {
-        let is_ruled_out = matches!(record.time, Fallback::None)
+        let is_ruled_out = is_bare(record)
             && self.time_signs().is_some_and(|search| !search.may_have_time(self.text.at(record.text), signs));
         if is_ruled_out {
             return None;
@@ -243,9 +244,14 @@ impl<'a> TimeSearch<'a> {
     }
 }
 
+/// Whether a record's own text is all that could give it a time.
+fn is_bare(record: &Record) -> bool {
+    matches!(record.time, Fallback::None) && record.annex == AnnexId::NONE
+}
+
 /// The text of `records`, if they are lines that follow each other and have no time from a wrapper.
 fn plain_lines(text: &Buffer, records: &[Record]) -> Option<Span> {
-    let is_plain = |record: &Record| matches!(record.time, Fallback::None) && record.unlisted_before.is_empty();
+    let is_plain = |record: &Record| is_bare(record) && record.unlisted_before.is_empty();
     let are_neighbours = |pair: &[Record]| {
         matches!(text.get(pair[0].text.end as usize..pair[1].text.start as usize), Some(b"\n" | b"\r\n"))
     };
@@ -255,18 +261,17 @@ fn plain_lines(text: &Buffer, records: &[Record]) -> Option<Span> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::dialect::Dialect;
     use super::super::extraction::Extractor;
-    use super::super::formats::Formats;
     use super::super::parser::ParserPlan;
-    use super::super::times::Times;
     use super::*;
     use crate::base::regex::Case;
-    use crate::config::Format;
+    use crate::config::{Format, InputOptions};
     use lograil_kernel::classify::Backend;
 
     const TIMELESS: [&str; 7] = [
         r#"{"n":1,"m":"hello"}"#,
-        "uptime=5 attempts=2",
+        "load=5 attempts=2",
         "plain words [in brackets]",
         "",
         "  at a.b(C.java:12)",
@@ -275,7 +280,7 @@ mod tests {
     ];
 
     /// Each has a time under some settings, or nearly has one.
-    const OTHERS: [&str; 27] = [
+    const OTHERS: [&str; 41] = [
         r#"{"a":1,"ts":1769853600}"#,
         r#" {"@timestamp" : "2026-01-31T10:00:00Z"}"#,
         r#"{"t\u0073":1769853600}"#,
@@ -303,6 +308,20 @@ mod tests {
         "on 31.01.2026 10: 5 it began",
         "on 20260131 it began",
         "began at 1769853600",
+        r#"{"T":{"$date":"2026-01-31T10:00:00Z"}}"#,
+        r#"{"instant":{"epochSecond":1769853600}}"#,
+        r#"{"created":1769853600.5,"levelname":"INFO"}"#,
+        r#"{"Date":"2026-01-31","Time":"10:00"}"#,
+        r#"{"t\x73":1769853600,}"#,
+        "\x1b[2m1769\x1b[0m853600 coloured",
+        "260131 100000 compact",
+        "20260131T100000Z compact",
+        "31/01/2026 10:00:00 numeric",
+        "web-1  | 1769853600 behind a prefix",
+        r#"web-1 app {"t":1769853600,"msg":"a"}"#,
+        "type=SYSCALL msg=audit(1769853600.123:45): a=1",
+        "CEF:0|V|P|1|2|n|3|rt=1769853600000",
+        "71:M 31 Jan 2026 10:00:00.874 * saved",
     ];
 
     fn parsers() -> Vec<Parser> {
@@ -316,9 +335,12 @@ mod tests {
         ];
         let parser = |format, (time_format, pattern): (Option<&str>, Option<&str>)| {
             let extractor = pattern.map(|pattern| Extractor::new(&[pattern.to_owned()], Case::Sensitive).unwrap());
-            let mut times = Times::new(Some("UTC"), time_format).unwrap();
-            times.set_written(1_769_853_600_000_000_000);
-            ParserPlan { formats: Formats::of(format), backend: Backend::fastest(), extractor, times }.parser()
+            let (time_zone, time_format) = (Some("UTC".to_owned()), time_format.map(str::to_owned));
+            let options = InputOptions { format: Some(format), time_zone, time_format, ..InputOptions::default() };
+            let mut parser =
+                ParserPlan::new(vec![Dialect::new(&options).unwrap()], Backend::fastest(), extractor).parser();
+            parser.times().set_written(1_769_853_600_000_000_000);
+            parser
         };
         formats.into_iter().flat_map(|format| settings.map(|setting| parser(format, setting))).collect()
     }

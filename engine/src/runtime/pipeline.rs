@@ -1,14 +1,12 @@
 //! One pipeline as the watcher keeps it: its coordinator and its spools, from its start to its successor's.
 
 use super::catalog::Reachability;
-use super::coordinator::Coordinator;
-use super::coordinator::Reader;
+use super::coordinator::{Coordinator, Reader};
 use super::descriptors::DescriptorShares;
 use super::hangs::HangWatch;
 use super::host::{CheckpointTask, Host, PipeTask, Worker};
 use super::live::{LiveOutput, LivePipeline};
-use super::mailbox::{Detail, Event};
-use super::mailbox::{Mailbox, PipelineId};
+use super::mailbox::{Detail, Event, Mailbox, PipelineId};
 use super::prepare::{OpenedState, Prepared};
 use crate::base::acknowledgements::SourceId;
 use crate::base::clock::{Now, Tick, earliest, nanoseconds};
@@ -22,6 +20,7 @@ use crate::input::files::tracker::task::TrackerStart;
 use crate::input::files::tracker::{Tracker, TrackerPlan};
 use crate::input::spool_input::{DeliveryStatus, SpoolInput};
 use crate::net::server::port::{Port, Sockets};
+use crate::record::origin::Origin;
 use crate::state::checkpoint::store::{Recovered, Save, Store};
 use crate::state::disk::Disk;
 use crate::state::spool::RecoveredSpool;
@@ -172,7 +171,8 @@ impl RunningPipeline {
             }
             let (mailbox, disk) = (shared.mailbox.clone(), self.state.as_ref().map(|state| state.disk.clone()));
             let (ordinal, wake) = (self.spools.len() as u64, Arc::new(move || mailbox.wake()));
-            let (input, task) = SpoolInput::new(spool, ordinal, disk, plan.spool_caps, wake, shared.notifier.clone());
+            let origin = Origin::of_spool(&spool.name, ordinal).in_dialect(plan.dialect_of_spool(&spool.name));
+            let (input, task) = SpoolInput::new(spool, origin, disk, plan.spool_caps, wake, shared.notifier.clone());
             self.spools.push(input);
             host.start_worker(self.id, Worker::Spool(task))?;
         }

@@ -15,7 +15,7 @@ use crate::output::feed::FULL_PAYLOAD;
 use crate::output::kind::{Endpoint, RequestSender};
 use crate::output::payload::{Key, Payload};
 use crate::output::verdict::Halt;
-use crate::record::parser::Parser;
+use crate::record::parser::{Parser, Vocabulary};
 use crate::state::disk::{Disk, OsDisk};
 use crate::state::rejected::{self, KeptRecord};
 use fastrand::Rng;
@@ -44,7 +44,9 @@ pub(super) fn replay(plan: &Plan, notifier: &Notifier, report: &mut Report) -> R
         let mut arrived = Vec::new();
         for (context, endpoint) in &outputs {
             let mut replay = Replay { context, path: &path, clock, arrived: &mut arrived };
-            replay.send_file(endpoint.as_deref(), plan.parser.for_json().parser(), &mut unsent).map_err(failed)?;
+            replay
+                .send_file(endpoint.as_deref(), plan.parser.for_json(Vocabulary::Usual).parser(), &mut unsent)
+                .map_err(failed)?;
         }
         count_strays(plan, &path, &mut unsent).map_err(failed)?;
         if !arrived.is_empty() {

@@ -1,13 +1,13 @@
 //! What several targets share.
 #![allow(dead_code, reason = "each target uses a part")]
 
+use lograil_engine::internals::fuzz::Parsers;
 use lograil_engine::{Engine, Input, Output, Pinning, Pipeline, Settings, Sink, Source, Target};
-use lograil_kernel::buffer::{Buffer, Span};
-use lograil_kernel::json;
-use lograil_kernel::parse::Certainty;
-use lograil_kernel::tape::Field;
+use std::cell::RefCell;
 use std::io::{self, Cursor, Read};
 use std::sync::mpsc;
+
+pub(crate) const MAX_RECORD: usize = 400;
 
 /// The first byte says how large the reads of the rest are.
 pub(crate) fn in_pieces(data: &[u8]) -> (&[u8], usize) {
@@ -33,7 +33,7 @@ pub(crate) fn run(mut pipeline: Pipeline, input: &[u8], piece_len: usize) -> Opt
     (pipeline.outputs, pipeline.follow, pipeline.time_zone) = (vec![output], false, Some("+00:00".to_owned()));
     let mut settings = Settings::default();
     (settings.threads, settings.pinning, settings.memory) = (Some(1), Pinning::Off, Some(256 << 10));
-    (settings.max_record, settings.query_memory) = (400, 1 << 20);
+    (settings.max_record, settings.query_memory) = (MAX_RECORD, 1 << 20);
     let report = Engine::start(&[pipeline], &settings).ok()?.wait(drop).ok()?;
     let text = String::from_utf8(written.try_iter().flatten().collect()).unwrap();
     assert_eq!(text.lines().count() as u64, report.outputs[0].delivered);
@@ -45,14 +45,10 @@ fn is_json(text: &[u8]) -> bool {
     serde_json::from_slice::<&serde_json::value::RawValue>(text).is_ok()
 }
 
-/// Whatever a record parser accepts makes a JSON object.
-pub(crate) fn check_parser(parse: fn(&mut Buffer, Span, Certainty, &mut Vec<Field>) -> bool, record: &[u8]) {
-    let record = String::from_utf8_lossy(record);
-    for certainty in [Certainty::Guessed, Certainty::Declared] {
-        let (mut text, mut tape, mut out) = (Buffer::from(record.as_bytes()), Vec::new(), Buffer::default());
-        if parse(&mut text, Span::new(0, record.len()), certainty, &mut tape) {
-            json::write::object(&mut out, &text, &tape);
-            assert!(is_json(&out));
-        }
-    }
+/// Whatever any format makes of a record is a JSON object.
+pub(crate) fn check_record(record: &[u8]) {
+    thread_local!(static PARSERS: RefCell<Parsers> = RefCell::default());
+    PARSERS.with_borrow_mut(|parsers| {
+        parsers.each_json(record, |json| assert!(is_json(json) && str::from_utf8(json).is_ok()))
+    });
 }

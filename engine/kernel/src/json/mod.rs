@@ -1,11 +1,14 @@
 //! Reading and writing JSON.
 
+pub mod documents;
 mod grammar;
 mod predict;
+mod repair;
 mod unescape;
 pub mod write;
 
 pub use predict::{Layout, MAX_LAYOUTS};
+pub use repair::{CUT_KEY, Repaired, repair};
 pub(crate) use unescape::{RawControls, unescape};
 
 use crate::buffer::{Buffer, Span};

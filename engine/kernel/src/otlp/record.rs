@@ -5,7 +5,7 @@ use crate::buffer::{Buffer, Span};
 use crate::level::Level;
 use crate::number;
 use crate::protobuf::{self, BYTES, FIXED64, Nested, VARINT, tag};
-use crate::tape::{Kind, Member, Role, Row, members};
+use crate::tape::{Kind, Member, Role, Row, members, with_role};
 
 /// Each level is up to three messages, and decoders refuse a whole request that nests more than 100.
 const NESTING: u8 = 31;
@@ -56,7 +56,7 @@ pub fn record(out: &mut Buffer, row: &Row<'_>, observed: i64) {
                 rest,
                 #[inline(always)]
                 |room, field| match field.role {
-                    Role::Time if time.is_some() => Some(0),
+                    Role::Time if time.is_some() && field.descendants == 0 => Some(0),
                     Role::Level => {
                         has_severity_text = true;
                         short::text(room, RECORD_SEVERITY_TEXT, text, field.value)
@@ -87,7 +87,12 @@ pub fn record(out: &mut Buffer, row: &Row<'_>, observed: i64) {
 fn any_field(out: &mut Buffer, row: &Row<'_>, member: Member<'_>) {
     let value = member.field.value;
     match member.field.role {
-        Role::Attribute => pair(out, RECORD_ATTRIBUTE, row.text, member, NESTING),
+        Role::Attribute => {
+            pair(out, RECORD_ATTRIBUTE, row.text, member, NESTING);
+            if let Some(message) = with_role(member.inside, Role::Message) {
+                any_value(out, RECORD_BODY, row.text, message);
+            }
+        }
         // OTLP has no times before 1970.
         Role::Time if row.time < Some(0) => pair(out, RECORD_ATTRIBUTE, row.text, member, NESTING),
         Role::Time | Role::Shadowed => {}

@@ -84,19 +84,26 @@ pub fn is_torn(line: &[u8]) -> bool {
 
 const DOCKER_START: &[u8] = b"{\"log\":";
 
-/// Reads a line of Docker's json-file driver. Its content is appended to `text`.
+/// Reads a line of Docker's json-file driver. Its content is appended to `text`. Also gives the JSON of its `attrs`.
 #[inline]
-pub fn docker(text: &mut Buffer, line: Span, scanner: &mut Scanner, tape: &mut Vec<Field>) -> Option<Part> {
+pub fn docker(
+    text: &mut Buffer,
+    line: Span,
+    scanner: &mut Scanner,
+    tape: &mut Vec<Field>,
+) -> Option<(Part, Option<Span>)> {
     if !text.at(line).starts_with(DOCKER_START) || !scanner.scan(text, line, tape) {
         return None;
     }
-    let (mut content, mut name, mut stamp) = (None, None, None);
+    let (mut content, mut name, mut stamp, mut attrs) = (None, None, None, None);
     for member in members(tape) {
         let slot = match (text.at(member.field.key), member.field.kind) {
             (b"log", Kind::Text) => &mut content,
             (b"stream", Kind::Text) => &mut name,
             (b"time", Kind::Text) => &mut stamp,
-            (b"attrs", _) => continue,
+            (b"attrs", Kind::Object) if member.inside.is_empty() => continue,
+            (b"attrs", Kind::Object) => &mut attrs,
+            (b"attrs", Kind::Null) => continue,
             // Unwrapping would drop this field, so the line is the program's own JSON.
             _ => return None,
         };
@@ -105,7 +112,7 @@ pub fn docker(text: &mut Buffer, line: Span, scanner: &mut Scanner, tape: &mut V
     let mut content = content?;
     let partial = !text.at(content).ends_with(b"\n");
     content.end -= u32::from(!partial);
-    Some(Part { content, stamp: stamp?, stream: stream(text.at(name?))?, partial })
+    Some((Part { content, stamp: stamp?, stream: stream(text.at(name?))?, partial }, attrs))
 }
 
 #[test]

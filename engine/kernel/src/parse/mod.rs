@@ -1,8 +1,16 @@
 //! Parsers for the formats other than JSON.
 
+pub mod access;
+pub mod cef;
+pub mod colour;
 pub mod container;
+pub mod error_log;
 pub mod logfmt;
 pub mod plain;
+pub mod prefix;
+pub mod proxy;
+mod reader;
+pub mod rows;
 pub mod syslog;
 pub mod trace;
 

@@ -10,9 +10,22 @@ const FRACTION_SCALE: [i64; 10] = [0, 100_000_000, 10_000_000, 1_000_000, 100_00
 pub(super) struct Cursor<'a> {
     pub(super) text: &'a [u8],
     pub(super) at: usize,
+    seconds: Seconds,
 }
 
-impl Cursor<'_> {
+/// Whether a clock must have seconds. In a line it must, since hours and minutes alone may be a ratio or a port.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Seconds {
+    Required,
+    Optional,
+}
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    pub(super) fn new(text: &'a [u8], seconds: Seconds) -> Self {
+        Self { text, at: 0, seconds }
+    }
+
     #[inline(always)]
     pub(super) fn byte(&mut self, allowed: &[u8]) -> Option<u8> {
         let byte = *self.text.get(self.at).filter(|byte| allowed.iter().any(|other| other == *byte))?;
@@ -35,16 +48,45 @@ impl Cursor<'_> {
         self.digits::<2>().or_else(|| self.digits::<1>())
     }
 
-    /// Reads one of `names` and gives its place among them, from 1.
-    pub(super) fn name(&mut self, names: &[&[u8; 3]]) -> Option<u32> {
-        let word: &[u8; 3] = self.text.get(self.at..)?.first_chunk()?;
-        let index = names.iter().position(|name| *name == word)?;
-        self.at += 3;
-        Some(index as u32 + 1)
+    /// Reads one of `names`, whole or as its first three letters, in any case. Gives its place among them, from 1.
+    #[inline(always)]
+    fn name(&mut self, names: &[&str]) -> Option<u32> {
+        let rest = &self.text[self.at..];
+        let short = rest.first_chunk::<3>()?.map(|letter| letter | 0x20);
+        let index = names.iter().position(|name| name.as_bytes()[..3] == short)?;
+        let word = &rest[..rest.iter().take_while(|byte| byte.is_ascii_alphabetic()).count()];
+        let is_name = word.len() >= 3 && names[index].as_bytes().get(..word.len())?.eq_ignore_ascii_case(word);
+        self.at += word.len();
+        is_name.then_some(index as u32 + 1)
     }
 
     pub(super) fn month(&mut self) -> Option<u32> {
-        self.name(&[b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"])
+        self.name(&[
+            "january",
+            "february",
+            "march",
+            "april",
+            "may",
+            "june",
+            "july",
+            "august",
+            "september",
+            "october",
+            "november",
+            "december",
+        ])
+    }
+
+    pub(super) fn weekday(&mut self) -> Option<u32> {
+        self.name(&["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"])
+    }
+
+    /// Passes over what stands between a date and its time, such as a space, `, ` or ` - `.
+    #[inline(always)]
+    pub(super) fn gap_before_clock(&mut self) -> Option<()> {
+        let len = self.text[self.at..].iter().take(3).take_while(|byte| b" \t,-_:".contains(byte)).count();
+        self.at += len;
+        (len > 0).then_some(())
     }
 
     /// Runs `read`, and goes back to where it started if that fails.
@@ -78,9 +120,33 @@ impl Cursor<'_> {
         let hour = self.one_or_two_digits().filter(|&hour| hour < 24)?;
         self.byte(b":")?;
         let minute = self.digits::<2>().filter(|&minute| minute < 60)?;
-        self.byte(b":")?;
+        if self.byte(b":").is_none() {
+            return (self.seconds == Seconds::Optional).then_some(i64::from(hour * 60 + minute) * MINUTE);
+        }
         let second = self.digits::<2>().filter(|&second| second <= 60)?;
         Some(i64::from(hour * 3600 + minute * 60 + second) * SECOND + self.fraction(b".,"))
+    }
+
+    /// Reads two digits each for the hour, the minute and the second, with `gap` between them.
+    fn whole_seconds(&mut self, gap: &[u8]) -> Option<i64> {
+        let hour = self.digits::<2>().filter(|&hour| hour < 24 && self.literal(gap))?;
+        let minute = self.digits::<2>().filter(|&minute| minute < 60 && self.literal(gap))?;
+        let second = self.digits::<2>().filter(|&second| second <= 60)?;
+        Some(i64::from(hour * 3600 + minute * 60 + second) * SECOND)
+    }
+
+    /// Reads `150405`, `150405.000` or `150405000`.
+    pub(super) fn compact_clock(&mut self) -> Option<i64> {
+        let seconds = self.whole_seconds(b"")?;
+        let fraction = self.digits::<3>().map_or_else(|| self.fraction(b".,"), |count| i64::from(count) * 1_000_000);
+        (!self.text.get(self.at).is_some_and(u8::is_ascii_digit)).then_some(seconds + fraction)
+    }
+
+    /// Reads `15.04.05.000000`, as IBM's programs write it.
+    pub(super) fn dotted_clock(&mut self) -> Option<i64> {
+        let seconds = self.whole_seconds(b".")?;
+        self.byte(b".")?;
+        Some(seconds + i64::from(self.digits::<6>()?) * 1_000)
     }
 
     /// A time of day, with its AM or PM if it has one.
@@ -167,7 +233,7 @@ impl Cursor<'_> {
 
     /// Reads `UTC`, `GMT+08:00`, `UTC-5` or `CET`.
     fn zone_name(&mut self) -> Option<NamedZone> {
-        if self.name(&[b"UTC", b"GMT"]).is_some() {
+        if self.literal(b"UTC") || self.literal(b"GMT") {
             let offset = self.optional(|cursor| {
                 let (sign, hours) = (cursor.byte(b"+-")?, cursor.one_or_two_digits().filter(|&hours| hours < 24)?);
                 Some(lead(sign, hours, cursor.offset_minutes().unwrap_or(0)))

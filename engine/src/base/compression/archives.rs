@@ -1,6 +1,6 @@
 //! xz, bzip2 and lz4, which a build may lack. Each reads a file of several streams as one text.
 
-use super::coding::{Coding, TextReader};
+use super::coding::{Signature, TextReader};
 use std::io::{self, Read};
 
 std::cfg_select! {
@@ -10,11 +10,11 @@ std::cfg_select! {
         /// `xz -9` needs 65 MiB. A file's header must not be able to ask for gigabytes.
         const MAX_XZ_MEMORY_KIB: u32 = 256 << 10;
 
-        pub(super) fn decoder(coding: Coding, bytes: impl Read + Send + 'static) -> io::Result<TextReader> {
+        pub(super) fn decoder(signature: Signature, bytes: impl Read + Send + 'static) -> io::Result<TextReader> {
             let bytes = BufReader::with_capacity(32 << 10, bytes);
-            Ok(match coding {
-                Coding::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(bytes, true, MAX_XZ_MEMORY_KIB)),
-                Coding::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(bytes)),
+            Ok(match signature {
+                Signature::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(bytes, true, MAX_XZ_MEMORY_KIB)),
+                Signature::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(bytes)),
                 _ => Box::new(Lz4Frames(lz4_flex::frame::FrameDecoder::new(bytes))),
             })
         }
@@ -34,7 +34,7 @@ std::cfg_select! {
         }
     }
     _ => {
-        pub(super) fn decoder(_: Coding, _: impl Read) -> io::Result<TextReader> {
+        pub(super) fn decoder(_: Signature, _: impl Read) -> io::Result<TextReader> {
             Err(io::Error::other(crate::base::error::lacks("archives")))
         }
     }

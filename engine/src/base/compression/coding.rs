@@ -3,13 +3,42 @@
 use super::archives;
 use crate::base::fs::LogFile;
 use crate::base::sync::lock;
+use encoding_rs::Encoding;
 use std::io::{self, Read};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+/// What stands between a file's bytes and its text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Coding {
+pub(crate) struct Coding {
+    pub(crate) signature: Signature,
+    /// The user has said that text with no byte order mark is UTF-16 in this order.
+    pub(crate) unmarked: Option<ByteOrder>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ByteOrder {
+    LittleEndian,
+    BigEndian,
+}
+
+impl ByteOrder {
+    pub(crate) fn of(encoding: &'static Encoding) -> Option<Self> {
+        [Self::LittleEndian, Self::BigEndian].into_iter().find(|order| order.encoding() == encoding)
+    }
+
+    fn encoding(self) -> &'static Encoding {
+        match self {
+            Self::LittleEndian => encoding_rs::UTF_16LE,
+            Self::BigEndian => encoding_rs::UTF_16BE,
+        }
+    }
+}
+
+/// What a file's first bytes say that it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Signature {
     #[default]
     Plain,
     Utf16,
@@ -24,58 +53,73 @@ pub(crate) enum Coding {
 pub(crate) const MAGIC_BYTES: usize = 10;
 /// Stands for any digit in a magic number.
 const DIGIT: u8 = b'#';
-const MAGIC: [(&[u8], Coding); 9] = [
-    (b"\x1F\x8B", Coding::Gzip),
-    (b"\x28\xB5\x2F\xFD", Coding::Zstd),
-    (b"\xFD7zXZ\0", Coding::Xz),
+const MAGIC: [(&[u8], Signature); 9] = [
+    (b"\x1F\x8B", Signature::Gzip),
+    (b"\x28\xB5\x2F\xFD", Signature::Zstd),
+    (b"\xFD7zXZ\0", Signature::Xz),
     // Text may start with "BZh9", so the mark of the first block, or of the end, is part of it.
-    (b"BZh#1AY&SY", Coding::Bzip2),
-    (b"BZh#\x17rE8P\x90", Coding::Bzip2),
-    (b"\x04\x22\x4D\x18", Coding::Lz4),
-    (b"\x02\x21\x4C\x18", Coding::Lz4),
-    (b"\xFF\xFE", Coding::Utf16),
-    (b"\xFE\xFF", Coding::Utf16),
+    (b"BZh#1AY&SY", Signature::Bzip2),
+    (b"BZh#\x17rE8P\x90", Signature::Bzip2),
+    (b"\x04\x22\x4D\x18", Signature::Lz4),
+    (b"\x02\x21\x4C\x18", Signature::Lz4),
+    (b"\xFF\xFE", Signature::Utf16),
+    (b"\xFE\xFF", Signature::Utf16),
 ];
 
 pub(crate) type TextReader = Box<dyn Read + Send>;
 
 impl Coding {
+    pub(crate) const PLAIN: Self = Self { signature: Signature::Plain, unmarked: None };
+
     /// Gives `None` while the first bytes are too few to tell.
     pub(crate) fn detect(head: &[u8]) -> Option<Self> {
         let agrees =
             |(wanted, found): (&u8, &u8)| if *wanted == DIGIT { found.is_ascii_digit() } else { wanted == found };
         match MAGIC.iter().find(|(magic, _)| magic.iter().zip(head).all(agrees)) {
-            Some((magic, coding)) => (head.len() >= magic.len()).then_some(*coding),
-            None => Some(Self::Plain),
+            Some(&(magic, signature)) => (head.len() >= magic.len()).then_some(Self { signature, unmarked: None }),
+            None => Some(Self::PLAIN),
         }
     }
 
+    /// The same coding, for an input whose text is said to be UTF-16 in this order.
+    pub(crate) fn with_unmarked(self, unmarked: Option<ByteOrder>) -> Self {
+        let is_utf16 = self.signature == Signature::Plain && unmarked.is_some();
+        Self { signature: if is_utf16 { Signature::Utf16 } else { self.signature }, unmarked }
+    }
+
+    /// Whether it is decoded as it is read, and yet may grow as a plain file does.
+    pub(crate) fn is_bare_utf16(self) -> bool {
+        self.signature == Signature::Utf16
+    }
+
     pub(crate) fn is_compressed(self) -> bool {
-        !matches!(self, Self::Plain | Self::Utf16)
+        !matches!(self.signature, Signature::Plain | Signature::Utf16)
     }
 
     /// About how much memory its decoder takes, for a file that was made with the usual settings.
     pub(crate) fn decoder_memory(self) -> usize {
-        match self {
-            Self::Plain => 0,
-            Self::Utf16 => 16 << 10,
-            Self::Gzip => 128 << 10,
-            Self::Zstd => 5 << 19,
-            Self::Bzip2 => 4 << 20,
-            Self::Xz | Self::Lz4 => 9 << 20,
+        match self.signature {
+            Signature::Plain => 0,
+            Signature::Utf16 => 16 << 10,
+            Signature::Gzip => 128 << 10,
+            Signature::Zstd => 5 << 19,
+            Signature::Bzip2 => 4 << 20,
+            Signature::Xz | Signature::Lz4 => 9 << 20,
         }
     }
 
     pub(crate) fn decode(self, bytes: impl Read + Send + 'static) -> io::Result<TextReader> {
         let transcode = |bytes: TextReader| {
-            Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(false).build(bytes))
+            let mut builder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+            builder.encoding(self.unmarked.map(ByteOrder::encoding)).bom_override(true);
+            Box::new(builder.utf8_passthru(true).strip_bom(false).build(bytes))
         };
-        Ok(match self {
-            Self::Plain => Box::new(bytes),
-            Self::Utf16 => transcode(Box::new(bytes)),
-            Self::Gzip => transcode(Box::new(flate2::read::MultiGzDecoder::new(bytes))),
-            Self::Zstd => transcode(Box::new(crate::base::compression::zstd::decoder(bytes)?)),
-            Self::Xz | Self::Bzip2 | Self::Lz4 => transcode(archives::decoder(self, bytes)?),
+        Ok(match self.signature {
+            Signature::Plain => Box::new(bytes),
+            Signature::Utf16 => transcode(Box::new(bytes)),
+            Signature::Gzip => transcode(Box::new(flate2::read::MultiGzDecoder::new(bytes))),
+            Signature::Zstd => transcode(Box::new(crate::base::compression::zstd::decoder(bytes)?)),
+            Signature::Xz | Signature::Bzip2 | Signature::Lz4 => transcode(archives::decoder(self.signature, bytes)?),
         })
     }
 }
@@ -112,7 +156,7 @@ impl CodedReader {
     pub(crate) fn new(file: Arc<dyn LogFile>, coding: Coding) -> io::Result<Self> {
         let consumed = Arc::<AtomicU64>::default();
         let file = Arc::new(Mutex::new(Some(file)));
-        let bytes = Sequential { file: file.clone(), offset: consumed.clone(), may_grow: coding == Coding::Utf16 };
+        let bytes = Sequential { file: file.clone(), offset: consumed.clone(), may_grow: coding.is_bare_utf16() };
         Ok(Self { reader: coding.decode(bytes)?, file, position: 0, consumed })
     }
 
@@ -160,5 +204,12 @@ impl CodedReader {
             }
         }
         Ok(())
+    }
+}
+
+impl Read for CodedReader {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let (count, result) = self.fill(into);
+        if count > 0 { Ok(count) } else { result.map(|()| 0) }
     }
 }

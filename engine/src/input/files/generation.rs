@@ -146,7 +146,7 @@ impl Generation {
     pub(super) fn content_changed(&mut self) {
         self.damage = None;
         self.length = match self.content.coding {
-            Coding::Plain => Some(self.content.checksums.size),
+            Coding::PLAIN => Some(self.content.checksums.size),
             _ => self.sealed.then_some(self.observed),
         };
         self.observed = self.observed.max(self.length.unwrap_or(0));

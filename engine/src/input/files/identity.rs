@@ -1,9 +1,9 @@
 //! Knowing a file by what is in it.
 
 use super::{binary, sparse};
-use crate::base::compression::coding::{CodedReader, Coding, MAGIC_BYTES};
+use crate::base::compression::coding::{ByteOrder, CodedReader, Coding, MAGIC_BYTES};
 use crate::base::fs::{FileMeta, LogFile};
-use crate::state::checkpoint::snapshot::{StoredChecksums, StoredContent, StoredFingerprint};
+use crate::state::checkpoint::snapshot::{StoredByteOrder, StoredChecksums, StoredContent, StoredFingerprint};
 use std::io;
 use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64;
@@ -121,8 +121,16 @@ pub(crate) enum Change {
 impl FileContent {
     /// Catches up with `file`. The size in `meta` only hints at growth: a network file system may report a stale one,
     /// so bytes alone prove a truncation.
-    pub(crate) fn update(&mut self, file: &Arc<dyn LogFile>, meta: FileMeta, growth: Growth) -> io::Result<Change> {
-        let grown = if meta.size > self.checksums.size { self.grown(file, meta, growth)? } else { None };
+    ///
+    /// While the file is empty, `unmarked` is asked for the byte order that its input is said to have.
+    pub(crate) fn update(
+        &mut self,
+        file: &Arc<dyn LogFile>,
+        meta: FileMeta,
+        growth: Growth,
+        unmarked: impl FnOnce() -> Option<ByteOrder>,
+    ) -> io::Result<Change> {
+        let grown = if meta.size > self.checksums.size { self.grown(file, meta, growth, unmarked)? } else { None };
         // Checking after reading shows that what was read is from the same contents.
         let was_empty = self.checksums.size == 0;
         let proof = grown.as_ref().filter(|_| was_empty).unwrap_or(self).checksums;
@@ -136,28 +144,34 @@ impl FileContent {
     }
 
     /// What the file holds now, if that is more than before.
-    fn grown(&mut self, file: &Arc<dyn LogFile>, meta: FileMeta, growth: Growth) -> io::Result<Option<Self>> {
+    fn grown(
+        &mut self,
+        file: &Arc<dyn LogFile>,
+        meta: FileMeta,
+        growth: Growth,
+        unmarked: impl FnOnce() -> Option<ByteOrder>,
+    ) -> io::Result<Option<Self>> {
         let mut coding = self.coding;
         if self.checksums.size == 0 {
             let mut head = [0; MAGIC_BYTES];
             let len = file.fill_at(&mut head, 0)?;
-            let Some(found) = Coding::detect(&head[..len]).or((growth == Growth::Over).then_some(Coding::Plain)) else {
+            let Some(found) = Coding::detect(&head[..len]).or((growth == Growth::Over).then_some(Coding::PLAIN)) else {
                 return Ok(None);
             };
-            coding = found;
+            coding = found.with_unmarked(unmarked());
             self.is_binary = binary::is_binary(&sample(file, coding, meta.size)?);
             if self.is_binary {
                 return Ok(None);
             }
         }
-        let size = if coding == Coding::Plain { self.end_of_text(&**file, meta)? } else { meta.size };
+        let size = if coding == Coding::PLAIN { self.end_of_text(&**file, meta)? } else { meta.size };
         let checksums = if size > self.checksums.size { EndChecksums::take(&**file, size)? } else { None };
         let Some(checksums) = checksums else { return Ok(None) };
         let mut grown = Self { checksums, coding, ..self.clone() };
         if self.fingerprint.len >= FINGERPRINT_BYTES {
             return Ok(Some(grown));
         }
-        if grown.coding == Coding::Plain {
+        if grown.coding == Coding::PLAIN {
             let mut text = vec![0; size.min(FINGERPRINT_BYTES).saturating_sub(self.fingerprint.len) as usize];
             if file.fill_at(&mut text, self.fingerprint.len)? < text.len() {
                 return Ok(None);
@@ -187,13 +201,13 @@ impl FileContent {
 
     /// Whether `file`, which has this `coding`, starts with all of this content.
     pub(crate) fn is_prefix_of(&self, file: &Arc<dyn LogFile>, coding: Coding) -> bool {
-        let both_plain = self.coding == Coding::Plain && coding == Coding::Plain;
+        let both_plain = self.coding == Coding::PLAIN && coding == Coding::PLAIN;
         Fingerprint::read(file, coding, self.fingerprint.len).0 == self.fingerprint
             && (!both_plain || self.checksums.hold_for(&**file).unwrap_or(false))
     }
 
     pub(crate) fn is_shorter_than(&self, other: &Self) -> bool {
-        let both_plain = self.coding == Coding::Plain && other.coding == Coding::Plain;
+        let both_plain = self.coding == Coding::PLAIN && other.coding == Coding::PLAIN;
         self.fingerprint.len < other.fingerprint.len || (both_plain && self.checksums.size < other.checksums.size)
     }
 }
@@ -202,7 +216,7 @@ impl FileContent {
 fn sample(file: &Arc<dyn LogFile>, coding: Coding, size: u64) -> io::Result<Vec<u8>> {
     let mut text = vec![0; binary::SAMPLE_BYTES];
     let len = match coding {
-        Coding::Plain => file.fill_at(&mut text, file.next_data(0).min(size))?,
+        Coding::PLAIN => file.fill_at(&mut text, file.next_data(0).min(size))?,
         _ => CodedReader::new(file.clone(), coding).map_or(0, |mut decoder| decoder.fill(&mut text).0),
     };
     text.truncate(len);
@@ -214,7 +228,8 @@ impl From<&FileContent> for StoredContent {
         let (EndChecksums { size, head, tail }, Fingerprint { len, crc, rungs }) =
             (content.checksums, content.fingerprint.clone());
         Self {
-            coding: content.coding,
+            coding: content.coding.signature,
+            unmarked: content.coding.unmarked.map(StoredByteOrder),
             checksums: StoredChecksums { size, head, tail },
             fingerprint: StoredFingerprint { len, crc, rungs },
         }
@@ -226,7 +241,7 @@ impl From<StoredContent> for FileContent {
         let (StoredChecksums { size, head, tail }, StoredFingerprint { len, crc, rungs }) =
             (stored.checksums, stored.fingerprint);
         Self {
-            coding: stored.coding,
+            coding: Coding { signature: stored.coding, unmarked: stored.unmarked.map(|order| order.0) },
             checksums: EndChecksums { size, head, tail },
             fingerprint: Fingerprint { len, crc, rungs },
             ..Self::default()

@@ -22,7 +22,7 @@ pub(crate) fn last_lines(
 ) -> io::Result<u64> {
     let finished = growth == Growth::Over;
     let mut block = vec![0; BLOCK];
-    if coding != Coding::Plain {
+    if coding != Coding::PLAIN {
         let mut decoder = CodedReader::new(file.clone(), coding)?;
         let mut starts = VecDeque::from([0]);
         loop {

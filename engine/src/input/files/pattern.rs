@@ -1,6 +1,7 @@
 //! The paths that an input stands for.
 
 use crate::base::error::Error;
+use crate::record::dialect::Reading;
 use globset::{GlobBuilder, GlobMatcher};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 #[derive(Clone)]
 pub(crate) struct Pattern {
     pub(super) input: u32,
+    pub(super) reading: Reading,
     /// The path or glob as the user wrote it.
     pub(super) written: PathBuf,
     /// The absolute path up to the first wildcard; all of it for a named file.
@@ -65,7 +67,7 @@ pub(crate) fn has_wildcard(name: &OsStr) -> bool {
 impl Pattern {
     pub(crate) fn file(input: u32, path: &Path) -> Result<Self, Error> {
         let base = std::path::absolute(path).map_err(|error| Error::invalid("inputs", error))?;
-        Ok(Self { input, written: path.to_owned(), base, parts: Vec::new() })
+        Ok(Self { input, reading: Reading::default(), written: path.to_owned(), base, parts: Vec::new() })
     }
 
     /// Every file in a directory and below it.
@@ -81,6 +83,10 @@ impl Pattern {
             parts.push(Part::parse("*".as_ref())?);
         }
         Ok(Self { written: path.to_owned(), parts, ..Self::file(input, &base)? })
+    }
+
+    pub(crate) fn read_as(self, reading: Reading) -> Self {
+        Self { reading, ..self }
     }
 
     pub(crate) fn is_named_file(&self) -> bool {

@@ -3,6 +3,7 @@
 use super::paths::entries_below;
 use super::pattern::Pattern;
 use crate::base::error::Error;
+use crate::record::dialect::{DialectId, Reading};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -14,6 +15,8 @@ pub(crate) struct PathPatterns {
     list: Vec<Pattern>,
     /// A shell may have made thousands of inputs of one glob, so they are found by their bases.
     by_base: BTreeMap<Arc<Path>, Vec<usize>>,
+    /// How every pattern's files are read, if that is the same for all.
+    only_reading: Option<Reading>,
     excluded_names: GlobSet,
     excluded_paths: GlobSet,
 }
@@ -32,7 +35,9 @@ impl PathPatterns {
             exclusions.iter().partition(|glob| glob.is_relative() && glob.iter().count() == 1);
         let excluded_names = glob_set(names.into_iter().map(|name| text_of(name))).map_err(invalid)?;
         let excluded_paths = glob_set(paths.into_iter().map(|path| absolute_glob(path))).map_err(invalid)?;
-        Ok(Self { list, by_base, excluded_names, excluded_paths })
+        let only_reading =
+            list.first().map(|first| first.reading).filter(|&first| list.iter().all(|other| other.reading == first));
+        Ok(Self { list, by_base, only_reading, excluded_names, excluded_paths })
     }
 
     /// The patterns whose bases are at, above or below `path`. No other has anything to do with it.
@@ -44,6 +49,18 @@ impl PathPatterns {
     /// The first pattern that covers `path`, unless that is excluded.
     pub(super) fn covering(&self, path: &Path) -> Option<usize> {
         self.around(path).filter(|&index| self[index].covers(path)).min().filter(|_| !self.excludes(path))
+    }
+
+    /// How the file at `path` is read. Of the inputs that cover it, the first with options of its own decides. A rotated
+    /// file that none covers is read as an input beside it is.
+    pub(super) fn reading_of(&self, path: &Path) -> Reading {
+        self.only_reading.unwrap_or_else(|| {
+            let rank = |&index: &usize| {
+                (!self[index].covers(path), self[index].reading.dialect == DialectId::default(), index)
+            };
+            let near = self.around(path).min_by_key(rank).or_else(|| self.around(path.parent()?).min_by_key(rank));
+            near.map_or_else(Reading::default, |index| self[index].reading)
+        })
     }
 
     /// Whether any pattern covers `path`, or could cover a path below it.

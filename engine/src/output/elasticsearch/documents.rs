@@ -182,7 +182,8 @@ impl Renderer for Documents {
         let has_reserved_key = view.parsed.has_reserved_key
             && members(row.fields).any(|member| is_reserved(row.text.at(member.field.key), self.plan.log_key));
         let time = self.stamper.of(view);
-        let is_syslog = view.parsed.format == Some(Format::Syslog);
+        // These formats have the fields `timestamp` and `pid` in common with syslog.
+        let is_syslog = view.parsed.format.is_some_and(|format| format == Format::Syslog || view.parsed.keeps_text);
         if dedot || has_reserved_key || is_syslog {
             let syslog_time = is_syslog.then_some(time);
             Renaming { text: row.text, dedot, log_key: self.plan.log_key, syslog_time }.object(

@@ -3,6 +3,7 @@
 use super::LayoutPlan;
 use super::painter::{Breaks, Ink, Labels, Painter, escape_controls};
 use crate::base::clock::{MILLISECOND, SECOND};
+use crate::config::Format;
 use crate::output::renderer::{Renderer, Rendering};
 use crate::record::origin::Origin;
 use crate::record::times::{Zone, timestamp};
@@ -11,7 +12,7 @@ use anstyle::{AnsiColor, Style};
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::json;
 use lograil_kernel::level::Level;
-use lograil_kernel::tape::{Kind, Member, Role, members};
+use lograil_kernel::tape::{Kind, Member, Role, members, with_role};
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -104,7 +105,7 @@ impl Renderer for Pretty {
     fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> Rendering {
         let (text, fields) = (view.row.text, view.row.fields);
         self.painter.gap(out, view.record);
-        if view.parsed.format.is_none() && !view.parsed.extracted {
+        if view.parsed.keeps_text && view.parsed.format != Some(Format::Syslog) && !view.parsed.extracted {
             self.painter.line(out, text, view.record);
             return Rendering::Written;
         }
@@ -116,7 +117,8 @@ impl Renderer for Pretty {
         if let Some(level) = view.row.level {
             out.extend(&self.levels[level as usize]);
         }
-        if let Some(message) = members(fields).find(|member| member.field.role == Role::Message) {
+        let message = with_role(fields, Role::Message);
+        if let Some(message) = message {
             match message.field.kind {
                 Kind::Text => self.message(out, text.at(message.field.value)),
                 _ => self.value(out, text, message),
@@ -127,6 +129,8 @@ impl Renderer for Pretty {
             match member.field.role {
                 Role::Time | Role::Message => continue,
                 Role::Level if view.row.level.is_some() => continue,
+                // The message shows the pairs that were taken from it.
+                _ if message.is_some_and(|message| message.field.value.contains(member.field.key)) => continue,
                 _ => {}
             }
             self.key.write(out, |out| escape_controls(out, text.at(member.field.key), Breaks::Escaped));

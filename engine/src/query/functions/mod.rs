@@ -16,7 +16,7 @@ pub(super) use levels::level_of;
 pub(super) use time::{interval, unit_length};
 
 use super::value::{Type, Value};
-use crate::record::formats::Formats;
+use crate::record::parser::ParserPlan;
 use crate::record::times::Times;
 use lograil_kernel::classify::Backend;
 
@@ -51,7 +51,7 @@ pub(super) struct Resources {
     pub(super) geo: Vec<geo::Database>,
     /// The names of the fields that `-e` makes.
     pub(super) extracted: Vec<String>,
-    pub(super) formats: Formats,
+    pub(super) parser: ParserPlan,
 }
 
 /// A call as it is known at the start.

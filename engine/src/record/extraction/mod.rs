@@ -6,6 +6,7 @@ use crate::base::regex::{self, Case};
 use grok::{Cast, Expansion};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::number;
+use lograil_kernel::parse::colour;
 use lograil_kernel::tape::{Field, Kind, Role};
 use regex_automata::dfa::onepass;
 use regex_automata::meta::{self, Regex};
@@ -82,11 +83,13 @@ pub(crate) struct Extractor {
     /// The names of all patterns' fields, in the order in which they first appear.
     pub(crate) columns: Vec<String>,
     cells: Vec<Option<(Span, Kind)>>,
+    /// Where the cells were last put on a tape.
+    places: Vec<usize>,
 }
 
 impl Extractor {
     pub(crate) fn new(patterns: &[String], case: Case) -> Result<Self, String> {
-        let mut extractor = Self { patterns: Vec::new(), columns: Vec::new(), cells: Vec::new() };
+        let mut extractor = Self { patterns: Vec::new(), columns: Vec::new(), cells: Vec::new(), places: Vec::new() };
         for pattern in patterns {
             extractor.add(pattern, case)?;
         }
@@ -134,9 +137,19 @@ impl Extractor {
         &self.cells
     }
 
-    /// Fills the cells from the first pattern that matches.
+    /// Whether the field at this place on the last record's tape was extracted.
+    pub(super) fn has_filled(&self, place: usize) -> bool {
+        self.places.contains(&place)
+    }
+
+    /// Fills the cells from the first pattern that matches. Colour codes count only for a pattern that asks for them.
     #[inline(never)]
     pub(crate) fn extract(&mut self, text: &mut Buffer, record: Span) -> bool {
+        colour::strip(text, record).into_iter().chain([record]).any(|record| self.extract_from(text, record))
+    }
+
+    #[inline(always)]
+    fn extract_from(&mut self, text: &mut Buffer, record: Span) -> bool {
         self.cells.fill(None);
         let alphabet = if text.at(record).is_ascii() { Alphabet::Ascii } else { Alphabet::Unicode };
         for pattern in &mut self.patterns {
@@ -156,8 +169,9 @@ impl Extractor {
     }
 
     /// Adds the cells to a record's fields. Each replaces a field of the same name.
-    pub(crate) fn add_fields(&self, text: &mut Buffer, fields: &mut Vec<Field>) {
+    pub(crate) fn add_fields(&mut self, text: &mut Buffer, fields: &mut Vec<Field>) {
         let own = fields.len();
+        self.places.clear();
         for (name, cell) in self.columns.iter().zip(&self.cells) {
             let Some((value, kind)) = *cell else { continue };
             let field = Field::new(text.append(name.as_bytes()), value, kind);
@@ -165,6 +179,7 @@ impl Extractor {
             while index < own && text.at(fields[index].key) != name.as_bytes() {
                 index += 1 + fields[index].descendants as usize;
             }
+            self.places.push(if index < own { index } else { fields.len() });
             match fields[..own].get_mut(index) {
                 // What was inside it stays on the tape, and is skipped with it.
                 Some(old) => *old = Field { descendants: old.descendants, role: Role::Attribute, ..field },

@@ -6,6 +6,7 @@ use super::chunk::{Chunk, Record};
 use crate::base::error::Error;
 use crate::base::regex::{self, Case};
 use lograil_kernel::buffer::{Buffer, Span};
+use lograil_kernel::parse::colour;
 use regex_automata::Input;
 use regex_automata::meta::{Cache, Regex};
 use regex_syntax::hir::Hir;
@@ -36,6 +37,8 @@ pub(crate) struct Patterns {
     candidates: Search,
     /// The lines from the first offset up to the second hold no candidate.
     clear: (u32, u32),
+    /// A record without its colour codes.
+    stripped: Vec<u8>,
 }
 
 impl Patterns {
@@ -44,13 +47,25 @@ impl Patterns {
             let parsed =
                 patterns.iter().map(|pattern| regex::parse(pattern, case).map(|hir| regex::without_groups(&hir)));
             let any = Hir::alternation(parsed.collect::<Result<_, _>>()?);
-            Ok(Self { exact: Search::new(&any)?, candidates: Search::new(&regex::for_raw_lines(&any))?, clear: (0, 0) })
+            let (exact, candidates) = (Search::new(&any)?, Search::new(&regex::for_raw_lines(&any))?);
+            Ok(Self { exact, candidates, clear: (0, 0), stripped: Vec::new() })
         };
         (!patterns.is_empty()).then(build).transpose().map_err(|reason| Error::invalid(setting, reason))
     }
 
     pub(crate) fn regex(&self) -> &Regex {
         &self.exact.regex
+    }
+
+    /// Whether a record matches as it was written, or as it looks in a terminal.
+    #[inline(always)]
+    fn matches(&mut self, record: &[u8]) -> bool {
+        self.exact.find(record).is_some() || self.matches_without_colours(record)
+    }
+
+    #[inline(never)]
+    fn matches_without_colours(&mut self, record: &[u8]) -> bool {
+        colour::strip_into(record, &mut self.stripped).is_some_and(|stripped| self.exact.find(stripped).is_some())
     }
 
     /// Tells whether the record could match. One search over the chunk answers for many records.
@@ -104,19 +119,23 @@ impl Filter {
     /// Records that are chosen are valid UTF-8 afterwards.
     pub(crate) fn select(&mut self, chunk: &mut Chunk, selection: &mut Selection) {
         let (was_listed, mut only_candidates) = (chunk.listed, false);
+        let has_patterns = self.include.is_some() || self.exclude.is_some();
+        let survey = has_patterns.then(|| chunk.splitter.survey(chunk.text.at(chunk.lines))).unwrap_or_default();
+        // A colour code may stand inside a match, so a search over lines that have any rules nothing out.
+        let searchable = if survey.has_escapes { Span::default() } else { chunk.lines };
         match &mut self.include {
             _ if was_listed => {}
-            Some(include) => {
+            Some(include) if !survey.has_escapes => {
                 include.list_candidates(chunk);
                 only_candidates = true;
             }
-            None => chunk.list_lines(),
+            _ => chunk.list_lines(),
         }
-        let Chunk { text, lines, records, splitter, .. } = chunk;
+        let Chunk { text, lines, records, .. } = chunk;
         selection.indices.clear();
         selection.made = 0;
         selection.repaired = 0;
-        selection.total = if only_candidates { splitter.count(text.at(*lines)) } else { records.len() } as u64;
+        selection.total = if only_candidates { survey.newlines } else { records.len() } as u64;
         // The lines that the search for candidates has ruled out were never listed.
         selection.dropped = selection.total - records.len() as u64;
         for patterns in self.include.iter_mut().chain(&mut self.exclude) {
@@ -125,12 +144,14 @@ impl Filter {
         // When few records are looked at, checking each is cheaper than checking the chunk.
         let is_dense = self.include.is_none() || 4 * records.len() as u64 > selection.total && only_candidates;
         let valid_until = if is_dense && is_utf8(text.at(*lines)) { lines.end } else { 0 };
-        if !was_listed && valid_until > 0 && self.include.is_none() && self.exclude.is_none() {
+        if !was_listed && valid_until > 0 && !has_patterns {
             return selection.indices.extend(0..records.len() as u32);
         }
         for (index, record) in records.iter_mut().enumerate() {
             let raw = record.text;
-            if !only_candidates && self.include.as_mut().is_some_and(|include| !include.may_match(text, *lines, raw)) {
+            if !only_candidates
+                && self.include.as_mut().is_some_and(|include| !include.may_match(text, searchable, raw))
+            {
                 selection.dropped += 1;
                 continue;
             }
@@ -140,11 +161,11 @@ impl Filter {
             let passes = match (&mut self.include, &mut self.exclude) {
                 (None, None) => true,
                 (None, Some(exclude)) => {
-                    !exclude.may_match(text, *lines, raw) || exclude.exact.find(text.at(record.text)).is_none()
+                    !exclude.may_match(text, searchable, raw) || !exclude.matches(text.at(record.text))
                 }
                 (Some(include), exclude) => {
-                    include.exact.find(text.at(record.text)).is_some()
-                        && exclude.as_mut().is_none_or(|exclude| exclude.exact.find(text.at(record.text)).is_none())
+                    include.matches(text.at(record.text))
+                        && exclude.as_mut().is_none_or(|exclude| !exclude.matches(text.at(record.text)))
                 }
             };
             if passes {

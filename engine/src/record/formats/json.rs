@@ -1,32 +1,29 @@
 //! A JSON object. The parser calls [`parse`] directly, since most records take this path.
 
-use super::entry::{FormatEntry, Values};
-use crate::config::Format;
+use super::entry::{Candidate, Fit, Taken};
 use lograil_kernel::buffer::{Buffer, Span};
-use lograil_kernel::json::Scanner;
-use lograil_kernel::level::Level;
-use lograil_kernel::shape::Keys;
-use lograil_kernel::tape::{self, Field};
-
-pub(crate) static JSON: FormatEntry = FormatEntry {
-    format: Format::Json,
-    parse: |candidate| parse(candidate.json, candidate.text, candidate.record, candidate.tape),
-    header: None,
-    keys: Keys::USUAL,
-    other_level: nested_level,
-    may_hide_time: |line, _| line.trim_ascii_start().starts_with(b"{"),
-    values: Values::Verbatim,
-    has_free_text: false,
-};
+use lograil_kernel::json::{self, Scanner};
+use lograil_kernel::tape::Field;
 
 #[inline]
 pub(crate) fn parse(scanner: &mut Scanner, text: &mut Buffer, record: Span, tape: &mut Vec<Field>) -> bool {
-    (text.padded()[record.start as usize] == b'{' || text.at(record).trim_ascii_start().starts_with(b"{"))
-        && scanner.scan(text, record, tape)
+    starts_an_object(text, record) && scanner.scan(text, record, tape)
 }
 
-/// Finds the level in `{"log": {"level": "warn"}}`.
-fn nested_level(text: &Buffer, fields: &[Field]) -> Option<Level> {
-    let log = tape::member(text, fields, b"log")?;
-    Level::parse(text.at(tape::member(text, log.inside, b"level")?.field.value))
+#[inline(always)]
+fn starts_an_object(text: &Buffer, record: Span) -> bool {
+    text.padded()[record.start as usize] == b'{' || text.at(record).trim_ascii_start().starts_with(b"{")
+}
+
+/// Also takes what is almost JSON.
+pub(super) fn parse_tolerantly(Candidate { text, line, tape, json, .. }: Candidate<'_>) -> Option<Taken> {
+    if !starts_an_object(text, line) {
+        return None;
+    }
+    if json.scan(text, line, tape) {
+        return Some(Taken::Fields(Fit::Exact));
+    }
+    let repaired = json::repair(text, line)?;
+    json.forget_text();
+    json.scan(text, repaired.json, tape).then_some(Taken::Fields(if repaired.is_cut { Fit::Cut } else { Fit::Loose }))
 }

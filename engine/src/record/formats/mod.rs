@@ -1,24 +1,52 @@
-//! The table of formats. Each has a file here, and [`entry`] has the contract.
+//! The table of formats. [`entry`] has the contract, and the kernel has their parsers.
 
+pub(crate) mod columns;
 pub(crate) mod entry;
+pub(crate) mod header;
 pub(super) mod json;
-mod logfmt;
-mod syslog;
+pub(crate) mod line;
 
-use super::chunk::BOM;
 use crate::config::Format;
-use entry::{FormatEntry, Header, Values};
-use lograil_kernel::parse::Certainty;
-use lograil_kernel::shape::Keys;
+use entry::{Candidate, Fit, FormatEntry, Taken};
+use lograil_kernel::buffer::Span;
+use lograil_kernel::json::CUT_KEY;
+use lograil_kernel::parse::{Certainty, access, cef, error_log, logfmt, proxy};
+use lograil_kernel::shape::JOURNAL_MESSAGE;
 
-/// What is tried on a record whose format is not declared. The first that takes it wins.
-static GUESSES: &[&FormatEntry] = &[&json::JSON, &syslog::SYSLOG, &logfmt::LOGFMT];
+/// The formats that a line shows by itself. Where the format is not declared, the first that takes a line wins.
+#[rustfmt::skip]
+static ENTRIES: &[FormatEntry] = &[
+    FormatEntry { format: Format::Json, parse: json::parse_tolerantly },
+    FormatEntry { format: Format::Logfmt, parse: parse_logfmt },
+    FormatEntry { format: Format::Envoy, parse: |c| proxy::envoy(c.text, c.line, c.tape).map(Taken::Text) },
+    FormatEntry { format: Format::Access, parse: |c| access::parse(c.text, c.line, c.tape).map(Taken::Text) },
+    FormatEntry { format: Format::NginxError, parse: |c| error_log::nginx(c.text, c.line, c.tape).map(whole_text) },
+    FormatEntry { format: Format::ApacheError, parse: |c| error_log::apache(c.text, c.line, c.tape).map(whole_text) },
+    FormatEntry { format: Format::Haproxy, parse: |c| proxy::haproxy(c.text, c.line, c.tape).map(Taken::Text) },
+    FormatEntry { format: Format::AwsElb, parse: |c| proxy::aws(c.text, c.line, c.tape).map(Taken::Text) },
+    FormatEntry { format: Format::Cef, parse: |c| cef::parse(c.text, c.line, c.tape).map(whole_text) },
+];
+
+fn whole_text((): ()) -> Taken {
+    Taken::Text(Span::default())
+}
+
+fn parse_logfmt(Candidate { text, line, tape, certainty, .. }: Candidate<'_>) -> Option<Taken> {
+    if logfmt::parse(text, line, certainty, tape) {
+        return Some(Taken::Pairs(Fit::Exact));
+    }
+    // A line that does not even start with a pair is text.
+    tape.drain(..).next()?;
+    logfmt::parse_loosely(text, line, tape).then_some(Taken::Pairs(Fit::Loose))
+}
 
 /// What one value of `--format` comes to.
 #[derive(Clone)]
 pub(crate) struct Formats {
-    pub(crate) entries: Vec<&'static FormatEntry>,
-    pub(crate) certainty: Certainty,
+    /// It is [`Format::Auto`] for the text inside a container's wrapper.
+    pub(crate) named: Format,
+    /// These are tried on what follows a line's prefix.
+    entries: &'static [FormatEntry],
     pub(crate) wrappers: Wrappers,
 }
 
@@ -34,52 +62,58 @@ pub(crate) enum Wrappers {
 
 impl Formats {
     pub(crate) fn of(format: Format) -> Self {
-        let guessed = |wrappers| Self { entries: GUESSES.to_vec(), certainty: Certainty::Guessed, wrappers };
+        let guessed = |wrappers| Self { named: Format::Auto, entries: ENTRIES, wrappers };
+        let declared = |entries| Self { named: format, entries, wrappers: Wrappers::None };
         match format {
             Format::Auto => guessed(Wrappers::Detected),
             Format::Cri => guessed(Wrappers::Cri),
             Format::Docker => guessed(Wrappers::Docker),
             // The input turns captured writes into JSON.
-            Format::Json | Format::Ebpf => Self::declared(&json::JSON),
-            Format::Logfmt => Self::declared(&logfmt::LOGFMT),
-            Format::Syslog => Self::declared(&syslog::SYSLOG),
-            Format::Raw => Self { entries: Vec::new(), certainty: Certainty::Declared, wrappers: Wrappers::None },
-        }
-    }
-
-    pub(crate) fn declared(entry: &'static FormatEntry) -> Self {
-        Self { entries: vec![entry], certainty: Certainty::Declared, wrappers: Wrappers::None }
-    }
-
-    /// The keys under which any of these formats, or plain text, has one well-known field. The best come first.
-    pub(crate) fn keys(&self, of_field: fn(&Keys) -> &'static [&'static str]) -> Vec<&'static str> {
-        let mut keys = Vec::new();
-        for key in self.entries.iter().map(|entry| &entry.keys).chain([&Keys::USUAL]).flat_map(of_field) {
-            if !keys.contains(key) {
-                keys.push(*key);
+            Format::Ebpf => Self::of(Format::Json),
+            // Only its header is declared. A message may be of any format.
+            Format::Syslog => declared(ENTRIES),
+            Format::Raw | Format::W3c | Format::Csv | Format::Tsv => declared(&[]),
+            Format::Json
+            | Format::Logfmt
+            | Format::Access
+            | Format::NginxError
+            | Format::ApacheError
+            | Format::Haproxy
+            | Format::Envoy
+            | Format::AwsElb
+            | Format::Cef => {
+                let entry = ENTRIES.iter().find(|entry| entry.format == format);
+                declared(std::slice::from_ref(entry.expect("each of these formats has an entry")))
             }
         }
-        keys
     }
 
-    pub(crate) fn may_have_header(&self) -> bool {
-        self.entries.iter().any(|entry| entry.header.is_some())
+    fn certainty(&self) -> Certainty {
+        if matches!(self.named, Format::Auto | Format::Syslog) { Certainty::Guessed } else { Certainty::Declared }
     }
 
-    /// `lines` are the whole lines that a source starts with. A byte order mark before them counts into the header.
-    pub(crate) fn find_header(&self, lines: &[u8]) -> Option<Header> {
-        let text = lines.strip_prefix(BOM).unwrap_or(lines);
-        let header = self.entries.iter().find_map(|entry| entry.header?(text, self.certainty))?;
-        Some(Header { len: header.len + (lines.len() - text.len()), ..header })
+    pub(crate) fn reads_json(&self) -> bool {
+        matches!(self.named, Format::Auto | Format::Json)
     }
 
-    /// Texts of which a record holds one if its value under `key` is not as it was written.
-    /// `None` if such a record may hold anything.
-    pub(crate) fn markers_of_rewriting(&self, key: &str) -> Option<Vec<&'static str>> {
-        let markers = self.entries.iter().filter_map(|entry| match entry.values {
-            Values::Verbatim => None,
-            Values::Rewritten { keys, marker } => keys.is_none_or(|keys| keys.contains(&key)).then_some(marker),
-        });
-        markers.collect()
+    /// Whether a source has no fields unless its first lines name them.
+    pub(crate) fn needs_header(&self) -> bool {
+        matches!(self.named, Format::W3c | Format::Csv | Format::Tsv)
+    }
+}
+
+/// A regex for the escapes of any format that can stand for a printable character other than a quote or a backslash.
+pub(crate) const HIDING_ESCAPE: &str = r"\\[ubfx/=|']";
+
+/// Texts of which a record holds one if its value under `key` is not as it was written.
+/// `None` if such a record may hold anything.
+pub(crate) fn markers_of_rewriting(key: &str) -> Option<Vec<&'static str>> {
+    match key {
+        // Syslog's priority gives two names that are not in the line, and its structured data becomes an object.
+        "facility" | "severity" | "sd" => Some(vec!["<"]),
+        JOURNAL_MESSAGE => Some(vec![r#""MESSAGE""#]),
+        // Docker's attributes are in the wrapper, and the others are put together from pieces of the line.
+        "attrs" | CUT_KEY | logfmt::STRAY_KEY => None,
+        _ => Some(Vec::new()),
     }
 }

@@ -1,63 +1,27 @@
 //! The ordered step of a source: finishing the records that cross from one chunk into the next.
 
-use super::joiner::Joiner;
-use super::joiner::WrapperProbe;
-use super::spool_line;
+use super::joiner::{Joiner, WrapperProbe};
+use super::plan::{Flush, Occasion};
 use super::unspool::Unspooler;
-use crate::base::clock::{SECOND, Tick};
+use super::{opening, spool_line};
+use crate::base::clock::Tick;
 use crate::record::chunk::{BOM, Chunk, HEADROOM, Record, RecordId};
-use crate::record::formats::Formats;
-use crate::record::origin::Origin;
+use crate::record::dialect::{self, Dialect};
+use crate::record::learned::Header;
 use crate::record::parser::Parser;
 use lograil_kernel::buffer::Span;
+use lograil_kernel::json::documents::{self, Run};
 use lograil_kernel::ledger::{GenerationId, Position};
-use regex_automata::meta::Regex;
 
-/// How long the parts of a container's record wait for the last of them.
-pub(crate) const PART_TIMEOUT: i64 = 3 * SECOND;
 /// A wrapped line may be this much longer than the record inside it.
 const WRAPPER_ALLOWANCE: usize = 128 << 10;
-
-#[derive(Clone)]
-pub(crate) enum Continuation {
-    StackTraces,
-    FirstLine(Regex),
-}
-
-/// What one output's framers are to do.
-#[derive(Clone)]
-pub(crate) struct FramingPlan {
-    pub(crate) formats: Formats,
-    pub(crate) continuation: Option<Continuation>,
-    pub(crate) max_record: usize,
-    /// A later step needs every record listed, in order.
-    pub(crate) list_records: bool,
-    pub(crate) needs_time: bool,
-    pub(crate) needs_ids: bool,
-    pub(crate) needs_senders: bool,
-}
-
-/// What to send on without waiting for the rest of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Flush {
-    /// The generation's last line, which has no newline.
-    Line,
-    /// The same, when the rest of that line was written and is lost.
-    TornLine,
-    /// The joined records whose time is up.
-    Overdue,
-    /// Multi-line records, but not container parts.
-    Multiline,
-    /// Every joined record.
-    Joins,
-}
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Unfinished {
     pub(crate) holds: Vec<Position>,
     /// The generation that was just read ends in the middle of a line.
     pub(crate) line: bool,
-    /// That line is a whole JSON object, which lacks only its newline.
+    /// That line ends a JSON object or their array, and lacks only its newline.
     pub(crate) is_object: bool,
     /// When the first joined record is overdue.
     pub(crate) due: Option<Tick>,
@@ -75,6 +39,8 @@ struct Carry {
     left_in_file: usize,
     /// A hole was skipped in it, so the file's bytes are not its bytes.
     has_gap: bool,
+    /// How far it has gone as a run of JSON objects. Only a line that outlasts a chunk is followed.
+    run: Option<Run>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -85,16 +51,6 @@ pub(crate) struct Framer {
     ended_early: Option<Position>,
     joiner: Joiner,
     unspooler: Unspooler,
-}
-
-/// The occasion of one call of [`Framer::frame`].
-#[derive(Clone, Copy)]
-pub(crate) struct Occasion<'a> {
-    pub(crate) origin: &'a Origin,
-    /// Where the chunk's bytes were read.
-    pub(crate) start: Position,
-    pub(crate) flush: Option<Flush>,
-    pub(crate) now: Tick,
 }
 
 impl From<WrapperProbe> for Framer {
@@ -109,19 +65,31 @@ impl Framer {
         self.joiner.to_probe().filter(|&probe| *self == probe.into())
     }
 
+    /// An array, or objects that end in NULs, may go on for gigabytes with no newline. So in a chunk that has none, this
+    /// puts one in place of the last separator between two objects. It comes before [`Self::frame`].
+    pub(crate) fn break_long_run(&mut self, dialect: &Dialect, chunk: &mut Chunk, start: Position) {
+        let read = chunk.read();
+        if !self.joiner.looks_for_documents(dialect) || read.is_empty() || memchr::memchr(b'\n', read).is_some() {
+            return;
+        }
+        let skipped = if start.offset == 0 && read.starts_with(BOM) { BOM.len() } else { 0 };
+        let mut run = self.carry_of(start.generation).map_or(Run::Start, Carry::run);
+        match run.last_break(&read[skipped..]) {
+            Some(place) => {
+                chunk.read_mut()[skipped + place] = b'\n';
+                self.joiner.expect_documents();
+            }
+            None => self.carry_of(start.generation).into_iter().for_each(|carry| carry.run = Some(run)),
+        }
+    }
+
     /// Finds the records that the chunk's bytes complete.
-    pub(crate) fn frame(
-        &mut self,
-        framing: &FramingPlan,
-        parser: &mut Parser,
-        chunk: &mut Chunk,
-        occasion: Occasion<'_>,
-    ) {
-        let Occasion { origin, start, flush, now } = occasion;
+    pub(crate) fn frame(&mut self, parser: &mut Parser, chunk: &mut Chunk, occasion: &Occasion<'_>) {
+        let Occasion { plan: framing, dialect, origin, start, flush, .. } = *occasion;
         let carry = self.carries.iter().position(|carry| carry.start.generation == start.generation);
-        let mut carry = carry.map_or(Carry { start, bytes: Vec::new(), left_in_file: 0, has_gap: false }, |index| {
-            self.carries.swap_remove(index)
-        });
+        let fresh = || Carry { start, bytes: Vec::new(), left_in_file: 0, has_gap: false, run: None };
+        let mut carry = carry.map_or_else(fresh, |index| self.carries.swap_remove(index));
+        let end = start.offset + chunk.bytes_read() as u64;
         if matches!(flush, Some(Flush::Line | Flush::TornLine)) && !carry.bytes.is_empty() {
             chunk.text.push(b'\n');
             self.ended_early = Some(start);
@@ -132,7 +100,7 @@ impl Framer {
         let mut read_start = chunk.read_start;
         if whole_len > 0 {
             assert_eq!(carry.left_in_file, 0, "a line ends whose start was not read again");
-            carry.has_gap = false;
+            (carry.has_gap, carry.run) = (false, None);
             let gap = carry.bytes.len().saturating_sub(read_start);
             if gap > 0 {
                 chunk.text.open_gap(read_start, gap);
@@ -161,17 +129,18 @@ impl Framer {
             chunk.lines.start += len as u32;
             first_line.offset += len as u64;
         }
-        if !chunk.lines.is_empty() && framing.formats.may_have_header() {
-            skip_header(&framing.formats, origin, chunk, &mut first_line);
+        if !origin.is_header_settled() && !chunk.lines.is_empty() && !is_spooled {
+            opening::offer(dialect, origin, first_line.offset, chunk.text.at(chunk.lines));
         }
-        parser.use_header_of(origin);
+        let (header, encoding) = (origin.header(), dialect.line_encoding().filter(|_| !origin.has_bom.is_raised()));
         if first_line.offset == 0 && !chunk.lines.is_empty() {
             chunk.lines.start += if chunk.text.at(chunk.lines).starts_with(BOM) { BOM.len() as u32 } else { 0 };
-            self.joiner.look_for_wrappers();
+            self.joiner.probe_again();
         }
 
         let is_torn = flush == Some(Flush::TornLine);
-        let is_plain = !(self.joiner.is_active(framing) || framing.needs_ids || is_torn || is_spooled);
+        let needs_each_line = header.is_some() || encoding.is_some() || framing.needs_ids || is_torn || is_spooled;
+        let is_plain = !(needs_each_line || self.joiner.is_active(dialect));
         if !is_plain || chunk.lines.len() > framing.max_record {
             let (lines, mut splitter) = (chunk.lines, std::mem::take(&mut chunk.splitter));
             parser.forget_text();
@@ -184,20 +153,31 @@ impl Framer {
                 };
                 let id = RecordId { start: Position { offset, ..start }, ..RecordId::default() };
                 let record = if is_spooled {
-                    self.unspooler.read(framing, &mut self.joiner, chunk, line, id, occasion)
+                    self.unspooler.read(occasion, &mut self.joiner, chunk, line, id)
                 } else {
                     Some(Record { truncated: is_torn, id, ..Record::of_line(&chunk.text, line) })
                 };
-                if let Some(record) = record {
-                    self.joiner.push(framing, parser, chunk, record, now);
+                let Some(mut record) = record else { continue };
+                if let Some(encoding) = encoding {
+                    record.text = dialect::decode(encoding, &mut chunk.text, record.text);
+                }
+                match header {
+                    Some(header) => self.joiner.push_row(occasion, header, chunk, record),
+                    None => self.joiner.push(occasion, parser, chunk, record),
                 }
             }
-            self.joiner.flush(framing, chunk, flush, now);
+            self.joiner.flush(occasion, chunk, flush);
             self.joiner.release_if_idle();
             (chunk.listed, chunk.splitter) = (true, splitter);
         } else if framing.list_records {
             chunk.list_lines();
         }
+        if let Some(Header::Directives) = header {
+            let searched_until = &mut origin.learned().searched_until;
+            *searched_until = if start.offset <= *searched_until { end.max(*searched_until) } else { *searched_until };
+        }
+        parser.use_source(origin);
+        parser.forget_text();
     }
 
     pub(crate) fn unfinished(&self, generation: GenerationId) -> Unfinished {
@@ -205,7 +185,8 @@ impl Framer {
         Unfinished {
             holds: self.carries.iter().map(|carry| carry.start).chain(self.joiner.holds()).collect(),
             line: carry.is_some(),
-            is_object: carry.is_some_and(Carry::is_object),
+            is_object: carry
+                .is_some_and(|carry| carry.is_object() || self.joiner.is_closed_by(carry.bytes.trim_ascii())),
             due: self.joiner.due(),
             joined_bytes: self.joiner.memory(),
         }
@@ -223,6 +204,7 @@ impl Framer {
     /// Lets go of the start of a long line of a plain file, which has it too.
     pub(crate) fn leave_line_in_file(&mut self, generation: GenerationId) {
         if let Some(carry) = self.carry_of(generation).filter(|carry| carry.bytes.len() > HEADROOM && !carry.has_gap) {
+            carry.run = Some(carry.run());
             carry.left_in_file = std::mem::take(&mut carry.bytes).len();
         }
     }
@@ -241,21 +223,6 @@ impl Framer {
     }
 }
 
-/// Takes the source's header off the chunk's lines, which start at `first_line`, and finds it first if need be.
-#[cold]
-fn skip_header(formats: &Formats, origin: &Origin, chunk: &mut Chunk, first_line: &mut Position) {
-    if origin.is_spool() {
-        return;
-    }
-    if first_line.offset == 0 {
-        origin.settle_header(|| formats.find_header(chunk.text.at(chunk.lines)));
-    }
-    let header_end = origin.header().map_or(0, |header| header.len as u64);
-    let len = header_end.saturating_sub(first_line.offset).min(chunk.lines.len() as u64);
-    chunk.lines.start += len as u32;
-    first_line.offset += len;
-}
-
 impl Carry {
     fn len(&self) -> usize {
         self.bytes.len() + self.left_in_file
@@ -263,7 +230,16 @@ impl Carry {
 
     fn is_object(&self) -> bool {
         let text = self.bytes.strip_prefix(BOM).unwrap_or(&self.bytes).trim_ascii();
-        matches!(text, [b'{', .., b'}']) && serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
+        let is_whole = matches!(text, [b'{', .., b'}']) || (text.ends_with(b"]") && documents::are_whole(text));
+        is_whole && serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
+    }
+
+    fn run(&mut self) -> Run {
+        self.run.unwrap_or_else(|| {
+            let mut run = Run::Start;
+            run.last_break(self.bytes.strip_prefix(BOM).unwrap_or(&self.bytes));
+            run
+        })
     }
 
     /// How many of the bytes that would start it are a hole in the file.

@@ -1,71 +1,35 @@
-//! Unwrapping container lines, and joining parts and continuation lines, each stream on its own.
+//! From lines to records, each stream on its own. A line passes these steps in order, and most skip all of them:
+//!
+//! 1. Its container wrapper is taken off, and the parts that the runtime made of it are joined.
+//! 2. [Indented JSON](super::documents) is joined and arrays are split, or the [lines of a row](super::rows) are joined.
+//! 3. [Stack traces](super::multiline) are joined.
 
-use super::framer::{Continuation, Flush, FramingPlan, PART_TIMEOUT};
-use crate::base::clock::{MILLISECOND, Tick};
+use super::documents::{self, Document, Shape};
+use super::multiline::Multiline;
+use super::open_record::{OpenRecord, Take, emit};
+use super::plan::{Flush, Occasion, PART_TIMEOUT};
+use super::rows;
+use crate::base::clock::Tick;
 use crate::record::chunk::{Chunk, Fallback, Record};
+use crate::record::dialect::{Continuation, Dialect};
 use crate::record::formats::Wrappers;
+use crate::record::learned::Header;
 use crate::record::parser::Parser;
+use lograil_kernel::json;
 use lograil_kernel::ledger::Position;
-use lograil_kernel::parse::container;
-use lograil_kernel::parse::trace::Trace;
-use lograil_kernel::tape::Stream;
+use lograil_kernel::parse::container::{self, Part};
 
-/// With `--format auto`, a source is a container log if one of its first lines is wrapped.
+/// With `--format auto`, a source is a container log if one of its first lines is wrapped. The same goes for JSON that
+/// does not have an object on each line.
 const LINES_TO_PROBE: u32 = 1000;
-const MULTILINE_TIMEOUT: i64 = 500 * MILLISECOND;
-/// The line after this many starts a new record, as does one that would make the record too long. So a first-line
-/// pattern that never matches loses nothing.
-const MAX_LINES: u32 = 2000;
-
-/// A record that is being put together.
-#[derive(Clone, Default)]
-struct OpenRecord {
-    record: Record,
-    bytes: Vec<u8>,
-    /// Where it begins in each generation that it has bytes of. It is empty while no record is open.
-    holds: Vec<Position>,
-    pieces: u32,
-    due: Tick,
-}
-
-impl OpenRecord {
-    fn is_open(&self) -> bool {
-        !self.holds.is_empty()
-    }
-
-    fn add(&mut self, bytes: &[u8], record: Record, holds: &[Position], max_record: usize, due: Tick) {
-        if !self.is_open() {
-            self.record = record;
-        }
-        self.record.truncated |= record.truncated;
-        // A few bytes past the limit show that it was passed, and where the last character ends.
-        let room = (max_record + 4).saturating_sub(self.bytes.len());
-        self.bytes.extend_from_slice(&bytes[..bytes.len().min(room)]);
-        for hold in holds {
-            if !self.holds.iter().any(|held| held.generation == hold.generation) {
-                self.holds.push(*hold);
-            }
-        }
-        (self.pieces, self.due) = (self.pieces.saturating_add(1), due);
-    }
-
-    /// Moves the text into the chunk.
-    fn finish(&mut self, chunk: &mut Chunk) -> Record {
-        let text = chunk.text.append(&self.bytes);
-        self.bytes.clear();
-        self.bytes.shrink_to(64 << 10);
-        self.holds.clear();
-        self.pieces = 0;
-        Record { text, ..self.record }
-    }
-}
+/// The place of lines with no wrapper, after those of each stream.
+const UNWRAPPED: usize = 2;
 
 #[derive(Clone, Default)]
 pub(super) struct Joiner {
-    lines_probed: u32,
-    wrapped: bool,
+    probe: WrapperProbe,
     /// Most sources never have any, and there may be very many sources.
-    joins: Option<Box<Joins>>,
+    joins: Option<Box<[StreamJoins; 3]>>,
 }
 
 /// Two joiners are taken for equal only while neither is joining anything.
@@ -75,70 +39,96 @@ impl PartialEq for Joiner {
     }
 }
 
+/// What is being joined of one stream, at each step.
 #[derive(Clone, Default)]
-struct Joins {
-    /// The parts of a record that the runtime has split, for each stream.
-    parts: [OpenRecord; 2],
-    /// The lines of a multi-line record, for each stream and then for lines with no wrapper.
-    multiline: [(OpenRecord, Trace); 3],
+struct StreamJoins {
+    parts: OpenRecord,
+    /// A source with a header has rows and no documents, so an open row is kept here too.
+    document: Document,
+    multiline: Multiline,
 }
 
-/// What a source's first lines have shown of container wrappers.
-#[derive(Clone, Copy, PartialEq)]
+/// What a source's first lines have shown.
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct WrapperProbe {
     lines_probed: u32,
     wrapped: bool,
+    has_documents: bool,
 }
 
 impl From<WrapperProbe> for Joiner {
-    fn from(WrapperProbe { lines_probed, wrapped }: WrapperProbe) -> Self {
-        Self { lines_probed, wrapped, joins: None }
+    fn from(probe: WrapperProbe) -> Self {
+        Self { probe, joins: None }
     }
+}
+
+/// The last step, which takes the records of the one before it.
+fn last_step(occasion: &Occasion<'_>, multiline: &mut Multiline) -> impl Take {
+    move |chunk: &mut Chunk, record: Record, holds: &[Position]| match &occasion.dialect.continuation {
+        Some(continuation) => multiline.push(occasion, continuation, chunk, record, holds),
+        None => emit(occasion, chunk, record),
+    }
+}
+
+/// A pattern for first lines leaves nothing for indentation to decide.
+fn reads_documents(dialect: &Dialect) -> bool {
+    dialect.formats.reads_json() && !matches!(dialect.continuation, Some(Continuation::FirstLine(_)))
 }
 
 impl Joiner {
     /// Gives all that it knows, unless it is joining something.
     pub(super) fn to_probe(&self) -> Option<WrapperProbe> {
-        let lines_probed = if self.wrapped { 0 } else { self.lines_probed };
-        self.joins.is_none().then_some(WrapperProbe { lines_probed, wrapped: self.wrapped })
+        let lines_probed = if self.probe.wrapped { LINES_TO_PROBE } else { self.probe.lines_probed };
+        self.joins.is_none().then_some(WrapperProbe { lines_probed, ..self.probe })
     }
 
-    pub(super) fn look_for_wrappers(&mut self) {
-        self.lines_probed = 0;
+    pub(super) fn probe_again(&mut self) {
+        self.probe.lines_probed = 0;
     }
 
-    fn unwraps(&self, framing: &FramingPlan) -> bool {
-        match framing.formats.wrappers {
+    pub(super) fn expect_documents(&mut self) {
+        self.probe.has_documents = true;
+    }
+
+    #[inline(always)]
+    fn unwraps(&self, dialect: &Dialect) -> bool {
+        match dialect.formats.wrappers {
             Wrappers::Cri | Wrappers::Docker => true,
-            Wrappers::Detected => self.wrapped || self.lines_probed < LINES_TO_PROBE,
+            Wrappers::Detected => self.probe.wrapped || self.probe.lines_probed < LINES_TO_PROBE,
             Wrappers::None => false,
         }
     }
 
-    pub(super) fn is_active(&self, framing: &FramingPlan) -> bool {
-        self.unwraps(framing) || framing.continuation.is_some()
+    #[inline(always)]
+    pub(super) fn looks_for_documents(&self, dialect: &Dialect) -> bool {
+        (self.probe.has_documents || self.probe.lines_probed < LINES_TO_PROBE) && reads_documents(dialect)
+    }
+
+    pub(super) fn is_active(&self, dialect: &Dialect) -> bool {
+        self.unwraps(dialect)
+            || self.looks_for_documents(dialect)
+            || dialect.continuation.is_some()
+            || self.joins.is_some()
+    }
+
+    /// Takes a line of a source that has a header.
+    pub(super) fn push_row(&mut self, occasion: &Occasion<'_>, header: &Header, chunk: &mut Chunk, line: Record) {
+        let StreamJoins { document, multiline, .. } = &mut self.joins()[UNWRAPPED];
+        rows::push(occasion, header, &mut document.record, chunk, line, &mut last_step(occasion, multiline));
     }
 
     #[inline(always)]
-    pub(super) fn push(
-        &mut self,
-        framing: &FramingPlan,
-        parser: &mut Parser,
-        chunk: &mut Chunk,
-        mut line: Record,
-        now: Tick,
-    ) {
-        let mut is_partial = false;
-        if self.unwraps(framing) {
-            self.lines_probed = (self.lines_probed + 1).min(LINES_TO_PROBE);
-            let wrappers = framing.formats.wrappers;
+    pub(super) fn push(&mut self, occasion: &Occasion<'_>, parser: &mut Parser, chunk: &mut Chunk, mut line: Record) {
+        let (dialect, mut is_partial) = (occasion.dialect, false);
+        if self.unwraps(dialect) {
+            let wrappers = dialect.formats.wrappers;
             let cri = (wrappers != Wrappers::Docker).then(|| container::cri(&chunk.text, line.text)).flatten();
             let part =
-                cri.or_else(|| (wrappers != Wrappers::Cri).then(|| parser.docker(&mut chunk.text, line.text))?);
+                cri.or_else(|| (wrappers != Wrappers::Cri).then(|| docker(occasion, parser, chunk, &mut line))?);
             if let Some(part) = part {
-                self.wrapped = true;
+                self.probe.wrapped = true;
                 (line.text, line.stream) = (part.content, Some(part.stream));
-                if framing.needs_time {
+                if occasion.plan.needs_time {
                     let stamp = Fallback::Unread(part.stamp);
                     line.time = line.time.known().map_or(stamp, |received| {
                         parser.read_fallback(&chunk.text, stamp).map_or(Fallback::Time(received), Fallback::Stamp)
@@ -149,106 +139,84 @@ impl Joiner {
                 is_partial = part.partial && !line.truncated;
             } else {
                 line.malformed = match wrappers {
-                    Wrappers::Detected => self.wrapped && container::is_torn(chunk.text.at(line.text)),
+                    Wrappers::Detected => self.probe.wrapped && container::is_torn(chunk.text.at(line.text)),
                     Wrappers::Cri | Wrappers::Docker | Wrappers::None => !line.text.is_empty(),
                 };
             }
         }
-        let part_of = line.stream.filter(|&stream| {
-            is_partial || self.joins.as_ref().is_some_and(|joins| joins.parts[stream as usize].is_open())
-        });
-        if part_of.is_none() && framing.continuation.is_none() {
-            return emit(framing, chunk, line);
+        let place = line.stream.map_or(UNWRAPPED, |stream| stream as usize);
+        let is_joining = self
+            .joins
+            .as_ref()
+            .is_some_and(|joins| joins[place].parts.is_open() || joins[place].document.record.is_open());
+        // A program that prints an array on one line has logged one record, so in a container only a lone brace counts.
+        let may_be_document = if place == UNWRAPPED { self.looks_for_documents(dialect) } else { line.text.len() == 1 };
+        if is_partial || is_joining || may_be_document || dialect.continuation.is_some() {
+            // A record that is joined may outlast the chunk.
+            line.time = line.time.settled_as(parser.read_fallback(&chunk.text, line.time));
+            self.join(occasion, chunk, line, place, if is_partial { Ending::Continued } else { Ending::Last });
+        } else {
+            emit(occasion, chunk, line);
         }
-        // A record that is joined may outlast the chunk.
-        line.time = line.time.settled_as(parser.read_fallback(&chunk.text, line.time));
-        match part_of {
-            Some(stream) => {
-                self.push_part(framing, chunk, stream, line, now);
-                if !is_partial {
-                    self.finish_parts(framing, chunk, stream, now);
-                }
-            }
-            None => self.push_line(framing, chunk, line, &[line.id.start], now),
-        }
+        self.probe.lines_probed = (self.probe.lines_probed + 1).min(LINES_TO_PROBE);
     }
 
     #[inline(never)]
-    fn push_part(&mut self, framing: &FramingPlan, chunk: &mut Chunk, stream: Stream, part: Record, now: Tick) {
-        let open_record = &mut self.joins().parts[stream as usize];
-        open_record.add(chunk.text.at(part.text), part, &[part.id.start], framing.max_record, now + PART_TIMEOUT);
-    }
-
-    fn finish_parts(&mut self, framing: &FramingPlan, chunk: &mut Chunk, stream: Stream, now: Tick) {
-        let mut holds = std::mem::take(&mut self.joins().parts[stream as usize].holds);
-        let record = self.joins().parts[stream as usize].finish(chunk);
-        self.push_line(framing, chunk, record, &holds, now);
-        holds.clear();
-        self.joins().parts[stream as usize].holds = holds;
-    }
-
-    #[inline(never)]
-    fn push_line(&mut self, framing: &FramingPlan, chunk: &mut Chunk, line: Record, holds: &[Position], now: Tick) {
-        let Some(continuation) = &framing.continuation else { return emit(framing, chunk, line) };
-        let (open_record, trace) = &mut self.joins().multiline[line.stream.map_or(2, |stream| stream as usize)];
-        let text = chunk.text.at(line.text);
-        let (continues, is_whole) = match continuation {
-            Continuation::FirstLine(pattern) => (!pattern.is_match(text), false),
-            // Joining anything to a JSON object would only spoil it.
-            Continuation::StackTraces => (trace.continues(text), matches!(text, [b'{', .., b'}'])),
-        };
-        if open_record.is_open() {
-            let has_room =
-                open_record.pieces < MAX_LINES && open_record.bytes.len() + 1 + text.len() <= framing.max_record;
-            if continues && has_room {
-                open_record.bytes.push(b'\n');
-            } else {
-                let record = open_record.finish(chunk);
-                emit(framing, chunk, record);
-            }
+    fn join(&mut self, occasion: &Occasion<'_>, chunk: &mut Chunk, line: Record, place: usize, ending: Ending) {
+        let looks_for_documents = self.looks_for_documents(occasion.dialect);
+        let Self { probe, joins } = self;
+        let StreamJoins { parts, document, multiline } = &mut joins.get_or_insert_default()[place];
+        let mut next = second_step(occasion, looks_for_documents.then_some(probe), document, multiline);
+        if ending == Ending::Last && !parts.is_open() {
+            return next(chunk, line, &[line.id.start]);
         }
-        if is_whole && !open_record.is_open() {
-            return emit(framing, chunk, line);
+        let due = occasion.now + PART_TIMEOUT;
+        parts.add(chunk.text.at(line.text), line, &[line.id.start], occasion.plan.max_record, due);
+        if ending == Ending::Last {
+            parts.hand_over(chunk, &mut next);
         }
-        open_record.add(chunk.text.at(line.text), line, holds, framing.max_record, now + MULTILINE_TIMEOUT);
     }
 
-    pub(super) fn flush(&mut self, framing: &FramingPlan, chunk: &mut Chunk, flush: Option<Flush>, now: Tick) {
+    pub(super) fn flush(&mut self, occasion: &Occasion<'_>, chunk: &mut Chunk, flush: Option<Flush>) {
         let (parts_until, multiline_until) = match flush {
             None | Some(Flush::Line | Flush::TornLine) => return,
-            Some(Flush::Overdue) => (now, now),
+            Some(Flush::Overdue) => (occasion.now, occasion.now),
             Some(Flush::Multiline) => (Tick::MIN, Tick::MAX),
             Some(Flush::Joins) => (Tick::MAX, Tick::MAX),
         };
-        for stream in [Stream::Stdout, Stream::Stderr] {
-            let open_record = &self.joins().parts[stream as usize];
-            if open_record.is_open() && open_record.due <= parts_until {
-                self.finish_parts(framing, chunk, stream, now);
+        let is_due = |open_record: &OpenRecord, until| open_record.is_open() && open_record.due <= until;
+        for StreamJoins { parts, document, multiline } in self.joins.iter_mut().flat_map(|joins| joins.iter_mut()) {
+            if is_due(parts, parts_until) {
+                parts.hand_over(chunk, &mut second_step(occasion, None, document, multiline));
+            }
+            if is_due(&document.record, parts_until) {
+                document.record.hand_over(chunk, &mut last_step(occasion, multiline));
+            }
+            if multiline.open().next().is_some_and(|record| is_due(record, multiline_until)) {
+                multiline.end(occasion, chunk);
             }
         }
-        for (open_record, trace) in &mut self.joins().multiline {
-            if open_record.is_open() && open_record.due <= multiline_until {
-                let record = open_record.finish(chunk);
-                emit(framing, chunk, record);
-                *trace = Trace::None;
-            }
-        }
+    }
+
+    /// Whether a last line that has no newline is all there, since it closes an indented object or their array.
+    pub(super) fn is_closed_by(&self, line: &[u8]) -> bool {
+        let ends_object = self.joins.as_ref().is_some_and(|joins| joins[UNWRAPPED].document.is_ended_by(line));
+        ends_object || (self.probe.has_documents && (line == b"]" || json::documents::are_whole(line)))
     }
 
     fn open(&self) -> impl Iterator<Item = &OpenRecord> {
-        let joins = self.joins.iter();
-        let all = joins
-            .flat_map(|joins| joins.parts.iter().chain(joins.multiline.iter().map(|(open_record, _)| open_record)));
+        let streams = self.joins.iter().flat_map(|joins| joins.iter());
+        let all =
+            streams.flat_map(|joins| [&joins.parts, &joins.document.record].into_iter().chain(joins.multiline.open()));
         all.filter(|open_record| open_record.is_open())
     }
 
-    fn joins(&mut self) -> &mut Joins {
+    fn joins(&mut self) -> &mut [StreamJoins; 3] {
         self.joins.get_or_insert_default()
     }
 
     pub(super) fn release_if_idle(&mut self) {
-        let is_in_trace =
-            self.joins.iter().flat_map(|joins| &joins.multiline).any(|(_, trace)| !matches!(trace, Trace::None));
+        let is_in_trace = self.joins.iter().flat_map(|joins| joins.iter()).any(|joins| joins.multiline.is_in_trace());
         if self.open().next().is_none() && !is_in_trace {
             self.joins = None;
         }
@@ -267,13 +235,62 @@ impl Joiner {
     }
 }
 
-/// Adds a finished record to the chunk, cut at a character if it is too long.
-#[inline(always)]
-pub(super) fn emit(framing: &FramingPlan, chunk: &mut Chunk, mut record: Record) {
-    if record.text.len() > framing.max_record {
-        let len = lograil_kernel::lines::cut(chunk.text.at(record.text), framing.max_record).len();
-        (record.text, record.truncated) = (record.text.part(0..len), true);
+/// Whether the runtime has more parts of a line.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ending {
+    Continued,
+    Last,
+}
+
+/// Unwraps a line of Docker's, and gives it the annex with its attributes. If there is no room for those, it stays wrapped.
+#[inline]
+fn docker(occasion: &Occasion<'_>, parser: &mut Parser, chunk: &mut Chunk, line: &mut Record) -> Option<Part> {
+    let (part, attributes) = parser.docker(&mut chunk.text, line.text)?;
+    if let Some(json) = attributes {
+        line.annex = occasion.origin.learned().docker_attributes(chunk.text.at(json))?;
     }
-    record.id.len = record.text.len() as u32;
-    chunk.records.push(record);
+    Some(part)
+}
+
+/// The step for JSON that does not have an object on each line. Lines with no wrapper are looked at only with a `probe`.
+fn second_step(
+    occasion: &Occasion<'_>,
+    mut probe: Option<&mut WrapperProbe>,
+    document: &mut Document,
+    multiline: &mut Multiline,
+) -> impl Take {
+    move |chunk: &mut Chunk, line: Record, holds: &[Position]| {
+        let mut next = last_step(occasion, multiline);
+        if document.record.is_open() {
+            if document.is_continued_by(chunk.text.at(line.text), occasion.plan.max_record) {
+                return document.push(occasion, chunk, line, holds, &mut next);
+            }
+            document.record.hand_over(chunk, &mut next);
+        }
+        let text = chunk.text.at(line.text);
+        let shape = match &mut probe {
+            _ if line.stream.is_some() && text == b"{" && reads_documents(occasion.dialect) => Shape::Objects,
+            Some(probe) if line.stream.is_none() => probe.shape_of(text),
+            _ => Shape::Ordinary,
+        };
+        match shape {
+            Shape::Objects => document.split(occasion, chunk, line, line.text, &mut next),
+            shape => next(chunk, Record { is_markup: shape == Shape::Punctuation, ..line }, holds),
+        }
+    }
+}
+
+impl WrapperProbe {
+    /// A dump among lines of text has brackets and indented objects too. They count only in a source that starts with
+    /// them, or has had an object at its margin.
+    fn shape_of(&mut self, line: &[u8]) -> Shape {
+        let (shape, is_first) = (documents::shape(line), self.lines_probed == 0);
+        let counts = match shape {
+            Shape::Ordinary => false,
+            Shape::Punctuation => self.has_documents || (is_first && line.trim_ascii() == b"["),
+            Shape::Objects => self.has_documents || is_first || documents::indentation(line) == 0,
+        };
+        self.has_documents |= counts;
+        if counts { shape } else { Shape::Ordinary }
+    }
 }

@@ -1,7 +1,8 @@
 //! Turning the lines of a spool back into records, each with its sender.
 
-use super::framer::{Flush, FramingPlan, Occasion};
-use super::joiner::{Joiner, emit};
+use super::joiner::Joiner;
+use super::open_record::emit;
+use super::plan::{Flush, Occasion};
 use super::spool_line;
 use crate::record::chunk::{Chunk, Fallback, Record, RecordId};
 use crate::record::origin::Origin;
@@ -36,12 +37,11 @@ impl Unspooler {
     #[inline(always)]
     pub(super) fn read(
         &mut self,
-        framing: &FramingPlan,
+        occasion: &Occasion<'_>,
         joiner: &mut Joiner,
         chunk: &mut Chunk,
         line: Span,
         id: RecordId,
-        occasion: Occasion<'_>,
     ) -> Option<Record> {
         let Some(spooled) = spool_line::read(&mut chunk.text, line) else {
             let damage = chunk.spool_damage.get_or_insert_default();
@@ -53,9 +53,9 @@ impl Unspooler {
             return None;
         }
         if spooled.has_new_sender() {
-            joiner.flush(framing, chunk, Some(Flush::Joins), occasion.now);
+            joiner.flush(occasion, chunk, Some(Flush::Joins));
         }
-        if framing.needs_senders {
+        if occasion.plan.needs_senders {
             self.0.get_or_insert_default().note(chunk, spooled.sender, occasion.origin);
         }
         let record = Record {
@@ -67,7 +67,7 @@ impl Unspooler {
         };
         // lograil wrote this text, so it has no wrapper and nothing continues it.
         if record.is_from_otlp {
-            emit(framing, chunk, record);
+            emit(occasion, chunk, record);
             return None;
         }
         Some(record)

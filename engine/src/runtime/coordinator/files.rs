@@ -147,11 +147,11 @@ fn opening(
     oldest: Option<i64>,
 ) -> Opening {
     let (content, is_new) = (&generation.content, history == OutputHistory::New);
-    let can_bisect = plan.bisect && content.coding == Coding::Plain && content.checksums.size >= BISECT_FROM;
+    let can_bisect = plan.bisect && content.coding == Coding::PLAIN && content.checksums.size >= BISECT_FROM;
     let is_too_old = oldest.is_some_and(|oldest| generation.modified < oldest);
     match output.start {
         _ if !generation.matched && (generation.ignored || is_new) => Opening::At(Bookmark::at(SKIPPED)),
-        _ if is_too_old && content.coding == Coding::Plain => Opening::At(Bookmark::at(content.checksums.size)),
+        _ if is_too_old && content.coding == Coding::PLAIN => Opening::At(Bookmark::at(content.checksums.size)),
         _ if is_too_old && content.coding.is_compressed() => Opening::At(Bookmark::at(SKIPPED)),
         _ if is_too_old => Opening::Locate(Goal::LastLines { count: 0, growth: Growth::Over }),
         Start::LastLines(_) if is_new && content.coding.is_compressed() && !generation.named => {

@@ -6,21 +6,20 @@ mod queries;
 use crate::base::clock::{nanoseconds, unix_nanoseconds};
 use crate::base::error::Error;
 use crate::base::fs::regular_file;
-use crate::base::regex::{self, Case};
-use crate::config::{Multiline, Output, Pipeline, Settings, Target};
+use crate::base::regex::Case;
+use crate::config::{Format, InputOptions, Multiline, Output, Pipeline, Settings, Target};
 use crate::input::decoder::ListenerPlan;
 use crate::input::files::patterns::PathPatterns;
 use crate::input::pipe::PipePlan;
 use crate::input::puller::PullerPlan;
 use crate::input::{InputPlan, InputSettings, probe};
 use crate::query::{Pace, Query};
+use crate::record::dialect::{Dialect, DialectId, Reading};
 use crate::record::extraction::Extractor;
 use crate::record::filter::context::Reach;
 use crate::record::filter::{Filter, Patterns};
 use crate::record::formats::{Formats, Wrappers};
-use crate::record::framing::framer::Continuation;
 use crate::record::parser::ParserPlan;
-use crate::record::times::Times;
 use crate::state::spool::Caps;
 use lograil_kernel::classify::Backend;
 use output::{OutputPlan, OutputSetup};
@@ -43,6 +42,8 @@ pub(crate) struct Plan {
     pub(crate) threads: usize,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) inputs: Vec<InputPlan>,
+    /// There is one for each of the pipeline's inputs.
+    dialects: Vec<DialectId>,
     pub(crate) patterns: Arc<PathPatterns>,
     /// What a newly found file holds is skipped if it was last written this many nanoseconds ago, or more.
     pub(crate) ignore_older: Option<i64>,
@@ -82,14 +83,10 @@ impl Plan {
             exclude: Patterns::new(&pipeline.excludes, case, "excludes")?,
         };
         let extractor = (!pipeline.extracts.is_empty()).then(|| Extractor::new(&pipeline.extracts, case));
-        let parser = ParserPlan {
-            formats: Formats::of(pipeline.format),
-            backend: backend(settings.simd.as_deref())?,
-            extractor: extractor.transpose().map_err(|reason| Error::invalid("extracts", reason))?,
-            times: Times::new(pipeline.time_zone.as_deref(), pipeline.time_format.as_deref())?,
-        };
-        let continuation = continuation(pipeline).map_err(|reason| Error::invalid("multiline", reason))?;
-        let inputs = plan_inputs(pipeline, settings, parser.backend)?;
+        let extractor = extractor.transpose().map_err(|reason| Error::invalid("extracts", reason))?;
+        let (dialects, dialect_ids) = dialects(pipeline)?;
+        let parser = ParserPlan::new(dialects, backend(settings.simd.as_deref())?, extractor);
+        let inputs = plan_inputs(pipeline, settings, &parser, &dialect_ids)?;
         let files =
             inputs.iter().filter_map(|input| if let InputPlan::Files(pattern) = input { Some(pattern) } else { None });
         let patterns = Arc::new(PathPatterns::new(files.cloned().collect(), &pipeline.exclude_paths)?);
@@ -105,6 +102,7 @@ impl Plan {
             follow,
             is_live: follow && !(inputs.iter().any(InputPlan::is_stdin) && regular_file(io::stdin()).is_some()),
             inputs,
+            dialects: dialect_ids,
             patterns,
             ignore_older: pipeline.ignore_older.map(nanoseconds),
             poll: pipeline.poll,
@@ -113,8 +111,7 @@ impl Plan {
             window,
             reach: (reach.before > 0 || reach.after > 0).then_some(reach),
             filter,
-
-            framing_signature: framing_signature(pipeline, parser.formats.wrappers),
+            framing_signature: framing_signature(pipeline),
             timing_signature: None,
             parser,
             spool_caps: Caps {
@@ -130,25 +127,19 @@ impl Plan {
                 return Err(Error::invalid("inputs", reason).in_item(index));
             }
         }
-        plan.add_outputs(pipeline, continuation, share, wall)?;
+        plan.add_outputs(pipeline, share, wall)?;
         plan.timing_signature = plan.timing_signature(pipeline);
         Ok(plan)
     }
 
     /// The outputs have `memory` between them, as their equal share of the budget.
-    fn add_outputs(
-        &mut self,
-        pipeline: &Pipeline,
-        continuation: Option<Continuation>,
-        memory: usize,
-        started: i64,
-    ) -> Result<(), Error> {
+    fn add_outputs(&mut self, pipeline: &Pipeline, memory: usize, started: i64) -> Result<(), Error> {
         let stdout = [Output::new(Target::Stdout)];
         let outputs = if pipeline.outputs.is_empty() { &stdout[..] } else { &pipeline.outputs };
         let queries = queries::plan(self, pipeline, outputs, started)?;
         let mut planned: Vec<OutputPlan> = Vec::new();
         for (index, (output, query)) in outputs.iter().zip(queries).enumerate() {
-            let setup = OutputSetup { index, query, continuation: continuation.clone(), share: memory / outputs.len() };
+            let setup = OutputSetup { index, query, share: memory / outputs.len() };
             let output = OutputPlan::new(self, pipeline, output, setup).map_err(|error| error.in_item(index))?;
             if planned.iter().any(|other| other.name == output.name) {
                 return Err(Error::invalid("target", format!("{} is given twice", output.name)).in_item(index));
@@ -165,8 +156,12 @@ impl Plan {
         let windows = self.outputs.iter().any(|output| output.windows_key.is_some());
         let only_selects = self.outputs.iter().all(|output| output.pace() == Pace::Selection);
         (windows || (*sort && only_selects && self.reach.is_none())).then(|| {
-            let zone = self.parser.times.zone.iana_name();
-            let options = format!("{format:?} {time_zone:?} {zone:?} {time_format:?} {extracts:?} {windows:?}");
+            let zone = self.parser.times().zone.iana_name();
+            let mut options = format!("{format:?} {time_zone:?} {zone:?} {time_format:?} {extracts:?} {windows:?}");
+            options.extend(pipeline.time_field.as_deref());
+            for (index, InputOptions { format, time_zone, time_format, time_field, .. }) in &pipeline.input_options {
+                options += &format!(" {index} {format:?} {time_zone:?} {time_format:?} {time_field:?}");
+            }
             crc32fast::hash(options.as_bytes())
         })
     }
@@ -200,6 +195,12 @@ impl Plan {
 
     pub(crate) fn pullers(&self) -> impl Iterator<Item = &PullerPlan> {
         self.inputs.iter().filter_map(|input| if let InputPlan::Puller(puller) = input { Some(puller) } else { None })
+    }
+
+    /// What is left in the spool of an input that is gone is read in the pipeline's own dialect.
+    pub(crate) fn dialect_of_spool(&self, name: &str) -> DialectId {
+        let input = self.inputs.iter().position(|input| input.spool_name() == Some(name));
+        input.map_or_else(DialectId::default, |index| self.dialects[index])
     }
 
     pub(crate) fn fills_spool(&self, name: &str) -> bool {
@@ -236,40 +237,62 @@ fn time_window(pipeline: &Pipeline) -> Result<Option<Range<i64>>, Error> {
     }
 }
 
-fn continuation(pipeline: &Pipeline) -> Result<Option<Continuation>, String> {
-    Ok(match &pipeline.multiline {
-        None => None,
-        Some(Multiline::Auto) => Some(Continuation::StackTraces),
-        Some(Multiline::FirstLine(pattern)) => {
-            Some(Continuation::FirstLine(regex::compile(&regex::parse(pattern, Case::Sensitive)?)?))
-        }
-    })
+/// The pipeline's own dialect and those of the inputs that have options. Also gives the id of each input's.
+fn dialects(pipeline: &Pipeline) -> Result<(Vec<Dialect>, Vec<DialectId>), Error> {
+    let mut dialects = vec![Dialect::new(&InputOptions::default().or_those_of(pipeline))?];
+    let mut ids = vec![DialectId::default(); pipeline.inputs.len().max(1)];
+    for (&index, options) in &pipeline.input_options {
+        let id =
+            ids.get_mut(index).ok_or_else(|| Error::invalid("input_options", format!("there is no input {index}")))?;
+        *id = DialectId(dialects.len() as u32);
+        dialects.push(Dialect::new(&options.or_those_of(pipeline)).map_err(|error| error.in_item(index))?);
+    }
+    Ok((dialects, ids))
 }
 
 /// There is a plan for each input, in order. With no inputs, standard input is read.
-fn plan_inputs(pipeline: &Pipeline, settings: &Settings, backend: Backend) -> Result<Vec<InputPlan>, Error> {
+fn plan_inputs(
+    pipeline: &Pipeline,
+    settings: &Settings,
+    parser: &ParserPlan,
+    dialects: &[DialectId],
+) -> Result<Vec<InputPlan>, Error> {
     let inputs = if pipeline.inputs.is_empty() { &[crate::config::Input::Stdin][..] } else { &pipeline.inputs };
-    let plan = |((input, kind), index)| {
-        let settings = InputSettings { index, format: pipeline.format, max_record: settings.max_record, backend };
-        InputPlan::new(input, kind, settings).map_err(|error| error.in_item(index as usize))
+    let plan = |(index, (input, kind)): (usize, _)| {
+        let own_format = pipeline.input_options.get(&index).and_then(|options| options.format);
+        let settings = InputSettings {
+            index: index as u32,
+            format: own_format.unwrap_or(pipeline.format),
+            reading: Reading { dialect: dialects[index], byte_order: parser.dialect(dialects[index]).byte_order() },
+            max_record: settings.max_record,
+            backend: parser.backend,
+        };
+        InputPlan::new(input, kind, settings).map_err(|error| error.in_item(index))
     };
-    inputs.iter().zip(probe::kinds(inputs)?).zip(0..).map(plan).collect()
+    inputs.iter().zip(probe::kinds(inputs)?).enumerate().map(plan).collect()
 }
 
 /// Checkpoints store it, so these words must not change.
-fn framing_signature(pipeline: &Pipeline, wrappers: Wrappers) -> u32 {
-    let wrappers = match wrappers {
-        Wrappers::Detected => "auto",
-        Wrappers::Cri => "cri",
-        Wrappers::Docker => "docker",
-        Wrappers::None => "none",
+fn framing_signature(pipeline: &Pipeline) -> u32 {
+    let words = |format: Format, multiline: Option<&Multiline>| {
+        let wrappers = match Formats::of(format).wrappers {
+            Wrappers::Detected => "auto",
+            Wrappers::Cri => "cri",
+            Wrappers::Docker => "docker",
+            Wrappers::None => "none",
+        };
+        match multiline {
+            None => format!("{wrappers} "),
+            Some(Multiline::Auto) => format!("{wrappers} auto"),
+            Some(Multiline::FirstLine(pattern)) => format!("{wrappers} /{pattern}"),
+        }
     };
-    let multiline = match &pipeline.multiline {
-        None => String::new(),
-        Some(Multiline::Auto) => "auto".to_owned(),
-        Some(Multiline::FirstLine(pattern)) => format!("/{pattern}"),
-    };
-    crc32fast::hash(format!("{wrappers} {multiline}").as_bytes())
+    let own = words(pipeline.format, pipeline.multiline.as_ref());
+    let of_inputs = pipeline.input_options.values().map(|options| options.or_those_of(pipeline));
+    let of_inputs =
+        of_inputs.map(|options| words(options.format.unwrap_or(pipeline.format), options.multiline.as_ref()));
+    let others: String = of_inputs.filter(|other| *other != own).collect();
+    crc32fast::hash((own + &others).as_bytes())
 }
 
 fn backend(name: Option<&str>) -> Result<Backend, Error> {

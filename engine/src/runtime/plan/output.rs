@@ -11,7 +11,7 @@ use crate::output::kind::{
     Batching, Needs, OutputHistory, OutputKind, OutputRole, Overtaking, PipelineFacts, RowShape,
 };
 use crate::query::{Outline, Pace, Query};
-use crate::record::framing::framer::{Continuation, FramingPlan};
+use crate::record::framing::plan::FramingPlan;
 use crate::record::parser::Depth;
 use std::sync::Arc;
 
@@ -96,14 +96,13 @@ pub(crate) struct WindowLimits {
 pub(super) struct OutputSetup {
     pub(super) index: usize,
     pub(super) query: Option<Arc<Query>>,
-    pub(super) continuation: Option<Continuation>,
     pub(super) share: usize,
 }
 
 impl OutputPlan {
     /// `plan` is complete but for its outputs.
     pub(super) fn new(plan: &Plan, pipeline: &Pipeline, output: &Output, setup: OutputSetup) -> Result<Self, Error> {
-        let OutputSetup { index, query, continuation, share } = setup;
+        let OutputSetup { index, query, share } = setup;
         let outline = query.as_ref().map(|query| &query.outline);
         let kind = crate::output::plan(output, &facts(plan, pipeline, outline))?;
         let (needs, pace) = (kind.needs(), outline.map_or(Pace::Selection, |outline| outline.pace));
@@ -145,8 +144,6 @@ impl OutputPlan {
                 .then(|| format!("{name} {query_signature:08x}")),
             start: pipeline.start.unwrap_or(if tails { Start::LastLines(DEFAULT_LINES) } else { Start::Beginning }),
             framing: FramingPlan {
-                formats: plan.parser.formats.clone(),
-                continuation,
                 max_record: plan.settings.max_record,
                 list_records: plan.reach.is_some(),
                 needs_time: query_needs_time || renders_times,
@@ -232,7 +229,7 @@ pub(super) fn plan_sharing(outputs: &mut [OutputPlan], plan: &Plan) {
             needs_time: any(|framing| framing.needs_time),
             needs_ids: any(|framing| framing.needs_ids),
             needs_senders: any(|framing| framing.needs_senders),
-            ..outputs[index].framing.clone()
+            ..outputs[index].framing
         };
     }
 }
@@ -256,7 +253,7 @@ fn facts(plan: &Plan, pipeline: &Pipeline, outline: Option<&Outline>) -> Pipelin
     PipelineFacts {
         rows,
         highlight: plan.filter.include.as_ref().map(|patterns| patterns.regex().clone()),
-        zone: plan.parser.times.zone.clone(),
+        zone: plan.parser.times().zone.clone(),
         may_have_many_sources: plan.inputs.len() > 1 || plan.patterns.iter().any(|pattern| !pattern.is_named_file()),
         has_gaps: plan.reach.is_some() && !pipeline.sort,
         is_live: plan.is_live,

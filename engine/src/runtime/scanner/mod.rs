@@ -3,6 +3,7 @@
 //! Only the ordered step waits for the jobs before it. The rest runs on all scanners at once, also for one file. A job
 //! with several legs takes each step once for all the legs that it comes to the same for.
 
+mod learning;
 mod probing;
 mod reading;
 mod rendering;
@@ -21,11 +22,11 @@ use crate::base::fs::FileSystem;
 use crate::base::notice::{Notice, Notifier};
 use crate::base::sync::lock;
 use crate::record::chunk::{Chunk, SpoolDamage};
-use crate::record::framing::framer::{Flush, Occasion};
+use crate::record::framing::plan::{Flush, Occasion};
 use crate::record::inheritance::Arrival;
 use crate::record::parser::Parser;
 use crate::record::walk;
-use lograil_kernel::buffer::Span;
+use learning::report_invalid_text;
 use lograil_kernel::ledger::Position;
 use rendering::{Chosen, ChunkWork, RenderState};
 use std::sync::Arc;
@@ -90,7 +91,8 @@ impl Scanner {
                 return take(output, Batch { sequence, content: BatchContent::Control(control, lease) });
             }
         };
-        self.parser.times.set_written(work.written);
+        self.parser.use_source(&work.origin);
+        self.parser.times().set_written(work.written);
         let stop = self.read_plain(&work).err();
         let framed = self.take_turns(&work, &legs, stop, now);
         self.file = None;
@@ -115,9 +117,7 @@ impl Scanner {
             }
         };
         result.unwrap_or_else(|error| self.mailbox.command(Command::Fatal(error)));
-        if let Some(notice) = self.parser.times.ambiguity() {
-            self.notifier.tell(notice);
-        }
+        self.report_ambiguous_times(&work.origin);
         // An unusually large chunk gives its memory back.
         if self.chunk.memory() > 6 * self.plan.outputs[0].job_memory {
             self.chunk = Chunk::new(self.plan.parser.backend);
@@ -184,7 +184,7 @@ impl Scanner {
                 };
                 return (ScanOutcome::Located { generation, range }, None);
             }
-            (Task::Read { len, delivered: earlier, .. }, Some(file)) if file.coding != Coding::Plain => {
+            (Task::Read { len, delivered: earlier, .. }, Some(file)) if file.coding != Coding::PLAIN => {
                 delivered = *earlier;
                 stop = stop.or_else(|| self.read_coded(file, work.start, *len, state).err());
                 estimated_length =
@@ -197,7 +197,13 @@ impl Scanner {
             (Task::Flush(what, _), _) => flush = Some(*what),
             (Task::Piped(_), _) => {}
         }
-        if let Err(failure) = self.read_line_again(legs, work, stop.as_ref(), &mut state.framer) {
+        let plan = self.plan.clone();
+        let dialect = plan.parser.dialect(work.origin.dialect());
+        state.framer.break_long_run(dialect, &mut self.chunk, work.start);
+        let caught_up = file.as_ref().map_or(Ok(()), |file| self.find_earlier_directives(file, work));
+        if let Err(failure) =
+            caught_up.and_then(|()| self.read_line_again(legs, work, stop.as_ref(), &mut state.framer))
+        {
             self.chunk.start(0, 0);
             stop = Some(failure);
             flush = None;
@@ -209,10 +215,20 @@ impl Scanner {
             self.notifier.tell(Notice::CarriageReturns { path: work.origin.name() });
         }
         let bytes_read = self.chunk.bytes_read();
-        let occasion = Occasion { origin: &work.origin, start: work.start, flush, now: now.tick };
-        state.framer.frame(&output.plan.framing, &mut self.parser, &mut self.chunk, occasion);
-        self.parser.forget_text();
-        if file.as_ref().is_some_and(|file| file.coding == Coding::Plain) && self.budget().has_too_much_unfinished() {
+        let occasion = Occasion {
+            plan: output.plan.framing,
+            dialect,
+            origin: &work.origin,
+            start: work.start,
+            flush,
+            now: now.tick,
+        };
+        state.framer.frame(&mut self.parser, &mut self.chunk, &occasion);
+        // A search passes over lines without repairing them, and would silently miss what it looks for.
+        if starts_a_file && simdutf8::basic::from_utf8(self.chunk.text.at(self.chunk.lines)).is_err() {
+            report_invalid_text(&plan, &work.origin, &self.notifier);
+        }
+        if file.as_ref().is_some_and(|file| file.coding == Coding::PLAIN) && self.budget().has_too_much_unfinished() {
             state.framer.leave_line_in_file(generation);
         }
         if let Some(damage @ SpoolDamage { lines: 1.., .. }) = self.chunk.spool_damage.filter(|_| !is_replay) {
@@ -243,6 +259,11 @@ impl Scanner {
         }
     }
 
+    fn last_time(&mut self) -> Option<i64> {
+        let unlisted = self.chunk.unlisted();
+        walk::last_time(&mut self.parser, &mut self.chunk.text, &self.chunk.records, unlisted)
+    }
+
     /// Gives the time that the framed chunk's first records take if they have none, and notes its last for the next.
     fn carry_time(
         &mut self,
@@ -255,15 +276,18 @@ impl Scanner {
         let Position { generation, offset } = work.start;
         let earlier_size = state.last_size;
         state.last_size = file.map(|file| (generation, file.checksums.size)).or(earlier_size);
-        let is_appended = file.is_some_and(|file| file.coding == Coding::Plain)
+        let is_appended = file.is_some_and(|file| file.coding == Coding::PLAIN)
             && earlier_size.is_some_and(|(earlier, size)| earlier != generation || offset >= size);
         let ends_the_file = file.is_some_and(|file| offset + bytes_read as u64 >= file.checksums.size);
         let starts_a_file = file.is_some() && offset == 0;
         let arrival = Arrival { written: work.written, is_appended, starts_a_file, ends_the_file };
 
-        let Chunk { text, records, lines, listed, .. } = &mut self.chunk;
-        let unlisted = if *listed { Span::default() } else { *lines };
-        let last_time = walk::last_time(&mut self.parser, text, records, unlisted);
+        let unlisted = self.chunk.unlisted();
+        let mut last_time = self.last_time();
+        if self.parser.times().dates.needs_settling {
+            self.settle_date_order(output, work, file);
+            last_time = self.last_time();
+        }
         // A file with no times at all must not be read twice, so only new places are looked beyond.
         let looks_ahead = is_appended || earlier_size.is_none_or(|(earlier, _)| earlier != generation);
         let time_before = state.inheritance.before_chunk(arrival, || match (last_time, file) {

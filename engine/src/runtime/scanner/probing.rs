@@ -4,11 +4,11 @@ use super::Scanner;
 use crate::base::compression::coding::{CodedReader, Coding};
 use crate::input::files::locate::{self, Sample};
 use crate::record::chunk::Chunk;
-use crate::record::framing::framer::{Flush, Framer, Occasion};
+use crate::record::framing::framer::Framer;
+use crate::record::framing::plan::Occasion;
 use crate::record::walk;
 use crate::runtime::job::{Goal, OpenFile, Stop, Work};
 use crate::runtime::plan::output::OutputPlan;
-use lograil_kernel::buffer::Span;
 use lograil_kernel::ledger::Position;
 use std::io;
 use std::ops::Range;
@@ -32,7 +32,7 @@ impl Scanner {
         let (mut ahead, mut framer) = (Chunk::new(self.plan.parser.backend), Framer::default());
         let (mut offset, mut end) = (start.offset, start.offset + bytes_read as u64 + LOOKAHEAD_BYTES);
         let mut decoder = None;
-        if file.coding == Coding::Plain {
+        if file.coding == Coding::PLAIN {
             end = Some(end.min(file.checksums.size)).filter(|&end| end > offset + bytes_read as u64)?;
         } else {
             decoder = Some(CodedReader::new(file.handle.clone(), file.coding).ok().filter(|_| offset == 0)?);
@@ -46,9 +46,8 @@ impl Scanner {
                 None => file.handle.fill_at(room, offset).unwrap_or(0),
             };
             ahead.text.advance(filled);
-            framer.frame(&output.framing, &mut self.parser, &mut ahead, probe_at(work, offset));
-            self.parser.forget_text();
-            let unlisted = if ahead.listed { Span::default() } else { ahead.lines };
+            self.frame_probe(output, work, &mut framer, &mut ahead, offset);
+            let unlisted = ahead.unlisted();
             time = walk::first_time(&mut self.parser, &mut ahead.text, &ahead.records, unlisted);
             offset = if filled == 0 { end } else { offset + filled as u64 };
         }
@@ -70,7 +69,7 @@ impl Scanner {
             }
             (Goal::TimeWindow, None) => 0..u64::MAX,
             (Goal::TimeWindow, Some(window)) => locate::time_window(size, &window, |offset| {
-                SAMPLE_BYTES.into_iter().find_map(|len| self.sample(output, file, probe_at(work, offset), len).ok()?)
+                SAMPLE_BYTES.into_iter().find_map(|len| self.sample(output, file, work, offset, len).ok()?)
             }),
         };
         if file.checksums.hold_for(&*file.handle).map_err(Stop::Failed)? { Ok(range) } else { Err(Stop::Changed) }
@@ -81,30 +80,19 @@ impl Scanner {
         &mut self,
         output: &OutputPlan,
         file: &OpenFile,
-        occasion: Occasion<'_>,
+        work: &Work,
+        offset: u64,
         len: usize,
     ) -> io::Result<Option<Sample>> {
-        let mut start = occasion.start;
-        let room = self.chunk.start(len, start.offset);
-        let filled = file.handle.fill_at(room, start.offset)?;
-        let torn = if start.offset == 0 {
-            0
-        } else {
-            memchr::memchr(b'\n', &room[..filled]).map_or(filled, |newline| newline + 1)
-        };
-        room.copy_within(torn..filled, 0);
-        self.chunk.text.advance(filled - torn);
-        start.offset += torn as u64;
-        Framer::default().frame(&output.framing, &mut self.parser, &mut self.chunk, Occasion { start, ..occasion });
-        if !self.chunk.listed {
-            self.chunk.list_lines();
-        }
-        self.parser.forget_text();
+        let mut chunk = std::mem::take(&mut self.chunk);
+        let read = self.frame_sample(output, work, &mut chunk, offset, len, |room| file.handle.fill_at(room, offset));
+        self.chunk = chunk;
+        let start = read?.start;
         let Chunk { text, records, .. } = &mut self.chunk;
         let times = records.iter().filter_map(|record| self.parser.time_of(text, record));
         Ok(times.fold(None, |sample, time| {
             let Sample { offset, earliest, latest, setback } =
-                sample.unwrap_or(Sample { offset: start.offset, earliest: time, latest: time, setback: 0 });
+                sample.unwrap_or(Sample { offset: start, earliest: time, latest: time, setback: 0 });
             Some(Sample {
                 offset,
                 earliest: earliest.min(time),
@@ -113,9 +101,32 @@ impl Scanner {
             })
         }))
     }
-}
 
-/// A probe joins nothing across its end.
-fn probe_at(work: &Work, offset: u64) -> Occasion<'_> {
-    Occasion { origin: &work.origin, start: Position { offset, ..work.start }, flush: Some(Flush::Joins), now: 0 }
+    /// Lists in `chunk` the records of up to `len` bytes, which `fill` reads at `offset`. Tells where those bytes are in
+    /// the file, without the line that they start in the middle of.
+    pub(super) fn frame_sample(
+        &mut self,
+        output: &OutputPlan,
+        work: &Work,
+        chunk: &mut Chunk,
+        offset: u64,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> io::Result<usize>,
+    ) -> io::Result<Range<u64>> {
+        let room = chunk.start(len, offset);
+        let filled = fill(room)?;
+        let torn = if offset == 0 { 0 } else { memchr::memchr(b'\n', &room[..filled]).map_or(filled, |end| end + 1) };
+        room.copy_within(torn..filled, 0);
+        chunk.text.advance(filled - torn);
+        self.frame_probe(output, work, &mut Framer::default(), chunk, offset + torn as u64);
+        if !chunk.listed {
+            chunk.list_lines();
+        }
+        Ok(offset + torn as u64..offset + filled as u64)
+    }
+
+    fn frame_probe(&mut self, output: &OutputPlan, work: &Work, framer: &mut Framer, chunk: &mut Chunk, offset: u64) {
+        let (dialect, start) = (self.plan.parser.dialect(work.origin.dialect()), Position { offset, ..work.start });
+        framer.frame(&mut self.parser, chunk, &Occasion::of_probe(output.framing, dialect, &work.origin, start));
+    }
 }

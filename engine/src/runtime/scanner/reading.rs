@@ -8,14 +8,10 @@ use crate::base::output_state::Loss;
 use crate::base::sync::lock;
 use crate::input::files::generation::Generation;
 use crate::record::framing::framer::Framer;
-use crate::record::origin::Origin;
 use crate::runtime::job::{Decoder, Leg, OpenFile, OrderedState, Stop, Task, Work};
 use lograil_kernel::ledger::Position;
 use std::cell::OnceCell;
 use std::sync::{Arc, Mutex};
-
-/// A header must end within this many bytes of its file's start.
-const LONGEST_HEADER: usize = 64 << 10;
 
 impl Scanner {
     /// A file that the tracker has closed, for lack of descriptors, is opened for this job alone.
@@ -31,17 +27,16 @@ impl Scanner {
         if let Task::Read { generation, .. } | Task::Locate { generation, .. } = &work.task {
             self.file = Some(self.open(generation)?);
         }
-        if let (Task::Read { .. }, Some(file)) = (&work.task, &self.file)
-            && work.start.offset > 0
+        if let Some(file) = &self.file
+            && (work.start.offset > 0 || matches!(work.task, Task::Locate { .. }))
             && !work.origin.is_header_settled()
-            && self.plan.parser.formats.may_have_header()
         {
-            self.read_header(file, &work.origin)?;
+            self.read_opening(file, &work.origin)?;
         }
         match &work.task {
             Task::Piped(block) => self.chunk.text.extend(&block.bytes),
             Task::Read { len, .. }
-                if let Some(file) = self.file.as_ref().filter(|file| file.coding == Coding::Plain) =>
+                if let Some(file) = self.file.as_ref().filter(|file| file.coding == Coding::PLAIN) =>
             {
                 let room = self.chunk.start(*len, work.start.offset);
                 let filled = file.handle.fill_at(room, work.start.offset).map_err(Stop::Failed)?;
@@ -104,7 +99,7 @@ impl Scanner {
             return Err(Stop::Changed);
         }
         self.chunk.text.advance(filled);
-        if result.is_ok() && (filled == len || file.coding == Coding::Utf16) {
+        if result.is_ok() && (filled == len || file.coding.is_bare_utf16()) {
             state.decoder = Some(shared.clone());
         }
         match result {
@@ -148,7 +143,7 @@ impl Scanner {
     /// By now the generation may be in a copy that is compressed, or shorter.
     fn read_text(&self, generation: &Generation, offset: u64, len: usize) -> Result<Vec<u8>, Stop> {
         let (file, mut text) = (self.open(generation)?, vec![0; len]);
-        let filled = if file.coding == Coding::Plain {
+        let filled = if file.coding == Coding::PLAIN {
             file.handle.fill_at(&mut text, offset).map_err(Stop::Failed)?
         } else {
             let mut reader = CodedReader::new(file.handle.clone(), file.coding).map_err(Stop::Failed)?;
@@ -156,23 +151,5 @@ impl Scanner {
         };
         text.truncate(filled);
         if file.checksums.hold_for(&*file.handle).map_err(Stop::Failed)? { Ok(text) } else { Err(Stop::Changed) }
-    }
-
-    /// A header applies also to an output that starts in the middle of the file.
-    #[cold]
-    fn read_header(&self, file: &OpenFile, origin: &Origin) -> Result<(), Stop> {
-        let mut start = vec![0; LONGEST_HEADER];
-        let (len, result) = CodedReader::new(file.handle.clone(), file.coding).map_err(Stop::Failed)?.fill(&mut start);
-        // Damage further on is reported when it is read. An error of the system may pass.
-        if let Some(error) = result.err().filter(|error| error.raw_os_error().is_some()) {
-            return Err(Stop::Failed(error));
-        }
-        if !file.checksums.hold_for(&*file.handle).map_err(Stop::Failed)? {
-            return Err(Stop::Changed);
-        }
-        if let Some(last_newline) = memchr::memrchr(b'\n', &start[..len]) {
-            origin.settle_header(|| self.plan.parser.formats.find_header(&start[..=last_newline]));
-        }
-        Ok(())
     }
 }

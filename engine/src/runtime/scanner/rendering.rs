@@ -1,5 +1,6 @@
 //! A scanner's work on a framed chunk: choosing records, running the query on them, and rendering the result.
 
+use super::learning::report_invalid_text;
 use crate::base::acknowledgements::{Ack, InFlight, Ticket};
 use crate::base::clock::Now;
 use crate::base::error::Error;
@@ -307,6 +308,9 @@ impl<'a> ChunkWork<'a> {
         counters.made.add(selection.made);
         counters.filtered.add(selection.dropped + dropped);
         counters.repaired.add(selection.repaired);
+        if selection.repaired > 0 {
+            report_invalid_text(&self.pipeline.plan, &self.work.origin, self.notifier);
+        }
         counters.truncated.add(truncated);
         counters.malformed.add(malformed);
     }

@@ -1,6 +1,6 @@
 //! What a checkpoint holds.
 
-use crate::base::compression::coding::Coding;
+use crate::base::compression::coding::{ByteOrder, Signature};
 use lograil_kernel::ledger::{Bookmark, GenerationId};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::collections::{BTreeMap, BTreeSet};
@@ -90,7 +90,10 @@ pub(crate) struct StoredFileId {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredContent {
     #[serde(with = "StoredCoding")]
-    pub(crate) coding: Coding,
+    pub(crate) coding: Signature,
+    /// The byte order of UTF-16 that has no mark.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unmarked: Option<StoredByteOrder>,
     #[serde(rename = "marks")]
     pub(crate) checksums: StoredChecksums,
     pub(crate) fingerprint: StoredFingerprint,
@@ -98,7 +101,7 @@ pub(crate) struct StoredContent {
 
 /// The names that codings are stored under.
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Coding", rename_all = "lowercase")]
+#[serde(remote = "Signature", rename_all = "lowercase")]
 enum StoredCoding {
     Plain,
     Utf16,
@@ -107,6 +110,16 @@ enum StoredCoding {
     Xz,
     Bzip2,
     Lz4,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredByteOrder(#[serde(with = "ByteOrderNames")] pub(crate) ByteOrder);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "ByteOrder", rename_all = "snake_case")]
+enum ByteOrderNames {
+    LittleEndian,
+    BigEndian,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -160,7 +160,7 @@ impl Tracker {
             return None;
         }
         let (file, mut content) = (self.fs.open(path).ok()?, FileContent::default());
-        content.update(&file, meta, Growth::Over).ok()?;
+        content.update(&file, meta, Growth::Over, || self.plan.patterns.reading_of(path).byte_order).ok()?;
         Some(Examined { file, content })
     }
 

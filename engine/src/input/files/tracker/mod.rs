@@ -32,6 +32,7 @@ use crate::base::acknowledgements::SourceId;
 use crate::base::clock::{MILLISECOND, Now, SECOND, Tick};
 use crate::base::fs::{FileId, FileSystem, LogFile, OwnFile};
 use crate::base::notice::{Notice, Notifier};
+use crate::record::origin::Origin;
 use aging::{Aging, DELETED_GRACE};
 use lograil_kernel::ledger::GenerationId;
 use problems::Problems;
@@ -256,9 +257,12 @@ impl Tracker {
         let is_own = self.plan.own_files.iter().any(|own| own.has_id(self.generations[&id].file));
         let Some(file) = self.open(id, now).filter(|_| !is_own) else { return Change::None };
         let (growth, was_unseen) = (self.plan.growth(), self.unseen.contains(&id));
+        let plan = self.plan.clone();
         let generation = self.generation_mut(id);
         let was_empty = generation.content.checksums.size == 0;
-        let observed = file.meta().and_then(|meta| Ok((meta, generation.content.update(&file, meta, growth)?)));
+        let unmarked = || plan.patterns.reading_of(generation.origin.path()?).byte_order;
+        let observed =
+            file.meta().and_then(|meta| Ok((meta, generation.content.update(&file, meta, growth, unmarked)?)));
         let (meta, change) = match observed {
             Ok(observed) => observed,
             Err(error) => {
@@ -294,6 +298,12 @@ impl Tracker {
             self.problems.report_binary(&generation.path);
         }
         change
+    }
+
+    /// The origin of a new generation whose records go out under `name`.
+    fn origin(&self, name: &Arc<Path>, source: SourceId) -> Arc<Origin> {
+        let origin = Origin::of_path(name.clone(), self.labels.of(name), source.serial());
+        Arc::new(origin.in_dialect(self.plan.patterns.reading_of(name).dialect))
     }
 
     fn handle(&self, id: GenerationId) -> Option<Arc<dyn LogFile>> {

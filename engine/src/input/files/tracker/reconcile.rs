@@ -40,7 +40,6 @@ use crate::input::files::discover::{Sighting, Survey};
 use crate::input::files::generation::{FINISHED_AFTER, Generation, Presence};
 use crate::input::files::identity::FileContent;
 use crate::input::files::rotation::{self, Age};
-use crate::record::origin::Origin;
 use lograil_kernel::ledger::GenerationId;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -338,7 +337,8 @@ impl Tracker {
     fn examine(&mut self, newcomer: &mut Newcomer<'_>, now: Now) -> Option<Arc<dyn LogFile>> {
         let (file, meta) = self.open_sighted(newcomer, now)?;
         newcomer.modified = meta.modified;
-        if let Err(error) = newcomer.content.update(&file, meta, self.plan.growth()) {
+        let unmarked = self.plan.patterns.reading_of(newcomer.name()).byte_order;
+        if let Err(error) = newcomer.content.update(&file, meta, self.plan.growth(), || unmarked) {
             self.problems.report_trouble(newcomer.sighting.path.clone(), error);
             return None;
         }
@@ -518,7 +518,7 @@ impl Tracker {
         let unmatched = sighting.pattern.is_none();
         let name = newcomer.name();
         self.labels.add(name);
-        let origin = Arc::new(Origin::of_path(name.clone(), self.labels.of(name), newcomer.source.serial()));
+        let origin = self.origin(name, newcomer.source);
         let is_history = newcomer.source_is_new && newcomer.modified < self.horizon;
         let generation = Generation {
             changed: now.tick_at(newcomer.modified),

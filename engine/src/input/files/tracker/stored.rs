@@ -6,7 +6,6 @@ use crate::base::clock::Now;
 use crate::base::fs::FileId;
 use crate::input::files::generation::{Generation, Presence};
 use crate::input::files::news::SourceView;
-use crate::record::origin::Origin;
 use crate::state::checkpoint::snapshot::{Progress, StoredFileId, StoredGeneration, StoredSource};
 use lograil_kernel::ledger::GenerationId;
 use std::path::Path;
@@ -52,7 +51,7 @@ impl Tracker {
         now: Now,
     ) {
         let (id, StoredFileId { device, inode, born }) = (stored.id, stored.file);
-        let origin = Arc::new(Origin::of_path(name.clone(), self.labels.of(&name), source.serial()));
+        let origin = self.origin(&name, source);
         let is_in_place = stored.live && stored.gone_at.is_none();
         let generation = Generation {
             presence: stored.gone_at.map_or(Presence::Named, |wall| Presence::Gone { wall }),

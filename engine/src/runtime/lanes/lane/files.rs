@@ -6,7 +6,7 @@ use crate::base::compression::coding::Coding;
 use crate::base::output_state::Loss;
 use crate::input::files::generation::{Generation, Presence};
 use crate::input::files::news::{SourceView, TrackerRequest};
-use crate::record::framing::framer::{Flush, PART_TIMEOUT};
+use crate::record::framing::plan::{Flush, PART_TIMEOUT};
 use crate::runtime::catalog::Reachability;
 use crate::runtime::job::Task;
 use lograil_kernel::ledger::{GenerationId, Position};
@@ -102,7 +102,7 @@ impl Lane {
             if !has_unread && !is_reading && !cursor.open_line {
                 continue;
             }
-            let is_crowded = generation.content.coding != Coding::Plain && self.unscanned >= CODED_JOBS;
+            let is_crowded = generation.content.coding != Coding::PLAIN && self.unscanned >= CODED_JOBS;
             let is_held_up = is_unknown || !is_answered || generation.serial > inputs.stored_serial || self.is_unsteady;
             if is_held_up || (self.unscanned > 0 && (!is_reading || !has_unread || is_crowded)) {
                 return Some(LaneTurn::Wait(read_until.filter(|&until| until > now)));

@@ -30,7 +30,7 @@ use crate::base::clock::{Now, SECOND, Tick, earliest};
 use crate::input::files::generation::Generation;
 use crate::input::pipe::Block;
 use crate::output::feed::Order;
-use crate::record::framing::framer::{Flush, PART_TIMEOUT};
+use crate::record::framing::plan::{Flush, PART_TIMEOUT};
 use crate::record::origin::Origin;
 use crate::runtime::catalog::Catalog;
 use crate::runtime::job::{Delivered, Goal, OrderedState, QuietState, ScanOutcome, Task, Turn, Work};

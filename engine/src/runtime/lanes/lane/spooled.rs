@@ -4,7 +4,7 @@ use super::{Cursor, Lane, LaneInputs, LaneTurn};
 use crate::base::acknowledgements::Watermark;
 use crate::base::clock::{MILLISECOND, Tick};
 use crate::output::feed::Order;
-use crate::record::framing::framer::Flush;
+use crate::record::framing::plan::Flush;
 use crate::runtime::job::Task;
 use crate::state::spool::{Segment, Spool};
 use lograil_kernel::ledger::{Bookmark, GenerationId, Position};
