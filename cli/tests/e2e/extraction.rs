@@ -52,3 +52,41 @@ fn data_patterns_take_all_the_lines_of_a_joined_record() {
         assert_eq!(piped(format!("2026-01-02 03:04:05 ERROR {trace}\n"), &command).json()[0]["rest"], trace);
     }
 }
+
+#[test]
+fn grok_patterns_give_what_those_of_logstash_give() {
+    for (pattern, line, expected) in [
+        ("%{POSINT:x}", "node01 took 42", Some("42")),
+        ("%{NONNEGINT:x}", "eth0 lost 0012", Some("0012")),
+        ("%{MONTH:x}", "summary of Feb", Some("Feb")),
+        ("%{MONTH:x}", "Marketing am 3. März", Some("März")),
+        ("%{DAY:x}", "Monitor", Some("Mon")),
+        (r"\[%{LOGLEVEL:x}\]", "[Information] up", Some("Information")),
+        (r"\[%{LOGLEVEL:x}\]", "[INF] up", Some("INF")),
+        ("%{IP:x}", "conn_10.0.0.1_80", Some("10.0.0.1")),
+        ("conn_%{IP:x}_80", "conn_10.0.0.1_80", Some("10.0.0.1")),
+        ("%{IP:x}", "10.0.0.256 1110.0.0.1", None),
+        ("conn_%{IPORHOST:x}_80", "conn_10.0.0.1_80", Some("10.0.0.1")),
+        ("^%{IP:x}", "v10.0.0.1", None),
+        ("%{GREEDYDATA}%{IP:x}", "from 10.0.0.1 to_192.168.0.1", Some("192.168.0.1")),
+        ("%{DATA:x}%{IP}", "conn_10.0.0.1", Some("conn_")),
+        ("from %{IP:x}?!", "from !", None),
+        (".*%{NUMBER:x}", "took -12.5", Some("-12.5")),
+        ("took=.*%{NUMBER:x}", "took=12", Some("12")),
+        ("%{NUMBER:x} ms", "5-10 ms or 7 ms", Some("7")),
+        ("%{QS:x}", r#"a \" and `b`"#, Some("`b`")),
+        ("%{TIME:x}", "10:20:99 10:20:30Z", Some("10:20:30")),
+        ("%{WINPATH:x}", r"C:\Program Files\a.exe", Some(r"C:\Program Files\a.exe")),
+        ("%{URIPATH:x}", "[/a/b#c]", Some("/a/b#c")),
+        ("%{HOSTNAME:x}", "db_1", Some("db")),
+        ("%{EMAILADDRESS:x}", "to <o'neil@example.org>", Some("o'neil@example.org")),
+        ("%{MAC:x}", "00:11-22:33-44:55", None),
+        ("%{TIMESTAMP_ISO8601:x} up", "2026-01-02 03:04:05:123 up", Some("2026-01-02 03:04:05:123")),
+        ("%{HTTPDATE:x}", "[02/Jan/2026:03:04:05.678 +0000]", Some("02/Jan/2026:03:04:05.678 +0000")),
+        ("%{SYSLOGBASE} %{WORD:x}", "Jan  2 03:04:05 <4.6> db app:web[7]: up", Some("up")),
+        ("%{COMMONAPACHELOG} %{WORD:x}", r#"::1 - - [02/Jan/2026:03:04:05 +0000] "-" - - cut"#, Some("cut")),
+    ] {
+        let ended = piped(format!("{line}\n"), &format!("lograil -o json -e '{pattern}'"));
+        assert_eq!(ended.json()[0]["x"].as_str(), expected, "{pattern} on {line}");
+    }
+}
