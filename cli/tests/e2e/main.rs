@@ -40,6 +40,7 @@ mod spool;
 mod sql;
 mod sql_streams;
 mod support;
+mod tables;
 mod times;
 mod tls;
 mod zones;

@@ -25,6 +25,8 @@ const PIECE_BYTES: usize = 16 << 20;
 
 pub(super) struct Join {
     path: PathBuf,
+    /// The names by which the header is found when the file is read again.
+    key_names: Vec<String>,
     /// The table's columns at the start, with their slots.
     columns: Vec<(String, Id)>,
     /// What must be equal: the row's side, then the table's.
@@ -61,9 +63,9 @@ impl Join {
         condition: Option<Id>,
         kind: JoinKind,
     ) -> Self {
-        let path = file.path.clone();
+        let (path, key_names) = (file.path.clone(), file.key_names.clone());
         let state = Mutex::new(State { version: file.version, unindexed: Some(file), index: Arc::default() });
-        Self { path, columns, keys, condition, kind, state, fan_out: AtomicUsize::new(1) }
+        Self { path, key_names, columns, keys, condition, kind, state, fan_out: AtomicUsize::new(1) }
     }
 
     pub(super) fn inputs(&self) -> impl Iterator<Item = Id> {
@@ -123,7 +125,7 @@ impl Join {
         // A pipe can be read only once.
         if metadata.map_or(true, |metadata| metadata.is_file()) && std::mem::replace(&mut state.version, found) != found
         {
-            let file = TableFile::read(&self.path, query.settings.parser.backend, &query.budget);
+            let file = TableFile::read(&self.path, &self.key_names, query.settings.parser.backend, &query.budget);
             if let Err(reason) = file.and_then(|file| self.load(&mut state, file, query, keep)) {
                 notifier.tell(Notice::TableKept { reason });
             }

@@ -4,13 +4,15 @@ use super::Binder;
 use super::call::bare_name;
 use super::expression::{chain, start};
 use super::refusal::{Bound, refuse, refuse_any, refuse_at};
-use super::scope::{Relation, Scope};
+use super::scope::{Matching, Relation, Scope};
 use crate::query::graph::{Id, Op};
 use crate::query::join::{Join, JoinKind};
 use crate::query::plan::{Action, Item};
 use crate::query::table::TableFile;
 use crate::query::value::Type;
 use sqlparser::ast::{self, BinaryOperator, Cte, Expr, JoinConstraint, JoinOperator, Spanned, TableAlias, TableFactor};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::tokenizer::{Token, Tokenizer};
 use std::sync::Arc;
 
 /// The name of a table that is only named.
@@ -33,6 +35,17 @@ fn renamed(mut relation: Relation, alias: Option<&TableAlias>) -> Bound<Relation
     refuse_any(alias.name.span.start, &[(!alias.columns.is_empty(), "a list of columns after a table's name")])?;
     relation.name.clone_from(&alias.name.value);
     Ok(relation)
+}
+
+/// The words of a join's ON or USING. Some column of the table is among them.
+fn mentioned_names(constraint: &JoinConstraint) -> Vec<String> {
+    let text = match constraint {
+        JoinConstraint::On(condition) => condition.to_string(),
+        JoinConstraint::Using(names) => names.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
+        _ => String::new(),
+    };
+    let tokens = Tokenizer::new(&GenericDialect, &text).tokenize().unwrap_or_default();
+    tokens.into_iter().filter_map(|token| if let Token::Word(word) = token { Some(word.value) } else { None }).collect()
 }
 
 impl Binder<'_> {
@@ -73,11 +86,12 @@ impl Binder<'_> {
         let Some((_, path)) = self.pipeline.tables.iter().find(|(known, _)| *known == name) else {
             return refuse_at(at, format!("there is no table {name} to join; give it with --table {name}=FILE"));
         };
-        let table =
-            TableFile::read(path, self.resources.backend, self.budget).or_else(|reason| refuse_at(at, reason))?;
+        let table = TableFile::read(path, &mentioned_names(constraint), self.resources.backend, self.budget)
+            .or_else(|reason| refuse_at(at, reason))?;
         self.budget.add_table(table.memory());
-        let names = table.names().or_else(|reason| refuse_at(at, reason))?;
-        let columns: Vec<(String, Id)> = names.into_iter().map(|name| (name, self.graph.add_slot(Type::Any))).collect();
+        let columns: Vec<(String, Id)> =
+            table.names.iter().map(|name| (name.clone(), self.graph.add_slot(Type::Any))).collect();
+        self.table_columns.extend(columns.iter().map(|(_, id)| *id));
         let items = columns.iter().map(|(name, id)| Item::Column { name: name.clone(), id: *id, yields: false });
         let relation = renamed(Relation { name, items: items.collect() }, alias)?;
         if scope.relations.iter().any(|other| other.name == relation.name) {
@@ -95,8 +109,10 @@ impl Binder<'_> {
                 }
             }
             JoinConstraint::On(condition) => {
+                // In `id = ID`, either side could be the table's column, and it is the one that is spelled as that.
+                let exact = Scope { matching: Matching::Exact, ..right.clone() };
                 for part in chain(condition, &BinaryOperator::And) {
-                    match self.equal_keys(&left, &right, part) {
+                    match self.equal_keys(&left, &exact, part).or_else(|| self.equal_keys(&left, &right, part)) {
                         Some(pair) => keys.push(self.comparable(pair, start(part))?),
                         None => others.push(self.condition(scope, part)?),
                     }

@@ -58,6 +58,8 @@ struct Binder<'a> {
     graph: Graph,
     actions: Vec<Action>,
     optional_fields: Vec<Id>,
+    /// The slots of the joined tables' columns, whose names match in any letter case.
+    table_columns: Vec<Id>,
     /// What the table `logs` stands for: the records, and then for an output's own query the pipeline's result.
     logs: Relation,
     /// It is `None` in a clause where no aggregate may stand.
@@ -113,6 +115,7 @@ pub(super) fn bind(
             graph: Graph::default(),
             actions: Vec::new(),
             optional_fields: Vec::new(),
+            table_columns: Vec::new(),
             logs: Relation::records(),
             aggregate_calls: None,
             in_aggregate_call: false,

@@ -5,6 +5,7 @@ use super::refusal::{Bound, refuse_at};
 use crate::query::graph::{BuiltIn, Id, Op};
 use crate::query::path::{Access, Path};
 use crate::query::plan::{Edits, Item};
+use crate::query::table::is_same_name;
 use crate::query::value::{Type, Value};
 use sqlparser::ast::Ident;
 
@@ -50,6 +51,16 @@ pub(super) struct Scope {
     pub(super) relations: Vec<Relation>,
     /// Names from the select list, for HAVING and ORDER BY.
     pub(super) aliases: Relation,
+    pub(super) matching: Matching,
+}
+
+/// How a name finds the column of a joined table. A record's own fields are always matched exactly.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Matching {
+    /// Letter case is ignored if no column is spelled as the name is.
+    #[default]
+    AnyCase,
+    Exact,
 }
 
 impl Binder<'_> {
@@ -59,7 +70,11 @@ impl Binder<'_> {
         let (relations, parts) =
             qualifier.map_or((&scope.relations[..], parts), |at| (&scope.relations[at..=at], &parts[1..]));
         let alias = scope.aliases.column(&parts[0].value).filter(|_| qualifier.is_none() && !self.in_aggregate_call);
-        let outer = alias.map_or_else(|| self.column(relations, &parts[0]), Ok)?;
+        let outer = match (alias, scope.matching) {
+            (Some(alias), _) => alias,
+            (None, Matching::AnyCase) => self.column_in_any_case(relations, &parts[0])?,
+            (None, Matching::Exact) => self.column(relations, &parts[0])?,
+        };
         // A `_level` that the query has defined compares by severity too.
         let is_redefined_level = parts[0].value == "_level" && matches!(self.graph[outer].ty, Type::Any | Type::Text);
         let outer = if is_redefined_level && parts.len() == 1 {
@@ -73,10 +88,42 @@ impl Binder<'_> {
         })
     }
 
-    /// A name that several relations may have takes the first value that is not NULL.
+    /// The tables' columns that are `name` in another letter case. There are none if a column has it exactly.
+    pub(super) fn other_spellings(&self, relations: &[Relation], name: &str) -> Vec<String> {
+        if relations.iter().any(|relation| relation.column(name).is_some()) {
+            return Vec::new();
+        }
+        let items = relations.iter().flat_map(|relation| &relation.items);
+        let similar =
+            items.filter_map(|item| item.name().zip(item.id())).filter(|(other, _)| is_same_name(other, name));
+        similar.filter(|(_, id)| self.table_columns.contains(id)).map(|(other, _)| other.to_owned()).collect()
+    }
+
+    fn column_in_any_case(&mut self, relations: &[Relation], ident: &Ident) -> Bound<Id> {
+        let spellings = self.other_spellings(relations, &ident.value);
+        if spellings.is_empty() {
+            return self.column(relations, ident);
+        }
+        let mut found = Vec::new();
+        for relation in relations {
+            let mut own = spellings.iter().filter(|spelling| relation.column(spelling).is_some());
+            let Some(first) = own.next() else { continue };
+            if let Some(second) = own.find(|other| *other != first) {
+                return refuse_at(ident.span.start, format!("{ident} may be {first} or {second}; write one of those"));
+            }
+            found.extend(relation.column(first));
+        }
+        self.field_or_columns(relations, ident, found)
+    }
+
     pub(super) fn column(&mut self, relations: &[Relation], ident: &Ident) -> Bound<Id> {
+        let found = relations.iter().filter_map(|relation| relation.column(&ident.value)).collect();
+        self.field_or_columns(relations, ident, found)
+    }
+
+    /// A name that several relations may have takes the first value that is not NULL: the record's, then those `found`.
+    fn field_or_columns(&mut self, relations: &[Relation], ident: &Ident, mut found: Vec<Id>) -> Bound<Id> {
         let name = ident.value.as_str();
-        let mut found: Vec<Id> = relations.iter().filter_map(|relation| relation.column(name)).collect();
         if relations.iter().any(|relation| relation.is_open_to(name)) {
             let own = match BuiltIn::NAMES.iter().find(|(known, ..)| *known == name) {
                 Some(&(_, built_in, ty)) => self.graph.add(Op::BuiltIn(built_in), &[], ty),

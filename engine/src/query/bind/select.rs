@@ -40,7 +40,7 @@ impl Binder<'_> {
             SetExpr::Select(select) => self.select(select, order_by.as_ref(), &visible)?,
             SetExpr::Query(inner) => {
                 let result = self.query(inner, &visible)?;
-                let scope = Scope { relations: vec![result.clone()], aliases: result.clone() };
+                let scope = Scope { relations: vec![result.clone()], aliases: result.clone(), ..Scope::default() };
                 let keys = self.sort_keys(&scope, order_by.as_ref())?;
                 self.sort(keys.into_iter().map(|(key, _)| key).collect());
                 result

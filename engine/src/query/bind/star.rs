@@ -70,6 +70,9 @@ impl Binder<'_> {
         }
         // Logs spell nesting with dotted keys too, so any of the path's dots may be part of the outermost key.
         let splits = (1..=path.len()).map(|len| (path[..len].join("."), &path[len..]));
+        let splits = splits.flat_map(|(key, inward)| {
+            self.other_spellings(relations, &key).into_iter().chain([key]).map(move |key| (key, inward))
+        });
         let known: Vec<_> = splits.filter(|(key, _)| relations.iter().any(|relation| has(relation, key))).collect();
         if known.is_empty() {
             return refuse_at(at, format!("there is no column {} here", path.join(".")));
