@@ -70,7 +70,7 @@ fn a_mistake_is_status_64_with_its_place_and_a_suggestion() {
         ),
         (
             "    format: jsno",
-            "4:13: format: \"jsno\" is not one of auto, json, logfmt, cri, docker, syslog, raw, ebpf; did you mean json?",
+            "4:13: format: \"jsno\" is not one of auto, json, logfmt, cri, docker, syslog, access, nginx-error, apache-error, haproxy, envoy, aws-elb, w3c, csv, tsv, cef, raw, ebpf; did you mean json?",
         ),
         ("    match: [a, '(', b]", "4:16: match: regex parse error"),
         ("    match:", "4:5: match: its value is missing"),

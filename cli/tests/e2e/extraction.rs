@@ -37,7 +37,7 @@ fn the_combined_access_log_pattern_works_when_shipping_too() {
     let receiver = Receiver::new();
     piped(line, &format!("lograil -e '%{{COMBINEDAPACHELOG}}' {}", receiver.flag())).success();
     let received = &receiver.records()[0];
-    let expected = json!({"clientip": "2001:db8::1", "ident": "-", "auth": "ann", "verb": "GET", "request": "/a?b=c", "httpversion": "1.1", "response": 404, "bytes": 12, "referrer": "-", "agent": r#"curl/8 \"x\""#});
+    let expected = json!({"client": "2001:db8::1", "user": "ann", "method": "GET", "path": "/a", "query": "b=c", "protocol": "HTTP/1.1", "status": 404, "clientip": "2001:db8::1", "ident": "-", "auth": "ann", "verb": "GET", "request": "/a?b=c", "httpversion": "1.1", "response": 404, "bytes": 12, "referrer": "-", "agent": r#"curl/8 \"x\""#});
     assert_eq!(
         (received.attributes(), received.body(), received.record.time_unix_nano),
         (expected, json!(line), 1_767_225_601_000_000_000)

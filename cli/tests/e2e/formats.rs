@@ -9,7 +9,7 @@ fn auto_reads_each_line_of_a_mixed_file_in_its_own_format() {
             r#" {"a": 1, "a": 2, "b": {"c": [1.10, 18446744073709551616, 0.12345678901234567]}} "#,
             r#"{"a":1,"b":{"c":[1.10,18446744073709551616,0.12345678901234567]}}"#,
         ),
-        (r#"{"torn": "lin"#, r#"{"message":"{\"torn\": \"lin"}"#),
+        (r#"{"torn": "lin"#, r#"{"torn":"lin","_truncated":true}"#),
         ("[1, 2]", r#"{"message":"[1, 2]"}"#),
         (
             r#"level=info msg="a \"b\"" n=5 ok=true id=007 sha=12e45 empty="#,
@@ -83,9 +83,12 @@ fn a_named_format_reads_only_that() {
     assert_eq!(read("raw"), [text(json), text(pairs), text(wrapped)]);
     assert_eq!(read("json"), [json!({"a": 1}), text(pairs), text(wrapped)]);
     assert_eq!(read("logfmt"), [text(json), json!({"a": 1, "flag": true}), text(wrapped)]);
-    assert_eq!(read("syslog")[2], json!({"timestamp": "2026-01-01T00:00:00Z", "host": "stdout", "message": "F b=2"}));
+    assert_eq!(
+        read("syslog")[2],
+        json!({"timestamp": "2026-01-01T00:00:00Z", "host": "stdout", "message": "F b=2", "b": 2})
+    );
     assert_eq!((&read("cri")[0], &read("cri")[2]), (&json!({"a": 1, "_malformed": true}), &json!({"b": 2})));
-    assert_eq!(read("docker")[2], json!({"message": wrapped, "_malformed": true}));
+    assert_eq!(read("docker")[2], json!({"message": wrapped, "b": 2, "_malformed": true}));
 }
 
 #[test]

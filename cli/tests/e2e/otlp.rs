@@ -17,7 +17,7 @@ fn well_known_keys_fill_the_record_and_the_rest_keep_their_types() {
         "2026-01-01 00:00:01,5 ERROR plain text",
         r#"{"timestamp":"1960-01-01T00:00:00Z"}"#,
     ];
-    piped(lines.join("\n"), &format!("lograil {}", receiver.flag())).success();
+    piped(lines.join("\n"), &format!("lograil {} --max-in-flight 1", receiver.flag())).success();
     let [full, misfit, plain, old] = &receiver.records()[..] else { panic!("the empty line is skipped") };
     let record = &full.record;
     assert_eq!(

@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 use core::ops::{Deref, DerefMut, Range};
+use wide::u8x16;
 
 /// Initialised bytes that always follow the contents, so that short copies can have a fixed size.
 pub const PADDING: usize = 256;
@@ -78,6 +79,35 @@ impl Buffer {
         &self.storage[span.range()]
     }
 
+    /// How many bytes of `span` come before the first of the `stops`, or all. Over the short distances within a line,
+    /// this takes far less than a call of `memchr` does.
+    #[inline(always)]
+    pub fn len_before(&self, span: Span, stops: &[u8]) -> usize {
+        self.len_before_match(span, |lane| {
+            stops.iter().fold(u8x16::splat(0), |any, &stop| any | lane.simd_eq(u8x16::splat(stop)))
+        })
+    }
+
+    /// The same for the first byte that `matches` sets the top bit of.
+    #[inline(always)]
+    pub(crate) fn len_before_match(&self, span: Span, matches: impl Fn(u8x16) -> u8x16) -> usize {
+        let mut at = span.start as usize;
+        while at < span.end as usize
+            && let Some(lane) = self.storage.get(at..at + 16).and_then(<[u8]>::first_chunk::<16>)
+        {
+            match matches(u8x16::from(*lane)).to_bitmask() {
+                0 => at += 16,
+                found => return span.len().min(at - span.start as usize + found.trailing_zeros() as usize),
+            }
+        }
+        span.len()
+    }
+
+    #[inline(always)]
+    pub fn has_any(&self, span: Span, bytes: &[u8]) -> bool {
+        self.len_before(span, bytes) < span.len()
+    }
+
     /// The contents and, unless nothing was ever written, at least [`PADDING`] arbitrary bytes after them.
     #[inline]
     pub fn padded(&self) -> &[u8] {
@@ -134,14 +164,14 @@ impl Buffer {
         self.len += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn extend(&mut self, bytes: &[u8]) {
         self.spare(bytes.len())[..bytes.len()].copy_from_slice(bytes);
         self.len += bytes.len();
     }
 
     /// Appends `bytes` and tells where they are.
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, bytes: &[u8]) -> Span {
         self.extend(bytes);
         Span::new(self.len - bytes.len(), self.len)

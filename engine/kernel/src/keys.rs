@@ -103,6 +103,8 @@ const FURTHER: &[(Meaning, &[(&str, Option<&str>)])] = &[
             ("log_time", None),
             ("log_timestamp", None),
             ("timestamp_ms", None),
+            ("timestamp_us", None),
+            ("timestamp_ns", None),
             ("_time", None),
             ("TimeGenerated", None),
             ("TimeCreated", None),
@@ -113,6 +115,7 @@ const FURTHER: &[(Meaning, &[(&str, Option<&str>)])] = &[
             ("created", Some("levelname")),
             ("start_time", Some("response_code")),
             ("StartUTC", Some("DownstreamStatus")),
+            ("started_at", Some("client_ip")),
             ("rt", Some("cef_severity")),
             ("resourceLogs.scopeLogs.logRecords.timeUnixNano", None),
         ],
@@ -135,6 +138,7 @@ const FURTHER: &[(Meaning, &[(&str, Option<&str>)])] = &[
             ("level.name", None),
             ("severityText", None),
             ("error_severity", None),
+            ("LevelDisplayName", None),
             ("record.level.name", None),
             ("l", Some("m")),
             ("s", Some("ctx")),
@@ -251,8 +255,13 @@ impl KeyTable {
     /// Whether an outermost field with this key may have `role`, or hold the field that has it.
     pub fn may_lead_to(&self, role: Role, key: &str) -> bool {
         let key = folded(key);
-        let paths = self.keys.iter().filter(|known| known.meaning.role() == role).map(|known| folded(&known.path));
-        paths.into_iter().any(|path| matches!(path.strip_prefix(&key[..]), Some([] | [b'.', ..])))
+        // auditd's time is only a part of its message.
+        let has_role = |known: &&Key| known.meaning.role() == role && known.meaning != Meaning::AuditTime;
+        self.keys
+            .iter()
+            .filter(has_role)
+            .map(|known| folded(&known.path))
+            .any(|path| matches!(path.strip_prefix(&key[..]), Some([] | [b'.', ..])))
     }
 
     /// Fills `matches` with the fields of `tape` whose keys are in the table, best first. `path` is scratch memory.

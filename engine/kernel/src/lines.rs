@@ -33,8 +33,9 @@ impl Splitter {
     }
 
     pub fn survey(&self, text: &[u8]) -> Survey {
-        let (blocks, rest) = text.as_chunks();
-        let (newlines, may_have_escapes) = self.backend.run(Count(blocks));
+        let (fours, _) = text.as_chunks().0.as_chunks();
+        let rest = &text[size_of_val(fours)..];
+        let (newlines, may_have_escapes) = self.backend.run(Count(fours));
         Survey {
             newlines: newlines + rest.iter().filter(|&&byte| byte == b'\n').count(),
             has_escapes: memchr::memchr(ESCAPE, if may_have_escapes { text } else { rest }).is_some(),
@@ -65,7 +66,7 @@ pub struct Survey {
 }
 
 /// Counts the newlines, and tells whether there is any byte from 0x0E up to the escape.
-struct Count<'a>(&'a [Block]);
+struct Count<'a>(&'a [[Block; 4]]);
 
 impl Pass for Count<'_> {
     type Output = (usize, bool);
@@ -76,13 +77,15 @@ impl Pass for Count<'_> {
         // This makes 0x0E the least of the signed bytes, and puts tabs and line ends among the greatest.
         let shifted = |byte: u8| byte.wrapping_add(0x80 - 0x0E) as i8;
         let (mut newlines, mut least) = (0, [i8::MAX; 64]);
-        for group in self.0.chunks(usize::from(u8::MAX)) {
+        for group in self.0.chunks(usize::from(u8::MAX) / 4) {
             let mut counts = [0_u8; 64];
-            for block in group {
-                for place in 0..64 {
-                    let byte = shifted(block[place]);
-                    counts[place] = counts[place].wrapping_add(u8::from(byte == shifted(b'\n')));
-                    least[place] = least[place].min(byte);
+            for four in group {
+                for block in four {
+                    for place in 0..64 {
+                        let byte = shifted(block[place]);
+                        counts[place] = counts[place].wrapping_add(u8::from(byte == shifted(b'\n')));
+                        least[place] = least[place].min(byte);
+                    }
                 }
             }
             newlines += counts.iter().map(|&count| usize::from(count)).sum::<usize>();
@@ -143,8 +146,8 @@ fn lines_of_every_length_are_found_at_every_offset() {
 #[test]
 fn an_escape_is_noticed_at_every_place_and_no_other_byte_is_taken_for_one() {
     for splitter in Backend::available().map(Splitter::new) {
-        for (place, byte) in (0..150).flat_map(|place| (0..=u8::MAX).map(move |byte| (place, byte))) {
-            let mut text = [b'x'; 150];
+        for (place, byte) in (0..600).flat_map(|place| (0..=u8::MAX).map(move |byte| (place, byte))) {
+            let mut text = [b'x'; 600];
             text[place] = byte;
             assert_eq!(splitter.survey(&text).has_escapes, byte == ESCAPE);
         }

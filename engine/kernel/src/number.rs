@@ -91,6 +91,17 @@ pub fn kind(text: &[u8]) -> Option<Kind> {
     scan(text, 0).filter(|&(end, _)| end == text.len()).map(|(_, kind)| kind)
 }
 
+/// The same for a span of a text that goes on after it, which lets it read whole words.
+#[inline(always)]
+pub(crate) fn kind_at(text: &[u8], span: Span) -> Option<Kind> {
+    match word_at(text, span.start as usize) {
+        Some(word) if !span.is_empty() && leading_digits(word) >= span.len() && word as u8 != b'0' => {
+            Some(Kind::Integer)
+        }
+        _ => kind(&text[span.range()]),
+    }
+}
+
 /// The value of the integer at `span`, if it fits.
 #[inline(always)]
 pub fn integer_at(text: &[u8], span: Span) -> Option<i64> {

@@ -14,7 +14,7 @@ use super::windows::Windowing;
 use super::{Pace, Scan};
 use crate::base::error::Error;
 use crate::base::notice::Notifier;
-use crate::record::chunk::{Chunk, Record};
+use crate::record::chunk::Chunk;
 use crate::record::filter::Filter;
 use crate::record::origin::Origin;
 use crate::record::parser::Parser;
@@ -183,10 +183,11 @@ impl Head {
                 scan.selection.dropped += 1;
                 continue;
             };
-            let record = records[index as usize];
-            let record = Record { time: record.time.settled_as(parsed.time), level: parsed.level, ..record };
+            // Copying all of the record and then changing it takes fewer instructions than copying its other fields.
+            let record =
+                &mut envelopes.push_mut(Envelope { record: records[index as usize], index, origin: None }).record;
+            (record.time, record.level) = (record.time.settled_as(parsed.time), parsed.level);
             self.builder.push(text, record.text, &scan.parser.tape, scan.parser.layout(parsed));
-            envelopes.push(Envelope { record, index, origin: None });
             if envelopes.len() == 1 {
                 hints.example_keys.get_or_init(|| scan.parser.keys(text));
             }

@@ -28,6 +28,16 @@ pub(super) const TABLE: &[Function] = &[
         routine(move |args, out| keys.cut_value(args[0], out))
     })
     .variadic(),
+    // The second argument is the record's text. Any field of a line that is no JSON object may hold unparsed text.
+    prepared(&["cut at keys in line"], &[Any], Any, |setup| {
+        let keys = RemovedKeys::new(&literals(setup, 2)?).map_err(|reason| BadArgument(0, reason))?;
+        routine(move |args, out| match (args[0], args[1].text()) {
+            (value, Some(record)) if record.starts_with('{') => Some(value),
+            (Value::Json(json), _) if keys.find(json.as_bytes()).is_some() => keys.cut_value(Value::Text(json), out),
+            (value, _) => keys.cut_value(value, out),
+        })
+    })
+    .variadic(),
 ];
 
 fn mask<'a>(message: Value<'a>, value: Value<'_>, out: &'a mut String) -> Option<Value<'a>> {
@@ -54,9 +64,14 @@ impl RemovedKeys {
         regex::compile(&regex::parse(&pattern, Case::Sensitive)?).map(Self)
     }
 
+    /// The position after the first of the keys.
+    pub(super) fn find(&self, text: &[u8]) -> Option<usize> {
+        self.0.find(text).map(|found| found.end())
+    }
+
     /// The text up to the first of the keys. Where its value ends is not known, so all the rest goes.
     pub(super) fn cut<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
-        self.0.find(text).map_or(text.into(), |found| [&text[..found.end()], MARK.as_bytes()].concat().into())
+        self.find(text).map_or(text.into(), |end| [&text[..end], MARK.as_bytes()].concat().into())
     }
 
     fn cut_value<'a>(&self, value: Value<'a>, out: &'a mut String) -> Option<Value<'a>> {

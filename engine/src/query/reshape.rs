@@ -5,12 +5,14 @@ use super::graph::{Id, Op};
 use super::plan::{Edits, Item, Query};
 use super::redaction::{MARK, without_value};
 use super::value::Value;
+use crate::record::formats::LEFTOVER_KEYS;
 use crate::record::formats::line::INNER;
 use crate::record::parser::{Parsed, Parser};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::json::write;
 use lograil_kernel::tape::{self, Field, Kind, Member, Role, members};
 use std::borrow::Cow;
+use std::ops::Range;
 
 /// The built-in columns that stand for a field of the record.
 pub(super) const BUILT_INS: [(&str, Role); 3] =
@@ -65,6 +67,18 @@ pub(super) struct Reshaping<'a> {
     pub(super) original: Option<(Span, Parsed)>,
 }
 
+/// What a query leaves of a line that is not simply fields.
+#[derive(Default)]
+struct Remains<'a> {
+    /// The places on the tape of its format's own fields.
+    own: Range<usize>,
+    /// The line up to the first removed key, if it has one.
+    uncut: Option<Span>,
+    /// These tell what becomes of the field `message`, if that holds the line.
+    new_message: Option<Value<'a>>,
+    is_message_removed: bool,
+}
+
 /// The values that a query takes out of a record, and that its other fields may hold too.
 struct Removed {
     /// Those that `-e` has found.
@@ -89,6 +103,12 @@ impl Reshaping<'_> {
     fn write_fields(&self, out: &mut Buffer, edits: &Edits, removed: &Removed) {
         let sources = [0, 1, 2]
             .map(|index| (self.fates[index] != Fate::Kept).then(|| self.parser.place_of(BUILT_INS[index].1))?);
+        let unmatched = self.original.map_or(&[][..], |(_, parsed)| self.parser.unmatched_columns(parsed));
+        if unmatched.iter().any(|name| edits.removed_keys.contains(name)) {
+            begin(out, b"message");
+            return write::string(out, MARK.as_bytes());
+        }
+        let remains = self.remains_of_line(edits);
         for member in members(&self.parser.tape) {
             let key = self.text.at(member.field.key);
             let place = self.place(member);
@@ -96,13 +116,14 @@ impl Reshaping<'_> {
             let fate = at(place).map_or(Fate::Kept, |index| self.fates[index]);
             let has_inner_source = (place + 1..=place + member.inside.len()).any(|inner| at(inner).is_some());
             match (edits.replacement(key), fate) {
-                _ if self.is_column(key) || edits.leaves_out(key) || self.is_displaced_by_prefix(edits, key) => {}
+                _ if self.is_column(key) || edits.leaves_out(key) || self.may_be_meant(edits, key) => {}
                 (None, _) if has_inner_source => {
                     begin(out, key);
                     self.write_around_sources(out, member, &sources);
                 }
                 (_, Fate::Removed) => {}
                 (_, Fate::Replaced(id)) | (Some(id), Fate::Kept) => self.write_column(out, key, id, removed),
+                (None, Fate::Kept) if !self.is_among(&remains, member) => {}
                 (None, Fate::Kept) => self.write_member(out, member, removed),
             }
         }
@@ -117,6 +138,50 @@ impl Reshaping<'_> {
                 self.write_column(out, key.as_bytes(), replacement.id, removed);
             }
         }
+    }
+
+    fn remains_of_line(&self, edits: &Edits) -> Remains<'_> {
+        let Some((line, parsed)) = self.original.filter(|(_, parsed)| !parsed.is_all_fields) else {
+            return Remains::default();
+        };
+        let message = tape::member(self.text, &self.parser.tape, b"message").filter(|_| parsed.keeps_text);
+        let line = message.map_or(line, |message| message.field.value);
+        let cut = self.query.removed_keys.as_ref().and_then(|keys| keys.find(self.text.at(line)));
+        let own = self.parser.own_fields(parsed);
+        let mut remains =
+            Remains { own, uncut: cut.map(|len| line.part(0..len)), new_message: None, is_message_removed: false };
+        if let Some(message) = message {
+            let is_built_in = message.field.role == Role::Message;
+            match (edits.replacement(b"message"), if is_built_in { self.fates[2] } else { Fate::Kept }) {
+                (Some(id), _) | (_, Fate::Replaced(id)) => remains.new_message = Some(self.value(id)),
+                (None, fate) => remains.is_message_removed = fate == Fate::Removed || edits.leaves_out(b"message"),
+            }
+        }
+        remains
+    }
+
+    /// A field that was taken from a line must not bring back a part of that line which the query has taken out.
+    fn is_among(&self, remains: &Remains<'_>, member: Member<'_>) -> bool {
+        let (place, Field { key, value, .. }) = (self.place(member), *member.field);
+        let is_leftover = LEFTOVER_KEYS.iter().any(|name| name.as_bytes() == self.text.at(key));
+        if place < remains.own.start || self.is_no_part_of_line(member) {
+            return true;
+        }
+        // Where a removed value ends is not known in a sentence, so no pair after its key can be trusted.
+        let is_in_sentence = is_leftover || place >= remains.own.end;
+        let is_after_cut = remains.uncut.is_some_and(|uncut| is_leftover || !uncut.contains(value));
+        let is_still_there = |new: Value<'_>| {
+            new.text().is_some_and(|new| memchr::memmem::find(new.as_bytes(), self.text.at(value)).is_some())
+        };
+        !(is_in_sentence && (is_after_cut || remains.is_message_removed))
+            && remains.new_message.is_none_or(is_still_there)
+    }
+
+    /// Whether a field is the line itself, a mark of lograil's, or one that the user's own pattern has extracted.
+    fn is_no_part_of_line(&self, member: Member<'_>) -> bool {
+        let has_cells = self.original.is_some_and(|(_, parsed)| parsed.extracted);
+        matches!(self.text.at(member.field.key), b"message" | b"_truncated" | b"_malformed")
+            || (has_cells && self.parser.cells().iter().flatten().any(|(cell, _)| *cell == member.field.value))
     }
 
     fn place(&self, member: Member<'_>) -> usize {
@@ -148,11 +213,15 @@ impl Reshaping<'_> {
         out.push(if is_object { b'}' } else { b']' });
     }
 
-    /// Whether a field has lost its key to a prefix's, and the query edits that key.
-    fn is_displaced_by_prefix(&self, edits: &Edits, key: &[u8]) -> bool {
-        let has_prefix = self.original.is_some_and(|(_, parsed)| self.parser.prefix_len(parsed) > 0);
-        let own_key = key.strip_prefix(INNER.as_bytes()).filter(|_| has_prefix);
-        own_key.is_some_and(|key| edits.leaves_out(key) || edits.replacement(key).is_some())
+    /// Whether a field that the query does not name may yet be one that it edits. In a line that is not simply fields,
+    /// a prefix may have taken a field's key, and `password=` may well be what `user.password` means.
+    fn may_be_meant(&self, edits: &Edits, key: &[u8]) -> bool {
+        let own_key = key.strip_prefix(INNER.as_bytes()).unwrap_or(key);
+        self.original.is_some_and(|(_, parsed)| !parsed.is_all_fields)
+            && edits.replacement(key).is_none()
+            && (edits.replacement(own_key).is_some()
+                || edits.removed_keys.iter().any(|removed| removed.as_bytes() == own_key))
+            && key != b"message"
     }
 
     /// Whether the query removes or changes the value that a key has at `span`.
@@ -172,13 +241,10 @@ impl Reshaping<'_> {
             let (key, value) = (self.text.at(member.field.key), member.field.value);
             // A syslog header, or Docker's attributes, were never part of the message.
             let is_in_message =
-                self.place(*member) >= self.parser.prefix_len(parsed) || message.field.value.contains(value);
-            let is_extracted = parsed.extracted && self.parser.cells().iter().flatten().any(|(cell, _)| *cell == value);
-            let is_mark = matches!(key, b"message" | b"_truncated" | b"_malformed");
+                self.place(*member) >= self.parser.own_fields(parsed).start || message.field.value.contains(value);
             is_in_message
-                && !is_extracted
-                && !is_mark
-                && (self.is_gone(edits, key, value) || self.is_displaced_by_prefix(edits, key))
+                && !self.is_no_part_of_line(*member)
+                && (self.is_gone(edits, key, value) || self.may_be_meant(edits, key))
         };
         members(&self.parser.tape).filter(is_removed).map(|member| *member.field).collect()
     }

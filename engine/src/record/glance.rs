@@ -81,7 +81,7 @@ impl Signs {
 
 /// A part of each time key, and the escapes that may spell one. Outside JSON an epoch number or a clock is the sign, so
 /// only a time with no seconds needs its key, which is then a word that says so.
-const KEY_SIGNS: &str = r#"(?i-u:tim|date|["@r]t"|"ts"|tc"|ted")|(?:ant|ANT)"|\\u00[4-7]|\\x"#;
+const KEY_SIGNS: &str = r#"(?i-u:tim|date|["@r]t"|"ts"|tc")|(?:ant|ANT|ted|TED|_at|_AT|dAt)"|\\u00[4-7]|\\x"#;
 
 impl TimeSigns {
     /// Gives `None` if a line may have a time and no sign. That is so if the user has named the time's key, if a pattern

@@ -9,7 +9,7 @@ use std::sync::Arc;
 const MOST_ANNEX_BYTES: usize = 1 << 20;
 
 /// What a record needs besides its own text.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum Annex {
     Columns(Columns),
     /// A JSON object with further fields.
@@ -46,6 +46,8 @@ impl Annexes {
 pub(crate) struct Learned {
     /// The source's first lines, while they are too few to tell whether they are a header.
     pub(super) first_lines: Vec<u8>,
+    /// The header of the generation before it, as a line and as columns.
+    pub(super) inherited: Option<(Box<[u8]>, Columns)>,
     pub(super) annexes: Annexes,
     annex_bytes: usize,
     /// Each offset from which a W3C log has other columns, in order.

@@ -1,7 +1,7 @@
 //! Where records come from. Their text can't change any of this.
 
 use super::dialect::DialectId;
-use super::learned::{Header, Learned};
+use super::learned::{Annex, Header, Learned};
 use crate::base::sync::{OnceFlag, lock};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -26,6 +26,8 @@ pub(crate) struct Origin {
     learned: OnceLock<Arc<Mutex<Learned>>>,
     /// It starts with a byte order mark, so its text is UTF-8 by now, whatever encoding was named.
     pub(crate) has_bom: OnceFlag,
+    /// It starts with a JSON array of objects.
+    pub(crate) is_array: OnceFlag,
     pub(crate) reported_invalid_text: OnceFlag,
     pub(crate) reported_date_order: OnceFlag,
     pub(crate) reported_no_times: OnceFlag,
@@ -87,6 +89,7 @@ impl Origin {
             header: OnceLock::new(),
             learned: OnceLock::new(),
             has_bom: OnceFlag::default(),
+            is_array: OnceFlag::default(),
             reported_invalid_text: OnceFlag::default(),
             reported_date_order: OnceFlag::default(),
             reported_no_times: OnceFlag::default(),
@@ -130,6 +133,13 @@ impl Origin {
     /// The same origin, for an input that is read in this dialect.
     pub(crate) fn in_dialect(self, dialect: DialectId) -> Self {
         Self { dialect, ..self }
+    }
+
+    /// Takes the header of the generation before it. After `copytruncate`, a writer goes on with rows and no header.
+    pub(crate) fn inherit_header(&self, earlier: &Self) {
+        let Some(Header::Row { line, columns, .. }) = earlier.header() else { return };
+        let Some(Annex::Columns(columns)) = earlier.learned().annexes.get(*columns).cloned() else { return };
+        self.learned().inherited = Some((line.clone(), columns));
     }
 
     pub(crate) fn dialect(&self) -> DialectId {

@@ -20,13 +20,16 @@ pub fn is_canonical(text: &Buffer, line: Span, fields: &[Field]) -> bool {
     }
     let line = text.at(line);
     let Some(last) = line.last_chunk().filter(|_| line.len() == shortest) else { return false };
-    let controls = |lane: &[u8; 16]| {
-        let bytes = u8x16::from(*lane);
-        (bytes & u8x16::splat(0xE0)).simd_eq(u8x16::splat(0))
-            | bytes.simd_eq(u8x16::splat(0x7F))
-            | (bytes | u8x16::splat(0x20)).simd_eq(u8x16::splat(0xE2))
-    };
+    let controls = |lane: &[u8; 16]| may_be_controls(u8x16::from(*lane));
     line.as_chunks().0.iter().fold(controls(last), |found, lane| found | controls(lane)).to_bitmask() == 0
+}
+
+/// The control characters, and the first bytes of those characters of several bytes that are escaped too.
+#[inline(always)]
+fn may_be_controls(bytes: u8x16) -> u8x16 {
+    (bytes & u8x16::splat(0xE0)).simd_eq(u8x16::splat(0))
+        | bytes.simd_eq(u8x16::splat(0x7F))
+        | (bytes | u8x16::splat(0x20)).simd_eq(u8x16::splat(0xE2))
 }
 
 pub fn object(out: &mut Buffer, text: &Buffer, fields: &[Field]) {
@@ -39,7 +42,7 @@ pub fn object_of<'a>(out: &mut Buffer, text: &Buffer, members: impl Iterator<Ite
         if index > 0 {
             out.push(b',');
         }
-        string(out, text.at(member.field.key));
+        string_at(out, text, member.field.key);
         out.push(b':');
         value(out, text, member);
     }
@@ -49,7 +52,7 @@ pub fn object_of<'a>(out: &mut Buffer, text: &Buffer, members: impl Iterator<Ite
 #[inline]
 pub fn value(out: &mut Buffer, text: &Buffer, member: Member<'_>) {
     match member.field.kind {
-        Kind::Text => string(out, text.at(member.field.value)),
+        Kind::Text => string_at(out, text, member.field.value),
         Kind::Integer | Kind::Decimal => out.extend_span(text, member.field.value),
         Kind::Null => out.extend(b"null"),
         Kind::False => out.extend(b"false"),
@@ -70,9 +73,21 @@ fn array(out: &mut Buffer, text: &Buffer, elements: &[Field]) {
     out.push(b']');
 }
 
+/// Does what [`string`] does. Most strings have nothing to escape, and those are checked and copied 16 bytes at a time.
+#[inline(always)]
+fn string_at(out: &mut Buffer, text: &Buffer, span: Span) {
+    let is_special =
+        |bytes: u8x16| may_be_controls(bytes) | bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\'));
+    if text.len_before_match(span, is_special) < span.len() {
+        return string(out, text.at(span));
+    }
+    out.push(b'"');
+    out.extend_span(text, span);
+    out.push(b'"');
+}
+
 /// Writes UTF-8 as a quoted string. Every control character is escaped, DEL, the C1 range and the marks that
 /// reverse text too, so the result is harmless in a terminal.
-#[inline]
 pub fn string(out: &mut Buffer, mut text: &[u8]) {
     const STOPS: [bool; 256] = {
         let mut stops = [false; 256];

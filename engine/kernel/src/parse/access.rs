@@ -11,7 +11,7 @@ const LONGEST_HEAD: usize = 512;
 /// Reads `client ident user [time] "request" status bytes "referer" "agent"`. Gives the rest of the line.
 pub fn parse(text: &mut Buffer, line: Span, tape: &mut Vec<Field>) -> Option<Span> {
     let mut reader = Reader::new(text, line, tape);
-    let head = reader.take(head_len(reader.peek())?);
+    let head = reader.take(head_len(reader.text, line)?);
     add_head(&mut reader, head)?;
     reader.bracketed_timestamp()?;
     let request = reader.quoted()?;
@@ -37,9 +37,10 @@ pub fn parse(text: &mut Buffer, line: Span, tape: &mut Vec<Field>) -> Option<Spa
 
 /// The length of what stands before the time. Django's server writes nothing there.
 #[inline(always)]
-fn head_len(line: &[u8]) -> Option<usize> {
-    let bracket = memchr::memchr(b'[', line.get(..LONGEST_HEAD).unwrap_or(line))?;
-    matches!(line[..bracket], [] | [.., b' ']).then_some(bracket)
+fn head_len(text: &Buffer, line: Span) -> Option<usize> {
+    let start = line.part(0..line.len().min(LONGEST_HEAD));
+    let bracket = Some(text.len_before(start, b"[")).filter(|&len| len < start.len())?;
+    matches!(text.at(line)[..bracket], [] | [.., b' ']).then_some(bracket)
 }
 
 /// Reads `client ident user `, with a virtual host before it if there is one.
@@ -48,6 +49,9 @@ fn add_head(reader: &mut Reader<'_>, head: Span) -> Option<()> {
     if head.is_empty() {
         return Some(());
     }
+    // Most lines with a bracket are of no access log, and few of them have a quote right after it closes.
+    let time_len = reader.text.len_before(reader.rest, b"]");
+    reader.peek()[time_len..].strip_prefix(b"] \"")?;
     let mut words = Reader::new(reader.text, head, reader.tape);
     let mut client = address_list(&mut words)?;
     let mut ident = words.word()?;

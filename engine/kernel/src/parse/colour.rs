@@ -3,6 +3,7 @@
 use crate::buffer::{Buffer, Span};
 use alloc::vec::Vec;
 use core::ops::Range;
+use wide::u8x16;
 
 pub const ESCAPE: u8 = 0x1B;
 
@@ -16,9 +17,21 @@ fn first_code(text: &[u8]) -> Option<Range<usize>> {
     })
 }
 
+/// Whether a line is ASCII and has no colour codes. One look tells both.
+#[inline(always)]
+pub fn is_plain_ascii(text: &Buffer, line: Span) -> bool {
+    // Only the top bit of each byte counts, which one that is not ASCII has already.
+    text.len_before_match(line, |bytes| bytes | bytes.simd_eq(u8x16::splat(ESCAPE))) == line.len()
+}
+
 /// If `line` has colour codes, appends it to `text` without them and tells where that is.
-#[inline]
+#[inline(always)]
 pub fn strip(text: &mut Buffer, line: Span) -> Option<Span> {
+    if text.has_any(line, &[ESCAPE]) { append_stripped(text, line) } else { None }
+}
+
+#[inline(never)]
+fn append_stripped(text: &mut Buffer, line: Span) -> Option<Span> {
     let (mut code, mut rest, start) = (first_code(text.at(line))?, line, text.len());
     loop {
         text.extend_within(rest.part(0..code.start).range());

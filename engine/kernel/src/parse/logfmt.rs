@@ -5,10 +5,19 @@ use super::reader::kind_of;
 use crate::buffer::{Buffer, Span};
 use crate::json::{RawControls, unescape};
 use crate::tape::{Field, Kind};
+use crate::time;
 use alloc::vec::Vec;
 
 /// The key of the words that stand between a line's pairs.
 pub const STRAY_KEY: &str = "_stray";
+const LONGEST_TIME: u32 = 64;
+
+/// Whether the first word of `record` has an equals sign. This rules most other lines out at little cost.
+#[inline(always)]
+pub fn may_start_with_pair(text: &Buffer, record: Span) -> bool {
+    let len = text.len_before(record, b"= \t");
+    len == 0 || text.at(record).get(len) == Some(&b'=')
+}
 
 /// Adds the pairs of `record` to `tape`, if it holds nothing else.
 ///
@@ -38,7 +47,7 @@ pub fn parse(text: &mut Buffer, record: Span, certainty: Certainty, tape: &mut V
 }
 
 /// Adds the pairs of a record that starts with one and has another, whatever stands between them.
-/// Those other words become the field [`STRAY_KEY`], unless they go on with a message that has no quotes.
+/// Those other words become the field [`STRAY_KEY`], unless they go on with a message or a time that has no quotes.
 pub fn parse_loosely(text: &mut Buffer, record: Span, tape: &mut Vec<Field>) -> bool {
     let (mut pairs, first, mut count) = (Pairs::new(text, record, Rigour::Loose), tape.len(), 0);
     while pairs.has_more() {
@@ -49,7 +58,9 @@ pub fn parse_loosely(text: &mut Buffer, record: Span, tape: &mut Vec<Field>) -> 
         }
         let Some(last) = tape[first..].last_mut() else { return false };
         let (word, is_bare) = (pairs.word(), last.value.start == last.key.end + 1);
-        if is_bare && matches!(pairs.text.at(last.key), b"msg" | b"message") {
+        let is_message = matches!(pairs.text.at(last.key), b"msg" | b"message");
+        let is_clock = || time::whole(pairs.text.at(Span { end: word.end, ..last.value })).is_some();
+        if is_bare && (is_message || (word.end - last.value.start <= LONGEST_TIME && is_clock())) {
             (last.value.end, last.kind) = (word.end, Kind::Text);
         } else {
             // It has no key, which tells it from the pairs until all strays are gathered.
@@ -71,17 +82,24 @@ pub fn parse_loosely(text: &mut Buffer, record: Span, tape: &mut Vec<Field>) -> 
 /// Adds the pairs of a line of text, if it ends in one.
 #[inline]
 pub fn parse_trailing(text: &mut Buffer, line: Span, tape: &mut Vec<Field>) {
+    if line.is_empty() {
+        return;
+    }
     let bytes = text.at(line).trim_ascii_end();
     let Some(last_sign) = memchr::memrchr(b'=', bytes) else { return };
     if !matches!(bytes.last(), Some(b'"' | b'\'' | b']' | b'}' | b')')) && bytes[last_sign..].contains(&b' ') {
         return;
     }
     // Only a quotation could hide a pair, so the words before the first of either don't matter.
-    let first_mark = memchr::memchr2(b'=', b'"', bytes).unwrap_or(last_sign);
+    let first_mark = text.len_before(line.part(0..last_sign), b"=\"");
     let start = bytes[..first_mark].iter().rposition(|&byte| is_space(byte)).map_or(0, |space| space + 1);
     let mut pairs = Pairs::new(text, line.part(start..bytes.len()), Rigour::Loose);
     let (first, mut ends_in_pair) = (tape.len(), false);
     while pairs.has_more() {
+        // A remark in brackets may follow the last pair, as it does in Postfix's log.
+        if ends_in_pair && matches!(pairs.text[pairs.at..pairs.end], [b'(', .., b')']) {
+            break;
+        }
         let field = pairs.pair();
         ends_in_pair = field.is_some();
         match field {
@@ -148,7 +166,7 @@ impl<'a> Pairs<'a> {
             Some(b'\'') if let Some(quoted) = self.single_quoted(start + 1) => quoted,
             _ if self.rigour == Rigour::Loose => self.loose_value(key, start)?,
             _ => {
-                let value = Span::new(start, self.end_of_run(start, |byte| !is_space(byte)));
+                let value = Span::new(start, start + self.text.len_before(Span::new(start, self.end), b" \t"));
                 (value, kind_of(self.text.at(value)), value.end as usize)
             }
         };
@@ -206,7 +224,12 @@ impl<'a> Pairs<'a> {
         while end < self.end && !(is_space(self.text[end]) && (depth == 0 || self.has_unclosed)) {
             match self.text[end] {
                 b'(' | b'[' | b'{' => depth += 1,
-                b')' | b']' | b'}' => depth = depth.checked_sub(1)?,
+                b')' | b']' | b'}' if depth > 0 => depth -= 1,
+                b')' | b']' | b'}' => {
+                    self.has_unclosed |=
+                        self.text[start..end].contains(&b' ') || self.text[start..end].contains(&b'\t');
+                    return None;
+                }
                 _ => {}
             }
             end += 1;
@@ -224,6 +247,17 @@ fn is_space(byte: u8) -> bool {
     byte == b' ' || byte == b'\t'
 }
 
+#[inline(always)]
 fn is_key_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-' | b'@' | b'/' | b'#' | 0x80..)
+    static TABLE: [bool; 256] = {
+        let (mut table, mut index) = ([false; 256], 0);
+        while index < table.len() {
+            let byte = index as u8;
+            table[index] =
+                byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-' | b'@' | b'/' | b'#' | 0x80..);
+            index += 1;
+        }
+        table
+    };
+    TABLE[usize::from(byte)]
 }

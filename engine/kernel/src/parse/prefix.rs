@@ -39,9 +39,10 @@ fn kubectl(reader: &mut Reader<'_>) -> Option<()> {
 #[inline]
 fn compose(reader: &mut Reader<'_>) -> Option<Span> {
     reader.peek().first().filter(|byte| byte.is_ascii_alphabetic())?;
-    let name = reader.take_while(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    let name = reader.take_until(b" ");
     let padding = reader.take_while(|byte| byte == b' ');
     reader.skip(b"|").filter(|()| !padding.is_empty() && Level::parse(reader.text.at(name)).is_none())?;
+    reader.text.at(name).iter().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(byte)).then_some(())?;
     reader.skip(b" ");
     reader.add("container", name, Kind::Text);
     Some(name)
@@ -86,6 +87,9 @@ fn stamp(reader: &mut Reader<'_>) -> Option<Doubt> {
 
 /// Reads `pod container `, with a namespace before them if there is one.
 fn stern(reader: &mut Reader<'_>) -> Option<Doubt> {
+    // Controllers end the name of each pod with a dash and a number or a hash. The pod is the first or the second word.
+    let before_dash = reader.rest.part(0..reader.text.len_before(reader.rest, b"-"));
+    reader.text.at(before_dash).iter().filter(|&&byte| byte == b' ').nth(1).is_none().then_some(())?;
     let mut name = || {
         reader.optional(|reader| {
             let name = reader.take_while(is_kubernetes_name);
@@ -97,7 +101,6 @@ fn stern(reader: &mut Reader<'_>) -> Option<Doubt> {
         (first, second, None) => (None, first, second),
         (first, second, Some(third)) => (Some(first), second, third),
     };
-    // Controllers end the name of each pod with a dash and a number or a hash.
     reader.text.at(pod).contains(&b'-').then_some(())?;
     namespace.into_iter().for_each(|namespace| reader.add("namespace", namespace, Kind::Text));
     reader.add("pod", pod, Kind::Text);

@@ -12,6 +12,7 @@ pub fn haproxy(text: &mut Buffer, line: Span, tape: &mut Vec<Field>) -> Option<S
     const CONNECTIONS: [&str; 5] =
         ["connections", "frontend_connections", "backend_connections", "server_connections", "retries"];
     let mut reader = Reader::new(text, line, tape);
+    reader.peek().first().filter(|&&byte| byte.is_ascii_hexdigit() || b":[u".contains(&byte))?;
     let client = reader.word().filter(|_| reader.peek().starts_with(b"["))?;
     reader.text.at(client).contains(&b':').then(|| reader.add_endpoint("client", "client_port", client))?;
     reader.bracketed_timestamp()?;
@@ -90,7 +91,7 @@ pub fn envoy(text: &mut Buffer, line: Span, tape: &mut Vec<Field>) -> Option<Spa
 pub fn aws(text: &mut Buffer, line: Span, tape: &mut Vec<Field>) -> Option<Span> {
     let mut reader = Reader::new(text, line, tape);
     let kind = reader.optional(|reader| {
-        let kind = reader.take_while(|byte| byte.is_ascii_lowercase() || byte == b'2');
+        let kind = reader.take_until(b" ");
         let is_kind = matches!(reader.text.at(kind), b"http" | b"https" | b"h2" | b"grpcs" | b"ws" | b"wss" | b"tls");
         reader.skip(b" ").filter(|()| is_kind)?;
         reader.add("type", kind, Kind::Text);
@@ -99,7 +100,7 @@ pub fn aws(text: &mut Buffer, line: Span, tape: &mut Vec<Field>) -> Option<Span>
     let is_network = kind.is_some_and(|kind| reader.text.at(kind) == b"tls");
     if is_network {
         reader.columns(&[Text("version")])?;
-    } else if !reader.peek().get(26..28).is_some_and(|end| end == b"Z ") {
+    } else if kind.is_none() && !reader.peek().get(26..28).is_some_and(|end| end == b"Z ") {
         return None;
     }
     reader.timestamp()?;

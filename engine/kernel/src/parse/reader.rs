@@ -52,7 +52,7 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     pub(super) fn take_until(&mut self, stops: &[u8]) -> Span {
-        self.take_while(|byte| !stops.iter().any(|&stop| stop == byte))
+        self.take(self.text.len_before(self.rest, stops))
     }
 
     #[inline(always)]
@@ -90,8 +90,9 @@ impl<'a> Reader<'a> {
     pub(super) fn quoted(&mut self) -> Option<Span> {
         self.skip(b"\"")?;
         let (rest, mut at) = (self.peek(), 0);
+        let next_quote = |at: usize| at + self.text.len_before(self.rest.part(at..rest.len()), b"\"");
         // Not every writer escapes quotes, so only one that ends a word closes the text.
-        while let Some(quote) = memchr::memchr(b'"', &rest[at..]).map(|found| at + found) {
+        while let Some(quote) = Some(next_quote(at)).filter(|&quote| quote < rest.len()) {
             let backslashes = rest[..quote].iter().rev().take_while(|&&byte| byte == b'\\').count();
             if backslashes % 2 == 0 && matches!(rest.get(quote + 1), None | Some(b' ' | b',')) {
                 let value = self.take(quote);
@@ -107,7 +108,7 @@ impl<'a> Reader<'a> {
     /// Takes a time, which becomes the field `timestamp`.
     #[inline(always)]
     pub(super) fn timestamp(&mut self) -> Option<()> {
-        let stamp = self.take(time::prefix(self.peek())?.1);
+        let stamp = self.take(time::prefix_len(self.peek())?);
         self.add("timestamp", stamp, Kind::Text);
         Some(())
     }
@@ -129,7 +130,7 @@ impl<'a> Reader<'a> {
     /// Adds a field, unless a dash says that there is none.
     #[inline(always)]
     pub(super) fn add_text(&mut self, key: &str, value: Span) {
-        if !is_absent(self.text.at(value)) {
+        if value.len() > 1 || !is_absent(self.text.at(value)) {
             self.add(key, value, Kind::Text);
         }
     }
@@ -137,7 +138,7 @@ impl<'a> Reader<'a> {
     /// Gives `None` if the value is neither a number nor a dash.
     #[inline(always)]
     pub(super) fn add_number(&mut self, key: &str, value: Span) -> Option<()> {
-        match number::kind(self.text.at(value)) {
+        match number::kind_at(self.text.padded(), value) {
             Some(kind) => self.add(key, value, kind),
             None if is_absent(self.text.at(value)) => {}
             None => self.add_padded_number(key, value)?,
@@ -176,11 +177,11 @@ impl<'a> Reader<'a> {
         let target_start = method_len + 1;
         let last_word = line[target_start..].iter().rev().take(12).position(|&byte| byte == b' ');
         let target_end = last_word.map_or(line.len(), |len| line.len() - len - 1);
-        let mark = memchr::memchr(b'?', &line[target_start..target_end]).map(|mark| target_start + mark);
+        let path_end = target_start + self.text.len_before(request.part(target_start..target_end), b"?");
         self.add_text("method", request.part(0..method_len));
-        self.add_text("path", request.part(target_start..mark.unwrap_or(target_end)));
-        if let Some(mark) = mark {
-            self.add_text("query", request.part(mark + 1..target_end));
+        self.add_text("path", request.part(target_start..path_end));
+        if path_end < target_end {
+            self.add_text("query", request.part(path_end + 1..target_end));
         }
         if last_word.is_some() {
             self.add_text("protocol", request.part(target_end + 1..request.len()));

@@ -48,26 +48,30 @@ pub fn cells(line: &[u8], delimiter: u8) -> impl Iterator<Item = &[u8]> {
     core::iter::successors(Some(cell_at(0)), move |cell| cell.next.map(cell_at)).map(|cell| &line[cell.value.range()])
 }
 
-/// Whether a line of a row is inside a cell's quotes.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// Whether the end of a line is inside a cell's quotes.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Quoting {
-    #[default]
     Closed,
     Open,
+    /// The line was taken to start inside quotes, and its first quote does not end a cell. So none was open after all.
+    Mistaken,
 }
 
 impl Quoting {
     /// The state at the end of `line`, if it starts in this one. A row that ends open goes on in the next line.
     pub fn after(self, mut line: &[u8], delimiter: u8) -> Self {
-        let mut state = self;
-        loop {
-            if state == Self::Open {
-                let Some(quote) = closing_quote(line) else { return Self::Open };
-                line = &line[quote + 1..];
+        if self == Self::Open {
+            let Some(quote) = closing_quote(line) else { return Self::Open };
+            line = &line[quote + 1..];
+            if line.first().is_some_and(|&byte| byte != delimiter) {
+                return Self::Mistaken;
             }
+        }
+        loop {
             let opens_cell = |&quote: &usize| quote.checked_sub(1).is_none_or(|before| line[before] == delimiter);
-            let Some(quote) = memchr::memchr_iter(b'"', line).find(opens_cell) else { return Self::Closed };
-            (state, line) = (Self::Open, &line[quote + 1..]);
+            let Some(opening) = memchr::memchr_iter(b'"', line).find(opens_cell) else { return Self::Closed };
+            let Some(len) = closing_quote(&line[opening + 1..]) else { return Self::Open };
+            line = &line[opening + len + 2..];
         }
     }
 }

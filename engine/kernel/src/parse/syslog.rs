@@ -37,18 +37,25 @@ pub fn header(text: &mut Buffer, record: Span, certainty: Certainty, tape: &mut 
     Some(reader.rest)
 }
 
+/// Reads the `daemon.err` that BusyBox writes in the place of a priority.
+pub(super) fn selector_level(word: &[u8]) -> Option<Level> {
+    let (facility, severity) = word.split_at(word.iter().position(|&byte| byte == b'.')?);
+    Level::parse(&severity[1..]).filter(|_| FACILITIES.iter().any(|name| name.as_bytes() == facility))
+}
+
 #[inline]
 fn priority(reader: &mut Reader<'_>) -> Option<usize> {
     let inside = reader.peek().strip_prefix(b"<")?;
     let digits = &inside[..inside.iter().take(4).position(|&byte| byte == b'>')?];
-    let value = number::integer(digits).filter(|_| !digits.is_empty() && digits.iter().all(u8::is_ascii_digit));
-    let priority = value.filter(|&priority| priority <= 191)?;
+    let value = digits.iter().try_fold(0, |value, &digit| Some(10 * value + char::from(digit).to_digit(10)? as usize));
+    let priority = value.filter(|&priority| !digits.is_empty() && priority <= 191)?;
     reader.take(digits.len() + 2);
-    Some(priority as usize)
+    Some(priority)
 }
 
+#[inline(always)]
 fn add_pid(reader: &mut Reader<'_>, pid: Span) {
-    match number::kind(reader.text.at(pid)) {
+    match number::kind_at(reader.text.padded(), pid) {
         Some(Kind::Integer) => reader.add("pid", pid, Kind::Integer),
         _ => reader.add_text("pid", pid),
     }
@@ -56,11 +63,17 @@ fn add_pid(reader: &mut Reader<'_>, pid: Span) {
 
 fn rfc5424(reader: &mut Reader<'_>) -> Option<()> {
     reader.skip(b"1 ")?;
-    for key in ["timestamp", "host", "app", "pid", "msgid"] {
-        let value = reader.take_until(b" ");
+    let mut parts = [Span::default(); 5];
+    for part in &mut parts {
+        *part = reader.take_until(b" ");
         reader.skip(b" ")?;
-        if key == "pid" { add_pid(reader, value) } else { reader.add_text(key, value) }
     }
+    let [timestamp, host, app, pid, msgid] = parts;
+    reader.add_text("timestamp", timestamp);
+    reader.add_text("host", host);
+    reader.add_text("app", app);
+    add_pid(reader, pid);
+    reader.add_text("msgid", msgid);
     reader.skip(b"-").or_else(|| structured_data(reader))?;
     if !reader.rest.is_empty() {
         reader.skip(b" ")?;
@@ -214,6 +227,9 @@ fn daemons_file(reader: &mut Reader<'_>) -> Option<()> {
     tag(reader)?;
     // Other logs have a word and a colon here too, so with another form of time, or no host, the tag must say more.
     let tag = &reader.text[tag_start..reader.rest.start as usize];
+    if Level::parse(tag.split(|byte| b"[:".contains(byte)).next()?).is_some() {
+        return None;
+    }
     let is_unmistakable = tag.starts_with(b"%") || tag.starts_with(b"kernel:") || tag.trim_ascii_end().ends_with(b"]:");
     match has_host {
         true => is_daemons || is_unmistakable,
@@ -263,7 +279,7 @@ fn host(reader: &mut Reader<'_>) -> Option<()> {
     let host = reader.take_until(b" ");
     let name = reader.text.at(host);
     let is_host = name.iter().all(|byte| byte.is_ascii_alphanumeric() || b".-_:@+".contains(byte) || !byte.is_ascii());
-    if name.is_empty() || !is_host || Level::parse(name).is_some() {
+    if name.is_empty() || !is_host || Level::parse(name).or(selector_level(name)).is_some() {
         return None;
     }
     reader.skip(b" ")?;

@@ -152,10 +152,13 @@ impl<'a> Cursor<'a> {
     /// A time of day, with its AM or PM if it has one.
     #[inline(always)]
     pub(super) fn clock(&mut self) -> Option<i64> {
-        // WebSphere and others put a colon before the milliseconds.
-        let milliseconds =
-            |cursor: &mut Self| cursor.byte(b":").and_then(|_| cursor.digits::<3>()).filter(|_| cursor.ends_word());
-        let time = self.time_of_day()? + self.optional(milliseconds).map_or(0, |count| i64::from(count) * 1_000_000);
+        // WebSphere and others put a colon before the milliseconds, or the microseconds.
+        let nanoseconds = |cursor: &mut Self| {
+            let milliseconds = cursor.byte(b":").and_then(|_| cursor.digits::<3>())?;
+            let microseconds = milliseconds * 1_000 + cursor.digits::<3>().unwrap_or(0);
+            cursor.ends_word().then_some(i64::from(microseconds) * 1_000)
+        };
+        let time = self.time_of_day()? + self.optional(nanoseconds).unwrap_or(0);
         let is_afternoon = self.optional(|cursor| {
             // Java 20 and later write a narrow no-break space.
             let _ =
@@ -212,7 +215,8 @@ impl<'a> Cursor<'a> {
                 [b'.' | b',', b'0'..=b'9', ..] => true,
                 _ => !self.ends_word(),
             };
-            return (gap == Gap::None || (hours <= 14 && !is_a_count)).then(|| lead(sign, hours, 0));
+            let is_in_a_list = self.text.get(self.at) == Some(&b'-');
+            return (hours <= 14 && !is_in_a_list && (gap == Gap::None || !is_a_count)).then(|| lead(sign, hours, 0));
         };
         // Go's default format names the zone after giving its offset, or repeats the hours if it has no name.
         self.optional(|cursor| {

@@ -1,7 +1,7 @@
 //! Each layout of a date and a time that is read with no `--time-format`.
 
 use super::cursor::{Cursor, Seconds};
-use super::numeric::NumericStamp;
+use super::numeric::{NumericStamp, full_year};
 use super::{NamedZone, Stamp, midnight};
 
 /// The time that `text` starts with, and its length in bytes.
@@ -34,7 +34,7 @@ pub(super) fn yearless(month: u32, day: u32, time_of_day: i64, zone: Option<Name
 #[inline]
 fn year_first(cursor: &mut Cursor<'_>) -> Option<Stamp> {
     let year = cursor.digits::<4>()?;
-    let separator = cursor.byte(b"-/.")?;
+    let separator = cursor.byte(b"-/.:")?;
     let month = cursor.one_or_two_digits()?;
     cursor.byte(&[separator])?;
     let date = midnight(year, month, cursor.one_or_two_digits()?)?;
@@ -83,7 +83,11 @@ fn day_first(cursor: &mut Cursor<'_>) -> Option<Stamp> {
     let separator = cursor.byte(b"/- .")?;
     let month = cursor.month()?;
     cursor.byte(&[separator])?;
-    let year = cursor.digits::<4>().or_else(|| cursor.digits::<2>().map(super::numeric::full_year))?;
+    // Old versions of Redis write no year.
+    if separator == b' ' && cursor.text.get(cursor.at + 2) == Some(&b':') {
+        return yearless(month, day, cursor.clock()?, None);
+    }
+    let year = cursor.digits::<4>().or_else(|| cursor.digits::<2>().map(full_year))?;
     cursor.gap_before_clock()?;
     dated(midnight(year, month, day)?, cursor.clock()?, cursor.zone())
 }
@@ -106,7 +110,7 @@ fn logcat(cursor: &mut Cursor<'_>) -> Option<Stamp> {
 
 fn month_and_day(cursor: &mut Cursor<'_>) -> Option<(u32, u32)> {
     let month = cursor.month()?;
-    cursor.byte(b" ")?;
+    cursor.byte(b" -")?;
     cursor.byte(b" ");
     let day = cursor.one_or_two_digits()?;
     cursor.byte(b",");
@@ -129,7 +133,15 @@ fn month_first(cursor: &mut Cursor<'_>) -> Option<Stamp> {
             let next_word = rest.and_then(|rest| rest.split(|&byte| byte == b' ').next());
             (matches!(zone, NamedZone::Lead(_)) || !next_word.is_some_and(|word| word.ends_with(b":"))).then_some(zone)
         });
-        return yearless(month, day, time_of_day, zone);
+        // Some devices put the year where the host should be.
+        let year = cursor.optional(|cursor| {
+            let year = cursor.byte(b" ").and_then(|_| cursor.digits::<4>()).filter(|year| (2000..2040).contains(year));
+            year.filter(|_| matches!(cursor.text.get(cursor.at), None | Some(b' ' | b']' | b')')))
+        });
+        return match year {
+            Some(year) => dated(midnight(year, month, day)?, time_of_day, zone),
+            None => yearless(month, day, time_of_day, zone),
+        };
     };
     cursor.gap_before_clock()?;
     dated(midnight(year, month, day)?, cursor.clock()?, cursor.zone())

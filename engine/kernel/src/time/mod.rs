@@ -75,11 +75,50 @@ pub fn prefix(text: &[u8]) -> Option<(Stamp, usize)> {
     forms::any(text, Seconds::Required)
 }
 
+/// The length of what looks like a time at the start of `text`. For the form of access logs, only the outline is checked.
+#[inline(always)]
+pub fn prefix_len(text: &[u8]) -> Option<usize> {
+    match text {
+        [
+            b'0'..=b'3',
+            _,
+            b'/',
+            _,
+            _,
+            _,
+            b'/',
+            _,
+            _,
+            _,
+            _,
+            b':',
+            _,
+            _,
+            b':',
+            _,
+            _,
+            b':',
+            _,
+            _,
+            b' ',
+            b'+' | b'-',
+            rest @ ..,
+        ] if rest.first_chunk::<4>().is_some_and(|offset| offset.iter().all(u8::is_ascii_digit)) => {
+            Some("02/Jan/2026:15:04:05 +0000".len())
+        }
+        _ => prefix(text).map(|(_, len)| len),
+    }
+}
+
 /// The time that the whole of `text` spells, as a date or as an epoch number.
 #[inline]
 pub fn whole(text: &[u8]) -> Option<Stamp> {
     let text = if let [b'[', inside @ .., b']'] = text { inside } else { text };
-    let Some((stamp, len)) = forms::any(text, Seconds::Optional) else { return epoch(text).map(Stamp::Instant) };
+    let Some((stamp, len)) = forms::any(text, Seconds::Optional) else {
+        // Microsoft's older serialisers write `/Date(1772618400000)/`.
+        let number = text.strip_prefix(b"/Date(").and_then(|rest| rest.strip_suffix(b")/"));
+        return epoch(number.unwrap_or(text)).map(Stamp::Instant);
+    };
     match (stamp, &text[len..]) {
         // Java names the zone after its offset, and Go adds the reading of its monotonic clock.
         (_, []) | (Stamp::Instant(_), [b'[', .., b']'] | [b' ', b'm', b'=', ..]) => Some(stamp),

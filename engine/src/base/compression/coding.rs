@@ -83,8 +83,17 @@ impl Coding {
 
     /// The same coding, for an input whose text is said to be UTF-16 in this order.
     pub(crate) fn with_unmarked(self, unmarked: Option<ByteOrder>) -> Self {
-        let is_utf16 = self.signature == Signature::Plain && unmarked.is_some();
-        Self { signature: if is_utf16 { Signature::Utf16 } else { self.signature }, unmarked }
+        match self.signature {
+            Signature::Plain if unmarked.is_some() => Self { signature: Signature::Utf16, unmarked },
+            Signature::Plain | Signature::Utf16 => self,
+            signature => Self { signature, unmarked },
+        }
+    }
+
+    /// Whether a growing file that had this coding would have another if its text were said to be `unmarked`.
+    pub(crate) fn is_changed_by(self, unmarked: Option<ByteOrder>) -> bool {
+        let has_mark = self.signature == Signature::Utf16 && self.unmarked.is_none();
+        !self.is_compressed() && !has_mark && self.unmarked != unmarked
     }
 
     /// Whether it is decoded as it is read, and yet may grow as a plain file does.

@@ -238,10 +238,11 @@ impl From<&FileContent> for StoredContent {
 
 impl From<StoredContent> for FileContent {
     fn from(stored: StoredContent) -> Self {
+        let coding = stored.coding();
         let (StoredChecksums { size, head, tail }, StoredFingerprint { len, crc, rungs }) =
             (stored.checksums, stored.fingerprint);
         Self {
-            coding: Coding { signature: stored.coding, unmarked: stored.unmarked.map(|order| order.0) },
+            coding,
             checksums: EndChecksums { size, head, tail },
             fingerprint: Fingerprint { len, crc, rungs },
             ..Self::default()

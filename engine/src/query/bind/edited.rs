@@ -8,6 +8,8 @@ use crate::query::path::Path;
 use crate::query::plan::Item;
 use crate::query::reshape::BUILT_INS;
 use crate::query::value::{Type, Value};
+use crate::record::formats::LEFTOVER_KEYS;
+use crate::record::formats::line::INNER;
 use lograil_kernel::keys::UsualKeys;
 use lograil_kernel::tape::Role;
 use sqlparser::ast::Ident;
@@ -47,21 +49,24 @@ impl Binder<'_> {
         }
         // These are the built-in columns that come from a field, each with that field's keys, best first.
         let sources = [("_time", time_keys), ("_level", level_keys), ("_message", message_keys)];
-        let Some((built_in, keys)) = sources.into_iter().find(|(_, keys)| keys.iter().any(|key| key == name)) else {
-            return Ok(own);
-        };
-        let replaced = relation
-            .column(built_in)
-            .filter(|&id| !matches!(self.graph[id].op, Op::BuiltIn(own) if own.name() == built_in));
-        let Some(new) = replaced.or(edits.leaves_out(built_in.as_bytes()).then_some(null)) else { return Ok(own) };
-        // The field was the built-in column's source if it is there, and none with a better key is.
-        let better = keys.iter().take_while(|key| *key != name).map(|key| self.optional_field(key)).collect::<Vec<_>>();
-        let mut conditions: Vec<Id> =
-            better.iter().map(|&field| self.graph.add(Op::IsNull, &[field], Type::Bool)).collect();
-        let is_absent = self.graph.add(Op::IsNull, &[own], Type::Bool);
-        conditions.push(self.not(is_absent));
-        let was_source = self.graph.add(Op::And, &conditions, Type::Bool);
-        Ok(self.case(&[was_source, new, own]))
+        let mut value = own;
+        // An object may hold the sources of several.
+        for (built_in, keys) in sources.into_iter().filter(|(_, keys)| keys.iter().any(|key| key == name)) {
+            let replaced = relation
+                .column(built_in)
+                .filter(|&id| !matches!(self.graph[id].op, Op::BuiltIn(own) if own.name() == built_in));
+            let Some(new) = replaced.or(edits.leaves_out(built_in.as_bytes()).then_some(null)) else { continue };
+            // The field was the built-in column's source if it is there, and none with a better key is.
+            let better: Vec<Id> =
+                keys.iter().take_while(|key| *key != name).map(|key| self.optional_field(key)).collect();
+            let mut conditions: Vec<Id> =
+                better.iter().map(|&field| self.graph.add(Op::IsNull, &[field], Type::Bool)).collect();
+            let is_absent = self.graph.add(Op::IsNull, &[own], Type::Bool);
+            conditions.push(self.not(is_absent));
+            let was_source = self.graph.add(Op::And, &conditions, Type::Bool);
+            value = self.case(&[was_source, new, value]);
+        }
+        Ok(value)
     }
 
     /// The outermost keys that a built-in column may come from, best first: those that the user has named, the usual
@@ -106,7 +111,7 @@ impl Binder<'_> {
     }
 
     /// A message may be a whole line that was not parsed, or the text that a format or `-e` took a removed value from. Any other
-    /// name's value is given back as it is.
+    /// field of such a line may hold a removed key.
     pub(super) fn without_removed_values(
         &mut self,
         relations: &[Relation],
@@ -115,11 +120,20 @@ impl Binder<'_> {
     ) -> Bound<Id> {
         let (name, at) = (ident.value.as_str(), ident.span.start);
         let edits = relations.iter().flat_map(|relation| &relation.items).find_map(Item::edits);
-        let Some(edits) =
-            edits.filter(|_| name == "_message" || self.resources.parser.may_lead_to(Role::Message, name))
-        else {
+        let Some(edits) = edits.filter(|edits| !edits.removed_keys.is_empty()) else { return Ok(message) };
+        let keys: Vec<Id> = edits.removed_keys.iter().map(|key| self.graph.add_constant(Value::Text(key))).collect();
+        if name.strip_prefix(INNER).is_some_and(|own| edits.removed_keys.iter().any(|key| key == own))
+            || LEFTOVER_KEYS.contains(&name)
+        {
+            return Ok(self.graph.add_constant(Value::Null));
+        }
+        if !matches!(name, "message" | "_message") && matches!(self.graph[message].op, Op::Field(_)) {
+            let arguments = [&[message, self.raw()][..], &keys].concat();
+            message = self.call("cut at keys in line", &arguments, at)?;
+        }
+        if name != "_message" && !self.resources.parser.may_lead_to(Role::Message, name) {
             return Ok(message);
-        };
+        }
         for key in edits
             .removed_keys
             .iter()
@@ -137,10 +151,9 @@ impl Binder<'_> {
                 message = self.call("without value of line", &[message, old, raw], at)?;
             }
         }
-        if edits.removed_keys.is_empty() || !matches!(name, "message" | "_message") {
+        if !matches!(name, "message" | "_message") {
             return Ok(message);
         }
-        let keys = edits.removed_keys.iter().map(|key| self.graph.add_constant(Value::Text(key)));
         let arguments: Vec<Id> = [message].into_iter().chain(keys).collect();
         self.call("cut at keys", &arguments, at)
     }

@@ -145,13 +145,16 @@ impl Extractor {
     /// Fills the cells from the first pattern that matches. Colour codes count only for a pattern that asks for them.
     #[inline(never)]
     pub(crate) fn extract(&mut self, text: &mut Buffer, record: Span) -> bool {
-        colour::strip(text, record).into_iter().chain([record]).any(|record| self.extract_from(text, record))
+        if colour::is_plain_ascii(text, record) {
+            return self.extract_from(text, record, Alphabet::Ascii);
+        }
+        let alphabet = if text.at(record).is_ascii() { Alphabet::Ascii } else { Alphabet::Unicode };
+        colour::strip(text, record).into_iter().chain([record]).any(|record| self.extract_from(text, record, alphabet))
     }
 
     #[inline(always)]
-    fn extract_from(&mut self, text: &mut Buffer, record: Span) -> bool {
+    fn extract_from(&mut self, text: &mut Buffer, record: Span, alphabet: Alphabet) -> bool {
         self.cells.fill(None);
-        let alphabet = if text.at(record).is_ascii() { Alphabet::Ascii } else { Alphabet::Unicode };
         for pattern in &mut self.patterns {
             if !pattern.search(text.at(record), alphabet) {
                 continue;

@@ -4,8 +4,10 @@ use super::columns::{Columns, RowWidth};
 use crate::config::Format;
 use lograil_kernel::keys::KeyTable;
 use lograil_kernel::level::Level;
+use lograil_kernel::number;
 use lograil_kernel::parse::rows;
 use lograil_kernel::tape::Role;
+use lograil_kernel::time;
 use std::path::Path;
 
 /// How many lines may stand above a header, as a title does.
@@ -31,7 +33,10 @@ pub(crate) fn opening(text: &str, format: Format, path: Option<&Path>, keys: &Ke
     let Some(&(number, first)) = lines.first() else { return Opening::Undecided };
     let name = path.and_then(Path::file_name).unwrap_or_default().to_string_lossy().to_lowercase();
     // A rotated file has more after its ending, as in `a.csv.1.gz` or `a.csv-20260102`.
-    let is_named_table = name.split('.').skip(1).any(|ending| ending.starts_with("csv") || ending.starts_with("tsv"));
+    let is_named_table = name
+        .split('.')
+        .skip(1)
+        .any(|ending| matches!(ending.trim_end_matches(|letter: char| !letter.is_alphabetic()), "csv" | "tsv"));
     match format {
         Format::W3c => Opening::Directives,
         Format::Csv | Format::Tsv => below_title(&lines, format).unwrap_or_else(|| {
@@ -45,24 +50,40 @@ pub(crate) fn opening(text: &str, format: Format, path: Option<&Path>, keys: &Ke
     }
 }
 
+/// Whether `text` starts with a row under `columns`, and not with a header of its own.
+pub(crate) fn starts_with_row(text: &str, columns: &Columns) -> bool {
+    let cells: Vec<&[u8]> =
+        rows::cells(text.lines().next().unwrap_or_default().as_bytes(), columns.delimiter).collect();
+    let is_name =
+        |cell: &&[u8]| columns.names.iter().any(|name| !name.is_empty() && name.as_bytes() == cell.trim_ascii());
+    cells.len() == columns.names.len() && !cells.iter().any(is_name)
+}
+
 /// A line as a header, with the delimiter that gives it the most cells.
 fn split(line: &str, format: Format) -> Columns {
     let delimiters: &[u8] = if format == Format::Tsv { b"\t" } else { b"|;\t," };
     let delimiter = *delimiters.iter().max_by_key(|&&delimiter| width(line, delimiter)).unwrap_or(&b',');
     let names = rows::cells(line.as_bytes(), delimiter).map(|cell| String::from_utf8_lossy(cell).trim().to_owned());
+    let (names, has_repeated_name) = with_distinct_names(names);
     Columns {
         format: if delimiter == b'\t' { Format::Tsv } else { Format::Csv },
         delimiter,
-        names: with_distinct_names(names),
+        names,
+        has_repeated_name,
         row_width: if format == Format::Auto { RowWidth::AtLeastTheHeaders } else { RowWidth::Any },
         is_in_utc: false,
     }
 }
 
-/// A name that comes again is left out, so that its column is named by its place and hides no other.
-fn with_distinct_names(names: impl Iterator<Item = String>) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
-    names.map(|name| if seen.insert(name.clone()) { name } else { String::new() }).collect()
+/// A name that comes again is left out, so that its column is named by its place and hides no other. Also tells whether
+/// any was.
+fn with_distinct_names(names: impl Iterator<Item = String>) -> (Vec<String>, bool) {
+    let (mut names, mut seen, mut has_repeat) = (Vec::from_iter(names), std::collections::HashSet::new(), false);
+    for name in names.iter_mut().filter(|name| !name.is_empty() && !seen.insert(name.to_string())) {
+        name.clear();
+        has_repeat = true;
+    }
+    (names, has_repeat)
 }
 
 fn width(line: &str, delimiter: u8) -> usize {
@@ -83,9 +104,9 @@ fn below_title(lines: &[(usize, &str)], format: Format) -> Option<Opening> {
     let filled = |columns: &Columns| columns.names.iter().filter(|name| !name.is_empty()).count();
     let is_title = |index: &usize| {
         let (line, below) = (&split_lines[*index], &split_lines[index + 1..]);
-        let widest = below.iter().map(filled).max().unwrap_or(0);
-        let is_header = |other: &Columns| filled(other) >= widest && other.names.iter().all(|name| could_be_name(name));
-        (filled(line) <= 1 && widest > 1) || (filled(line) < widest && filled(line) <= 2 && below.iter().any(is_header))
+        let is_wider = |other: &&Columns| filled(other) > filled(line);
+        let could_be_header = |other: &Columns| other.names.iter().all(|name| could_be_name(name));
+        below.iter().filter(is_wider).any(|other| filled(line) <= 1 || (filled(line) == 2 && could_be_header(other)))
     };
     let index = (0..lines.len()).find(|index| !is_title(index))?;
     let columns = split_lines[index].clone();
@@ -106,10 +127,13 @@ fn unexpected_header(number: usize, first: &str, next: Option<&str>, keys: &KeyT
     let columns = split(first, Format::Auto);
     let is_short_name = |name: &String| {
         could_be_name(name)
+            && !name.starts_with('/')
             && (1..=4).contains(&name.split_whitespace().count())
             && name.chars().all(|letter| letter.is_alphanumeric() || " _-.@#%/()".contains(letter))
     };
-    if columns.names.len() < 2 || !columns.names.iter().all(is_short_name) {
+    if columns.names.len() < 2
+        || !columns.names.iter().all(|name| is_short_name(name) || (name.is_empty() && columns.has_repeated_name))
+    {
         return Opening::Plain;
     }
     let has_role = |role| columns.names.iter().any(|name| name.len() > 1 && keys.may_lead_to(role, name));
@@ -121,8 +145,15 @@ fn unexpected_header(number: usize, first: &str, next: Option<&str>, keys: &KeyT
         None => return Opening::Undecided,
         Some(row) => {
             let mut cells = rows::cells(row.as_bytes(), columns.delimiter);
-            let has_value = cells.any(|cell| cell.trim_ascii_start().first().is_some_and(u8::is_ascii_digit));
-            has_value && width(row, columns.delimiter) == columns.names.len() && (is_well_known || !is_spaced)
+            let has_value =
+                cells.any(|cell| number::kind(cell.trim_ascii()).is_some() || time::whole(cell.trim_ascii()).is_some());
+            let mut cells = rows::cells(row.as_bytes(), columns.delimiter).zip(&columns.names);
+            let has_repeat = cells.any(|(cell, name)| cell.trim_ascii() == name.as_bytes());
+            has_value
+                && !has_repeat
+                && Level::parse(columns.names[0].as_bytes()).is_none()
+                && width(row, columns.delimiter) == columns.names.len()
+                && (is_well_known || !is_spaced)
         }
     };
     if is_header { Opening::Header { lines: number + 1, columns } } else { Opening::Plain }
@@ -161,6 +192,13 @@ pub(crate) fn named_columns(directive: &[u8]) -> Option<Columns> {
     // Exchange has commas between its columns.
     let delimiter = [b'\t', b' ', b','].into_iter().find(|&mark| list.contains(char::from(mark))).unwrap_or(b' ');
     let names = list.split(char::from(delimiter)).filter(|name| !name.is_empty()).map(str::to_owned);
-    let names = with_distinct_names(names);
-    Some(Columns { format: Format::W3c, delimiter, names, row_width: RowWidth::AtLeastTheHeaders, is_in_utc: true })
+    let (names, has_repeated_name) = with_distinct_names(names);
+    Some(Columns {
+        format: Format::W3c,
+        delimiter,
+        names,
+        has_repeated_name,
+        row_width: RowWidth::AtLeastTheHeaders,
+        is_in_utc: true,
+    })
 }

@@ -6,7 +6,7 @@
 //! ```
 
 use super::Formats;
-use super::columns::Columns;
+use super::columns::{Alignment, Columns};
 use super::entry::{Candidate, Fit, Taken};
 use crate::config::Format;
 use lograil_kernel::buffer::{Buffer, Span};
@@ -28,6 +28,8 @@ pub(crate) struct Line {
     /// The format of what follows the prefixes, and what that has made of it. Plain text has none.
     pub(crate) taken: Option<(Format, Taken)>,
     pub(crate) has_syslog_header: bool,
+    /// It is under a header, and its cells may not be under their right names.
+    pub(crate) is_misfit: bool,
     /// What follows the prefixes, with no colour codes.
     pub(crate) body: Span,
     /// The places on the tape of the fields that can give the record its time, level and message. The prefix's come
@@ -35,6 +37,17 @@ pub(crate) struct Line {
     pub(crate) own: Range<usize>,
     /// The field `message` has the text that the other fields were taken from.
     pub(crate) keeps_text: bool,
+}
+
+impl Line {
+    /// Whether a tape of this length has only keys that the format itself has chosen. None of them then comes twice or
+    /// is reserved.
+    pub(crate) fn has_only_fixed_keys(&self, tape_len: usize) -> bool {
+        let is_positional = |format| {
+            matches!(format, Format::Access | Format::ApacheError | Format::Haproxy | Format::Envoy | Format::AwsElb)
+        };
+        self.own == (0..tape_len) && self.taken.is_none_or(|(format, _)| is_positional(format))
+    }
 }
 
 /// Memory for the fields that go before and after a format's own.
@@ -69,7 +82,9 @@ impl LineReader<'_> {
         self.tape.clear();
         match columns {
             Some(columns) => {
-                line.taken = columns.parse(self.text, message, self.tape).map(|taken| (columns.format, taken))
+                let (taken, alignment) = columns.parse(self.text, message, self.tape);
+                (line.taken, line.is_misfit) =
+                    (taken.map(|taken| (columns.format, taken)), alignment == Alignment::Unsure);
             }
             None if self.formats.entries.is_empty() => {}
             None => self.read_prefixed(&mut line, &mut message),
@@ -142,7 +157,7 @@ impl LineReader<'_> {
     /// Text may start as such a prefix does, and go on to quote some data. So the more doubtful the prefix is, the more
     /// of a time, a level and a message the rest must have.
     fn try_behind_doubtful_prefix(&mut self, line: &mut Line) -> Option<(Format, Taken)> {
-        memchr::memchr3(b'{', b'=', b'"', self.text.at(line.body))?;
+        self.text.has_any(line.body, b"{=\"").then_some(())?;
         let certain = self.scratch.prefix.len();
         let found = prefix::doubtful(self.text, line.body, &mut self.scratch.prefix).and_then(|(body, doubt)| {
             let (format, taken) = self.try_formats(body, Certainty::Guessed)?;
@@ -173,7 +188,7 @@ impl LineReader<'_> {
 
     /// The other lines of a joined record are a stack trace or a dump.
     fn first_line(&self, text: Span) -> Span {
-        text.part(0..memchr::memchr(b'\n', self.text.at(text)).unwrap_or(text.len()))
+        text.part(0..self.text.len_before(text, b"\n"))
     }
 
     /// Adds the fields of the object, or else the pairs, that a text ends in.
@@ -196,7 +211,18 @@ impl LineReader<'_> {
         let mut index = 0;
         while let Some(field) = self.tape.get_mut(index) {
             let same = |one: Span, other: Span| one.len() == other.len() && self.text.at(one) == self.text.at(other);
-            let rival = members(&self.scratch.prefix).find(|member| same(member.field.key, field.key));
+            // Few keys even have the length and the first letter of one of the prefix's.
+            let is_alike = |other: &Field| {
+                other.key.len() == field.key.len()
+                    && self.text.get(other.key.start as usize) == self.text.get(field.key.start as usize)
+            };
+            let rival = self
+                .scratch
+                .prefix
+                .iter()
+                .any(is_alike)
+                .then(|| members(&self.scratch.prefix).find(|member| same(member.field.key, field.key)))
+                .flatten();
             if rival.is_some_and(|rival| !same(rival.field.value, field.value)) {
                 let start = self.text.append(INNER.as_bytes()).start;
                 self.text.extend_within(field.key.range());

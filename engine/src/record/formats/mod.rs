@@ -8,10 +8,11 @@ pub(crate) mod line;
 
 use crate::config::Format;
 use entry::{Candidate, Fit, FormatEntry, Taken};
-use lograil_kernel::buffer::Span;
+use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::json::CUT_KEY;
 use lograil_kernel::parse::{Certainty, access, cef, error_log, logfmt, proxy};
 use lograil_kernel::shape::JOURNAL_MESSAGE;
+use lograil_kernel::tape::Field;
 
 /// The formats that a line shows by itself. Where the format is not declared, the first that takes a line wins.
 #[rustfmt::skip]
@@ -32,12 +33,21 @@ fn whole_text((): ()) -> Taken {
 }
 
 fn parse_logfmt(Candidate { text, line, tape, certainty, .. }: Candidate<'_>) -> Option<Taken> {
-    if logfmt::parse(text, line, certainty, tape) {
-        return Some(Taken::Pairs(Fit::Exact));
+    if certainty == Certainty::Guessed && !logfmt::may_start_with_pair(text, line) {
+        return None;
     }
-    // A line that does not even start with a pair is text.
-    tape.drain(..).next()?;
-    logfmt::parse_loosely(text, line, tape).then_some(Taken::Pairs(Fit::Loose))
+    let has_commas = |text: &Buffer, tape: &[Field]| tape.len() > 1 && text.at(tape[0].value).ends_with(b",");
+    let mut fit = Fit::Exact;
+    if !logfmt::parse(text, line, certainty, tape) || has_commas(text, tape) {
+        tape.clear();
+        fit = logfmt::parse_loosely(text, line, tape).then_some(Fit::Loose)?;
+    }
+    // auditd puts the pairs that a program has given it into a second `msg`.
+    if text.at(line).starts_with(b"type=") || text.at(line).starts_with(b"node=") {
+        let second = tape.iter().filter(|field| text.at(field.key) == b"msg").nth(1).map(|field| field.value);
+        second.into_iter().for_each(|pairs| logfmt::parse_trailing(text, pairs, tape));
+    }
+    Some(Taken::Pairs(fit))
 }
 
 /// What one value of `--format` comes to.
@@ -102,6 +112,11 @@ impl Formats {
     }
 }
 
+/// The key of the pairs whose own keys a line has had before.
+pub(super) const REPEATED_KEY: &str = "_repeated";
+/// The keys of the fields that hold what was left of a line once its other fields were taken.
+pub(crate) const LEFTOVER_KEYS: [&str; 3] = [CUT_KEY, logfmt::STRAY_KEY, REPEATED_KEY];
+
 /// A regex for the escapes of any format that can stand for a printable character other than a quote or a backslash.
 pub(crate) const HIDING_ESCAPE: &str = r"\\[ubfx/=|']";
 
@@ -113,7 +128,7 @@ pub(crate) fn markers_of_rewriting(key: &str) -> Option<Vec<&'static str>> {
         "facility" | "severity" | "sd" => Some(vec!["<"]),
         JOURNAL_MESSAGE => Some(vec![r#""MESSAGE""#]),
         // Docker's attributes are in the wrapper, and the others are put together from pieces of the line.
-        "attrs" | CUT_KEY | logfmt::STRAY_KEY => None,
+        _ if key == "attrs" || LEFTOVER_KEYS.contains(&key) => None,
         _ => Some(Vec::new()),
     }
 }

@@ -41,14 +41,15 @@ pub(super) fn shape(line: &[u8]) -> Shape {
     if start == 0 && memchr::memchr(b'}', line) == Some(line.len() - 1) {
         return Shape::Ordinary;
     }
-    let mut nesting = Nesting::default();
-    let has_more = match nesting.advance(&line[start..]) {
-        Some(len) => match documents::next(&line[start + len..]) {
-            Next::End => len < line.trim_ascii().len(),
-            Next::Object(_) => true,
-            Next::Other => false,
-        },
-        None => opens_document(line, nesting),
+    let (mut rest, mut count) = (&line[start..], 0);
+    let has_more = loop {
+        let mut nesting = Nesting::default();
+        let Some(len) = nesting.advance(rest) else { break count > 0 || opens_document(line, nesting) };
+        match documents::next(&rest[len..]) {
+            Next::End => break len < line.trim_ascii().len(),
+            Next::Object(gap) => (rest, count) = (&rest[len + gap..], count + 1),
+            Next::Other => break false,
+        }
     };
     if has_more { Shape::Objects } else { Shape::Ordinary }
 }
@@ -95,8 +96,8 @@ impl Document {
     /// Whether a line looks like the next of the open object. A brace that never closes must not swallow a log.
     pub(super) fn is_continued_by(&self, line: &[u8], max_record: usize) -> bool {
         let first = line.trim_ascii_start().first();
-        let fits = match self.record.bytes.trim_ascii_end() {
-            [.., b'{'] => matches!(first, Some(b'"' | b'}')),
+        let fits = match self.record.bytes.last() {
+            Some(b'{') => matches!(first, Some(b'"' | b'}')),
             _ => indentation(line) > self.indentation || matches!(first, None | Some(b'"' | b'}' | b']')),
         };
         fits && !self.nesting.is_in_string() && self.record.has_room_for(line.len(), max_record)

@@ -14,6 +14,7 @@ use crate::record::chunk::{Chunk, Fallback, Record};
 use crate::record::dialect::{Continuation, Dialect};
 use crate::record::formats::Wrappers;
 use crate::record::learned::Header;
+use crate::record::origin::Origin;
 use crate::record::parser::Parser;
 use lograil_kernel::json;
 use lograil_kernel::ledger::Position;
@@ -190,7 +191,11 @@ impl Joiner {
                 parts.hand_over(chunk, &mut second_step(occasion, None, document, multiline));
             }
             if is_due(&document.record, parts_until) {
-                document.record.hand_over(chunk, &mut last_step(occasion, multiline));
+                let mut next = last_step(occasion, multiline);
+                match occasion.origin.header() {
+                    Some(_) => rows::give_up(&mut document.record, chunk, &mut next),
+                    None => document.record.hand_over(chunk, &mut next),
+                }
             }
             if multiline.open().next().is_some_and(|record| is_due(record, multiline_until)) {
                 multiline.end(occasion, chunk);
@@ -270,7 +275,7 @@ fn second_step(
         let text = chunk.text.at(line.text);
         let shape = match &mut probe {
             _ if line.stream.is_some() && text == b"{" && reads_documents(occasion.dialect) => Shape::Objects,
-            Some(probe) if line.stream.is_none() => probe.shape_of(text),
+            Some(probe) if line.stream.is_none() => probe.shape_of(text, occasion.origin),
             _ => Shape::Ordinary,
         };
         match shape {
@@ -281,14 +286,16 @@ fn second_step(
 }
 
 impl WrapperProbe {
-    /// A dump among lines of text has brackets and indented objects too. They count only in a source that starts with
-    /// them, or has had an object at its margin.
-    fn shape_of(&mut self, line: &[u8]) -> Shape {
+    /// A dump among lines of text has brackets and indented objects too. Brackets count only in a source that starts
+    /// with an array, and indented objects also in one that has had an object at its margin.
+    fn shape_of(&mut self, line: &[u8], origin: &Origin) -> Shape {
         let (shape, is_first) = (documents::shape(line), self.lines_probed == 0);
         let counts = match shape {
             Shape::Ordinary => false,
-            Shape::Punctuation => self.has_documents || (is_first && line.trim_ascii() == b"["),
-            Shape::Objects => self.has_documents || is_first || documents::indentation(line) == 0,
+            Shape::Punctuation => origin.is_array.is_raised(),
+            Shape::Objects => {
+                self.has_documents || origin.is_array.is_raised() || is_first || documents::indentation(line) == 0
+            }
         };
         self.has_documents |= counts;
         if counts { shape } else { Shape::Ordinary }

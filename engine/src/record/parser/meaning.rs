@@ -2,7 +2,7 @@
 
 use super::{DialectState, Parsed, Parser, Vocabulary};
 use crate::record::chunk::{Fallback, Record};
-use crate::record::formats::entry::Taken;
+use crate::record::formats::entry::{Fit, Taken};
 use crate::record::formats::line::Line;
 use crate::record::learned::Annex;
 use crate::record::times::Times;
@@ -14,7 +14,7 @@ use lograil_kernel::otlp::id_bytes;
 use lograil_kernel::parse::{plain, prefix};
 use lograil_kernel::shape::{Candidates, Places};
 use lograil_kernel::tape::{self, Field, Kind, Member, Role, members};
-use lograil_kernel::time::{self, SECOND, UtcReader};
+use lograil_kernel::time::{self, DAY, SECOND, UtcReader};
 use std::ops::Range;
 
 /// Under a key such as `t`, a number is a time only if it falls in 2001 to 2099.
@@ -147,9 +147,21 @@ impl Parser {
     ) -> (Option<i64>, Option<Level>) {
         let prefix_time = self.prefix_time(text, record, line);
         let wrapper = prefix_time.map_or(record.time, |(_, time)| time);
-        let Found { mut time, mut level, has_level_text, .. } =
+        let Found { mut time, mut level, has_level_text, has_message } =
             self.among_fields(text, record, line, candidates, parsed, wrapper);
-        if let Some((place, wrapper)) = prefix_time.filter(|_| time.is_none()) {
+        let taken = line.taken.map(|(_, taken)| taken);
+        // What has neither a level nor a message may be only data, such as an order with its `date` or a `level` of 60.
+        let is_data =
+            !matches!(taken, None | Some(Taken::Text(_))) && !has_level_text && (line.keeps_text || !has_message);
+        if is_data && line.has_syslog_header && self.numeric_level.take().is_some() {
+            level = None;
+        }
+        let is_far = |own: i64| wrapper.known().is_some_and(|outer| own.abs_diff(outer) > DAY as u64);
+        if let Some((place, wrapper)) = prefix_time.filter(|_| time.is_none_or(|own| is_data && is_far(own))) {
+            self.tape
+                .iter_mut()
+                .filter(|field| field.role == Role::Time)
+                .for_each(|field| field.role = Role::Attribute);
             (self.tape[place].role, time) = (Role::Time, wrapper.known());
         }
         let prefix_field =
@@ -163,7 +175,10 @@ impl Parser {
             }
         }
         level = level.or(record.level);
-        if line.taken.is_none() && (time.is_none() || level.is_none()) {
+        if taken == Some(Taken::Pairs(Fit::Loose)) {
+            level = level.or_else(|| plain::level(text.at(line.body), 0));
+        }
+        if taken.is_none() && (time.is_none() || level.is_none()) {
             let body = text.at(line.body);
             let stamp = self.times().stamp_of_line(body);
             level = level.or_else(|| plain::level(body, stamp.map_or(0, |(_, end)| end)));
@@ -239,7 +254,8 @@ impl Further<'_> {
     /// Takes the best of `matches` for each role that is open, among those that the user has named or whose place
     /// `counts`. Gives the place of the level if that is a number.
     fn read(&mut self, table: &KeyTable, matches: &[KeyMatch], counts: impl Fn(usize) -> bool) -> Option<usize> {
-        let mut numeric_level = None;
+        // Libraries number their levels differently, so a name wins over a number even under a worse key.
+        let mut numeric_level: Option<(usize, Level)> = None;
         for &KeyMatch { key, place } in matches {
             let (key, place) = (&table.keys()[key as usize], place as usize);
             let is_open = match key.meaning.role() {
@@ -270,8 +286,9 @@ impl Further<'_> {
                     !std::mem::replace(&mut self.found.has_level_text, true)
                 }
                 _ => {
-                    self.found.level = level_of_number(key.meaning, self.text.at(field.value));
-                    numeric_level = self.found.level.and(Some(place));
+                    let level = level_of_number(key.meaning, self.text.at(field.value));
+                    numeric_level = numeric_level.or(level.map(|level| (place, level)));
+                    self.found.level = level.filter(|_| key.is_named);
                     false
                 }
             };
@@ -279,7 +296,8 @@ impl Further<'_> {
                 self.tape[place].role = key.meaning.role();
             }
         }
-        numeric_level
+        self.found.level = self.found.level.or(numeric_level.map(|(_, level)| level));
+        numeric_level.map(|(place, _)| place)
     }
 
     fn is_in_vocabulary(&self, key: &Key, place: usize) -> bool {

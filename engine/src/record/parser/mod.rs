@@ -9,8 +9,8 @@ use super::chunk::{Fallback, Record};
 use super::dialect::{Dialect, DialectId};
 use super::extraction::Extractor;
 use super::formats::entry::{Fit, Taken};
-use super::formats::json;
 use super::formats::line::{Line, LineReader, Scratch};
+use super::formats::{REPEATED_KEY, json};
 use super::glance::{Glance, TimeSigns};
 use super::learned::{Annex, AnnexId, Annexes};
 use super::origin::Origin;
@@ -22,7 +22,7 @@ use lograil_kernel::level::Level;
 use lograil_kernel::number;
 use lograil_kernel::parse::colour::ESCAPE;
 use lograil_kernel::parse::container::{self, Part};
-use lograil_kernel::shape::{JOURNAL_MESSAGE, Shapes};
+use lograil_kernel::shape::{Candidates, JOURNAL_MESSAGE, Shapes};
 use lograil_kernel::tape::{self, Field, Kind};
 use lograil_kernel::time::{self, Stamp};
 use meaning::Readers;
@@ -71,8 +71,10 @@ pub(crate) struct Parser {
     extractor: Option<Extractor>,
     /// The fields of the last record that was parsed.
     pub(crate) tape: Vec<Field>,
-    /// How many of them are from its prefix. That holds unless it was JSON alone.
-    prefix_len: usize,
+    /// Which of them are its format's own. That holds unless it was JSON alone.
+    own: Range<usize>,
+    /// The columns that it was to have, if it was a row of another width.
+    misfit_of: AnnexId,
     /// The place of the field that its level came from, if that has no role on the tape since it is a number.
     numeric_level: Option<usize>,
 }
@@ -118,7 +120,8 @@ impl ParserPlan {
             readers: Readers::default(),
             extractor: self.extractor.clone(),
             tape: Vec::new(),
-            prefix_len: 0,
+            own: 0..0,
+            misfit_of: AnnexId::NONE,
             numeric_level: None,
         }
     }
@@ -175,9 +178,18 @@ impl Parser {
         self.extractor.as_ref().map_or(&[], Extractor::cells)
     }
 
-    /// How many of the first fields on the tape are from the prefix of the last record, which gave `parsed`.
-    pub(crate) fn prefix_len(&self, parsed: Parsed) -> usize {
-        if parsed.is_as_scanned { 0 } else { self.prefix_len }
+    /// The places on the tape of the last record's own fields, if that gave `parsed`. Those of its prefix come before
+    /// them, and those that its text ends in come after.
+    pub(crate) fn own_fields(&self, parsed: Parsed) -> Range<usize> {
+        if parsed.is_as_scanned { 0..self.tape.len() } else { self.own.clone() }
+    }
+
+    /// The names in the header, if the last record was a row whose cells can't be matched with them.
+    pub(crate) fn unmatched_columns(&self, parsed: Parsed) -> &[String] {
+        match self.annexes.get(self.misfit_of) {
+            Some(Annex::Columns(columns)) if !parsed.is_as_scanned => &columns.names,
+            _ => &[],
+        }
     }
 
     /// The place on the tape of the field that gave the last record its time, level or message.
@@ -279,21 +291,13 @@ impl Parser {
                 return;
             }
         }
-        let scanned =
-            is_json.then_some(Line { taken: Some((Format::Json, Taken::Fields(Fit::Exact))), ..Line::default() });
-        *parsed = self.parse_any(text, record, depth, *parsed, scanned);
+        parsed.format = is_json.then_some(Format::Json);
+        *parsed = self.parse_any(text, record, depth, *parsed);
     }
 
-    /// Parses a record that is not just a JSON object. If it was `scanned` as one, the tape has its fields.
+    /// Parses a record that is not just a JSON object. If `parsed` says that it is one, the tape has its fields.
     #[inline(never)]
-    fn parse_any(
-        &mut self,
-        text: &mut Buffer,
-        record: &Record,
-        depth: Depth,
-        mut parsed: Parsed,
-        scanned: Option<Line>,
-    ) -> Parsed {
+    fn parse_any(&mut self, text: &mut Buffer, record: &Record, depth: Depth, mut parsed: Parsed) -> Parsed {
         let (columns, attributes) = match self.annexes.get(record.annex) {
             Some(Annex::Columns(columns)) => (Some(columns), None),
             Some(Annex::Attributes(object)) => (None, Some(&**object)),
@@ -301,8 +305,10 @@ impl Parser {
         };
         let Dialect { formats, keys, .. } = &self.current.dialect;
         let (tape, json, scratch) = (&mut self.tape, &mut self.scanner, &mut self.scratch);
-        let line = match scanned.filter(|_| attributes.is_none()) {
-            Some(line) => Line { own: 0..tape.len(), ..line },
+        let line = match parsed.format.filter(|_| attributes.is_none()) {
+            Some(format) => {
+                Line { taken: Some((format, Taken::Fields(Fit::Exact))), own: 0..tape.len(), ..Line::default() }
+            }
             None => LineReader { formats, keys, text, tape, json, scratch }.read(record.text, columns, attributes),
         };
         let taken = line.taken.map(|(_, taken)| taken);
@@ -315,21 +321,43 @@ impl Parser {
                 self.tape.push(Field::new(text.append(key.as_bytes()), text.append(b"true"), Kind::True));
             }
         }
-        let candidates = *self.current.other_shapes.resolve(text, &mut self.tape, None);
+        let candidates = match depth < Depth::Meaning && line.has_only_fixed_keys(self.tape.len()) {
+            true => Candidates::default(),
+            false => *self.current.other_shapes.resolve(text, &mut self.tape, None),
+        };
         if candidates.may_have_message_bytes {
             decode_journal_message(text, &mut self.tape);
         }
         let is_exact = matches!(taken, Some(Taken::Fields(Fit::Exact) | Taken::Pairs(Fit::Exact)));
-        parsed.is_all_fields = is_exact && (line.body.is_empty() || line.body == record.text);
+        let has_repeats =
+            matches!(taken, Some(Taken::Pairs(_))) && !line.keeps_text && keep_repeated_pairs(text, &mut self.tape);
+        parsed.is_all_fields = is_exact && !has_repeats && (line.body.is_empty() || line.body == record.text);
         parsed.format =
             if line.has_syslog_header { Some(Format::Syslog) } else { line.taken.map(|(format, _)| format) };
         (parsed.keeps_text, parsed.has_reserved_key) = (line.keeps_text, candidates.has_reserved_key);
-        self.prefix_len = line.own.start;
+        self.own = line.own.clone();
+        self.misfit_of = if line.is_misfit { record.annex } else { AnnexId::NONE };
         if depth == Depth::Meaning {
             (parsed.time, parsed.level) = self.meaning_of_line(text, record, &line, candidates, parsed);
         }
         parsed
     }
+}
+
+/// Adds one field with the pairs that an earlier one of the same key hides, and tells whether there are any.
+fn keep_repeated_pairs(text: &mut Buffer, tape: &mut Vec<Field>) -> bool {
+    let start = text.len();
+    for field in tape.iter().filter(|field| field.role == tape::Role::Shadowed) {
+        text.extend(if text.len() > start { b" " } else { b"" });
+        text.extend_within(field.key.range());
+        text.push(b'=');
+        text.extend_within(field.value.range());
+    }
+    let pairs = Span::new(start, text.len());
+    if !pairs.is_empty() {
+        tape.push(Field::new(text.append(REPEATED_KEY.as_bytes()), pairs, Kind::Text));
+    }
+    !pairs.is_empty()
 }
 
 /// Makes text of the journal's message, if that is an array of bytes. The bytes stay on the tape, and are skipped with it.

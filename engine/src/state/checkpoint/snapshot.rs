@@ -1,6 +1,6 @@
 //! What a checkpoint holds.
 
-use crate::base::compression::coding::{ByteOrder, Signature};
+use crate::base::compression::coding::{ByteOrder, Coding, Signature};
 use lograil_kernel::ledger::{Bookmark, GenerationId};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::collections::{BTreeMap, BTreeSet};
@@ -97,6 +97,12 @@ pub(crate) struct StoredContent {
     #[serde(rename = "marks")]
     pub(crate) checksums: StoredChecksums,
     pub(crate) fingerprint: StoredFingerprint,
+}
+
+impl StoredContent {
+    pub(crate) fn coding(&self) -> Coding {
+        Coding { signature: self.coding, unmarked: self.unmarked.map(|order| order.0) }
+    }
 }
 
 /// The names that codings are stored under.

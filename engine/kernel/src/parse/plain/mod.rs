@@ -41,23 +41,32 @@ fn words(text: &[u8]) -> impl Iterator<Item = Word<'_>> {
 }
 
 impl Word<'_> {
-    /// Whether it could stand in a sentence: it is all letters, and not all capitals.
+    /// Whether it could stand in a sentence: it is all letters, with no capital but its first.
     fn is_plain(&self) -> bool {
         let letters = self.text.strip_suffix(b":").unwrap_or(self.text);
         letters.iter().all(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii())
-            && letters.iter().any(|byte| !byte.is_ascii_uppercase())
+            && !matches!(letters, [] | [b'A'..=b'Z'])
+            && !letters[1..].iter().any(u8::is_ascii_uppercase)
     }
 
     /// Whether a plain word is more likely part of a sentence than the name of a host, a thread or a logger.
     fn is_prose(&self) -> bool {
+        self.is_common() || self.looks_like_verb()
+    }
+
+    fn looks_like_verb(&self) -> bool {
+        let letters = self.text.strip_suffix(b":").unwrap_or(self.text);
+        [&b"ed"[..], b"ing", b"ires"].iter().any(|ending| letters.ends_with(ending))
+    }
+
+    fn is_common(&self) -> bool {
         const COMMON: [&str; 42] = [
             "a", "after", "an", "and", "are", "as", "at", "be", "before", "between", "by", "date", "due", "for",
             "found", "from", "got", "had", "has", "in", "is", "last", "level", "next", "no", "not", "now", "of", "on",
             "or", "saw", "sent", "set", "since", "than", "the", "time", "to", "until", "was", "were", "with",
         ];
         let letters = self.text.strip_suffix(b":").unwrap_or(self.text);
-        [&b"ed"[..], b"ing", b"ires"].iter().any(|ending| letters.ends_with(ending))
-            || COMMON.iter().any(|word| letters.eq_ignore_ascii_case(word.as_bytes()))
+        COMMON.iter().any(|word| letters.eq_ignore_ascii_case(word.as_bytes()))
     }
 
     /// Whether it ends a column, as opposed to being followed by one space and another word.

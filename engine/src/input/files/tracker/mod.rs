@@ -303,6 +303,9 @@ impl Tracker {
     /// The origin of a new generation whose records go out under `name`.
     fn origin(&self, name: &Arc<Path>, source: SourceId) -> Arc<Origin> {
         let origin = Origin::of_path(name.clone(), self.labels.of(name), source.serial());
+        if let Some(earlier) = self.sources[&source].generations.last() {
+            origin.inherit_header(&self.generations[earlier].origin);
+        }
         Arc::new(origin.in_dialect(self.plan.patterns.reading_of(name).dialect))
     }
 

@@ -34,8 +34,12 @@ impl Tracker {
             let id = self.add_source(source.path.0.clone(), pattern);
             self.set_target(id, source.target.take().map(|target| target.0));
             for mut stored in std::mem::take(&mut source.generations) {
-                keep(stored.id, std::mem::take(&mut stored.progress));
                 let paths = [&stored.name, &stored.path].map(|path| source.path_or_own(path).clone());
+                // Positions in text of another width mean nothing now, so the file is read afresh.
+                if stored.content.coding().is_changed_by(self.plan.patterns.reading_of(&paths[0]).byte_order) {
+                    continue;
+                }
+                keep(stored.id, std::mem::take(&mut stored.progress));
                 self.restore_generation(id, pattern, stored, paths, now);
             }
         }
