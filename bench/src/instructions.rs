@@ -22,8 +22,11 @@ const JOBS: &[(&str, Workload, &str)] = &[
     ("search", App, "-m ERROR -o raw"),
     ("extract", Access, r#"-o csv -e '"(?P<method>\w+) (?P<path>\S+) [^"]*" (?P<status>\d+)'"#),
     ("where", App, "--where 'status >= 500' -o raw"),
+    ("where-access", Access, "--where 'status >= 500' -o raw"),
     ("pretty", App, "-o pretty --color always"),
     ("aggregate", App, "--sql 'SELECT service, count(*), avg(duration_ms) FROM logs GROUP BY 1'"),
+    ("patterns", App, "--patterns"),
+    ("describe", App, "--describe"),
 ];
 
 /// Compares with the counts in `baseline`, or saves them there if it does not exist.

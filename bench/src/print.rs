@@ -7,6 +7,7 @@ use crate::races::Answer;
 use crate::receiver::{IdSet, seqs};
 use crate::results::Measurement;
 use anyhow::{Result, ensure};
+use serde_json::Value;
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
@@ -59,6 +60,19 @@ pub(crate) fn verify(contender: &Contender, log: &Log, answer: Answer, first: &m
             let found = printed.filter_map(|line| seqs(uncolored(&line).as_bytes()).next()?);
             let count = found.filter(|&seq| seq < log.lines && ids.insert(seq)).count();
             ensure!(count as u64 == log.lines, "it printed {count} of {} records", log.lines);
+            count
+        }
+        Answer::CountsEveryLine => {
+            let counts: Vec<u64> =
+                printed.filter_map(|row| serde_json::from_str::<Value>(&row).ok()?["count"].as_u64()).collect();
+            ensure!(counts.iter().sum::<u64>() == log.lines, "its counts do not add up to {}", log.lines);
+            counts.len()
+        }
+        Answer::DescribesSeq => {
+            let wanted = ["seq".to_owned(), log.lines.to_string(), (log.lines - 1).to_string()];
+            let has_all = |row: &String| wanted.iter().all(|word| row.split(',').any(|cell| cell == word));
+            let count = printed.filter(has_all).count();
+            ensure!(count == 1, "no row has {}", wanted.join(" and "));
             count
         }
     } as u64;

@@ -31,6 +31,10 @@ pub(crate) enum Answer {
     SameTable,
     /// Each prints every line's `seq`, perhaps in colour or compressed.
     EveryLine,
+    /// Each prints JSON rows, whose `count`s add up to the number of lines.
+    CountsEveryLine,
+    /// Each prints a row for the field `seq`, with the number of lines and its greatest value.
+    DescribesSeq,
 }
 
 pub(crate) struct Race {
@@ -73,8 +77,11 @@ pub(crate) const RACES: &[Race] = &[
     race("search-100", "100 patterns", App, SAME_LINES),
     race("extract", "Three groups to CSV", Access, SAME_LINES),
     race("where", "status >= 500", App, SAME_LINES),
+    race("where-access", "The same in an access log", Access, SAME_LINES),
     race("pretty", "Pretty, in colour", App, Job::Print(Answer::EveryLine)),
     race("aggregate", "Count and average", App, Job::Print(Answer::SameTable)),
+    race("patterns", "Message patterns", App, Job::Print(Answer::CountsEveryLine)),
+    race("describe", "Describe each field", App, Job::Print(Answer::DescribesSeq)),
     race("select-all", "SELECT *", App, SAME_LINES),
     race("cores", "All cores against one", App, Job::Print(Answer::EveryLine)),
 ];

@@ -65,6 +65,8 @@ pub(crate) fn notice(notice: &Notice) -> String {
         Notice::NoTimes { .. } => {
             " (--time-field names the key of their times, and --time-format describes how they are written)"
         }
+        Notice::OnlyLastLines => " (-N searches whole files, and --from-start then follows them)",
+        Notice::RotatedNotRead { .. } => " (name it too, as with app.log*)",
         Notice::AmbiguousDates { .. } => " (--time-format says which, as in '%d/%m/%Y %H:%M:%S')",
         Notice::InvalidUtf8 { .. } => " (--encoding names another, such as windows-1252)",
         Notice::AmbiguousZone { .. } => " (--tz names the log's zone)",

@@ -46,7 +46,8 @@ pub use base::notice::Notice;
 pub use base::report::{FileReport, ListenerReport, OutputReport, Progress, Report, StageReport};
 pub use config::{
     Compression, Format, Framing, Input, InputOptions, Layout, Listener, Multiline, Output, Pinning, Pipeline,
-    Protocol, Pulled, PulledRecords, Puller, Settings, Sink, SinkBatch, SinkOrigin, Source, Start, Target, Terminal,
+    Protocol, Pulled, PulledRecords, Puller, Settings, Sink, SinkBatch, SinkOrigin, Source, Start, Summary, Target,
+    Terminal,
 };
 pub use runtime::{Engine, Handle};
 
@@ -56,6 +57,8 @@ pub mod command {
     pub use crate::config::{ListenerSetting, OutputSetting, TargetKind};
     pub use crate::net::server::Refusal;
     pub use crate::net::server::http::{HttpEvent, HttpServer};
+    pub use crate::record::times::read_pasted_time;
+    pub use lograil_kernel::level::Level;
     pub use ureq_proto::http;
 }
 

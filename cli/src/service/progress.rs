@@ -2,6 +2,7 @@
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use lograil_engine::{Handle, Pipeline};
+use rustix::fs::FileType;
 use std::io::{self, IsTerminal};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
@@ -20,7 +21,7 @@ impl ProgressDisplay {
     pub(crate) fn start(engine: Handle, pipelines: &[Pipeline]) -> Self {
         let follow = pipelines.iter().any(|pipeline| pipeline.follow);
         let bar = ProgressBar::hidden();
-        let is_wanted = !follow && !io::stdout().is_terminal() && io::stderr().is_terminal();
+        let is_wanted = !follow && !io::stdout().is_terminal() && !is_piped() && io::stderr().is_terminal();
         let ticker = is_wanted.then(|| {
             let ((running, ended), bar) = (mpsc::channel(), bar.clone());
             let keeps_running = move |wait| ended.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
@@ -44,6 +45,12 @@ impl ProgressDisplay {
         let bar = self.bar.clone();
         move |message| bar.suspend(|| crate::messages::say(message))
     }
+}
+
+/// What reads a pipe may be a pager, or may print, on the very terminal that the bar would be drawn on.
+fn is_piped() -> bool {
+    let kind = rustix::fs::fstat(io::stdout()).map(|stat| FileType::from_raw_mode(stat.st_mode));
+    matches!(kind, Ok(FileType::Fifo | FileType::Socket))
 }
 
 fn show(bar: &ProgressBar, total: Option<u64>) {

@@ -40,6 +40,7 @@ impl CommandLine {
             }?;
             let value = match flag.takes {
                 Takes::Nothing => (!flag.long.starts_with("no-")).to_string().into(),
+                Takes::Optional(_) => parser.optional_value().unwrap_or_else(|| "auto".into()),
                 _ => parser.value().map_err(|_| {
                     format!("--{}: needs a value, {}", flag.long, flag.value_name().unwrap_or_default())
                 })?,
@@ -73,7 +74,7 @@ impl CommandLine {
             match (entry.flag.scope, entry.flag.long) {
                 (Scope::Run(_) | Scope::Command(_), _) => document.entries.push(entry),
                 (_, "state-dir") if has_config => document.entries.push(entry),
-                (_, "no-follow") if has_config => {
+                (_, "no-follow" | "follow") if has_config => {
                     document.pipelines.iter_mut().for_each(|each| each.entries.push(entry.clone()))
                 }
                 (Scope::Source, _) if has_config => return Err(entry.fault("with --config, sources go in the config")),
@@ -150,7 +151,6 @@ fn share(
 
 fn unknown(flag: &str) -> String {
     let advice = match (flag, nearest(flag.trim_start_matches('-'), flags().map(|flag| flag.long))) {
-        ("-f" | "-F" | "--follow", _) => "lograil follows unless it is given --no-follow".to_owned(),
         ("-v" | "--invert-match", _) => "did you mean -x RE, which drops the records that match?".to_owned(),
         (_, Some(near)) if flag.starts_with("--") => format!("did you mean --{near}?"),
         _ => "see --help".to_owned(),

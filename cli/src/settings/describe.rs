@@ -7,7 +7,7 @@ use super::{otel, values};
 use crate::environment::{shows_color, variable};
 use jiff::Timestamp;
 use lograil_engine::command::OutputSetting;
-use lograil_engine::{Input, Output, Pipeline, Target, Terminal};
+use lograil_engine::{Input, Multiline, Output, Pipeline, Target, Terminal};
 use std::io;
 use std::path::PathBuf;
 
@@ -73,9 +73,10 @@ fn pipeline(section: &PipelineSection, syntax: Syntax) -> Result<Pipeline, Fault
             _ => {}
         }
     }
-    let PipelineDraft { mut pipeline, reading, before, after, context, .. } = draft;
+    let PipelineDraft { mut pipeline, reading, follow, summary, level, before, after, context, .. } = draft;
     pipeline.format = reading.format.unwrap_or(pipeline.format);
-    pipeline.multiline = reading.multiline;
+    pipeline.multiline = reading.multiline.or(level.map(|_| Multiline::Auto));
+    pipeline.conditions.extend(level.map(|level| format!("_level >= '{level}'")));
     pipeline.encoding = reading.encoding;
     pipeline.time_zone = reading.time_zone;
     pipeline.time_format = reading.time_format;
@@ -95,6 +96,21 @@ fn pipeline(section: &PipelineSection, syntax: Syntax) -> Result<Pipeline, Fault
     pipeline.wait_for_paths = syntax == Syntax::Config;
     pipeline.inputs = section.inputs.iter().map(|item| input(item)).collect::<Result<_, _>>()?;
     pipeline.outputs = section.outputs.iter().map(|item| output(item, syntax)).collect::<Result<_, _>>()?;
+    // Standard input ends by itself, and a stop is the only end that a listener has.
+    let has_no_end = |input: &Input| matches!(input, Input::Listen(_));
+    let is_live = pipeline.inputs.iter().any(has_no_end) || pipeline.inputs.iter().all(|input| *input == Input::Stdin);
+    pipeline.follow = follow.unwrap_or(summary.is_none() || is_live);
+    if summary.is_some() {
+        if pipeline.context_before.max(pipeline.context_after) > 0 {
+            return Err(Fault {
+                place: section.place,
+                message: "a summary would count the context records too".to_owned(),
+            });
+        }
+        let stdout = pipeline.outputs.iter_mut().find(|output| output.target == Target::Stdout);
+        let message = "a summary goes to stdout; add that to the outputs".to_owned();
+        stdout.ok_or(Fault { place: section.place, message })?.summary = summary;
+    }
     Ok(pipeline)
 }
 

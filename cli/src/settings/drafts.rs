@@ -3,7 +3,8 @@
 use super::values;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use lograil_engine::{InputOptions, Pipeline, Settings};
+use lograil_engine::{InputOptions, Pipeline, Settings, Summary};
+use std::mem::discriminant;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -43,6 +44,11 @@ pub(crate) struct Run {
 pub(crate) struct PipelineDraft {
     pub(crate) pipeline: Pipeline,
     pub(crate) reading: InputOptions,
+    /// It is set if a flag has said whether to follow.
+    pub(crate) follow: Option<bool>,
+    pub(crate) summary: Option<Summary>,
+    /// The least level to keep.
+    pub(crate) level: Option<&'static str>,
     pub(crate) before: Option<usize>,
     pub(crate) after: Option<usize>,
     pub(crate) context: usize,
@@ -51,6 +57,19 @@ pub(crate) struct PipelineDraft {
 }
 
 impl PipelineDraft {
+    pub(crate) fn sum_up(&mut self, summary: Option<Summary>) -> Result<(), String> {
+        self.summary = match (self.summary, summary) {
+            (known, None) | (known @ Some(Summary::Patterns { .. }), Some(Summary::Patterns { new_since: None })) => {
+                known
+            }
+            (Some(known), Some(new)) if discriminant(&known) != discriminant(&new) => {
+                return Err("give only one of describe, histogram, patterns and count".to_owned());
+            }
+            (_, new) => new,
+        };
+        Ok(())
+    }
+
     pub(crate) fn time(&self, text: &str, start: Option<SystemTime>) -> Result<SystemTime, String> {
         // The engine reports a zone that doesn't exist.
         let named = |name: &str| jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok();

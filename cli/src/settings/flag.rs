@@ -16,6 +16,8 @@ pub(crate) enum Takes {
     /// The flag stands alone. In a config, its key takes `true` or `false`.
     Nothing,
     Text(&'static str),
+    /// The flag may stand alone, or have its value after an equals sign. Alone, the value is `auto`.
+    Optional(&'static str),
     File,
     Directory,
     OneOf(&'static str, &'static dyn Choices),
@@ -153,7 +155,7 @@ impl Flag {
             Takes::Nothing => None,
             Takes::File => Some("FILE"),
             Takes::Directory => Some("DIR"),
-            Takes::Text(name) | Takes::OneOf(name, _) => Some(name),
+            Takes::Text(name) | Takes::Optional(name) | Takes::OneOf(name, _) => Some(name),
         }
     }
 
@@ -165,7 +167,7 @@ impl Flag {
             (Takes::File | Takes::Directory, _) if given.is_empty() => Err("the path is empty".to_owned()),
             (Takes::File | Takes::Directory, _) => Ok(value),
             _ if given != word => Err("its value is not UTF-8".to_owned()),
-            (Takes::Text(_), _) => Ok(value),
+            (Takes::Text(_) | Takes::Optional(_), _) => Ok(value),
             (Takes::Nothing, None) => Err(format!("{word:?} is not true or false")),
             (Takes::Nothing, Some(is_on)) => Ok(Value { is_on, ..value }),
             (Takes::OneOf(_, choices), Some(is_on)) if choices.names() == ["on", "off"] => Ok(Value { is_on, ..value }),

@@ -3,12 +3,12 @@
 use super::drafts::Manual;
 use super::flag::Count::{Many, Pairs};
 use super::flag::Scope::{AnyOutput, Command, Listener, Output, Pipeline, Reading, Run, Source, To};
-use super::flag::Takes::{Directory, File, Nothing, OneOf, Text};
+use super::flag::Takes::{Directory, File, Nothing, OneOf, Optional, Text};
 use super::flag::{Applied, ChoiceTable, Flag, flag};
 use super::values;
 use crate::environment::shows_color;
 use lograil_engine::command::{ListenerSetting as L, OutputSetting as O};
-use lograil_engine::{Compression, Format, Framing, Layout, Multiline, Start};
+use lograil_engine::{Compression, Format, Framing, Layout, Multiline, Start, Summary};
 
 const FRAMINGS: ChoiceTable<Option<Framing>> =
     &[("auto", None), ("newline", Some(Framing::Newline)), ("counted", Some(Framing::Counted))];
@@ -59,6 +59,12 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("ignore-case", Nothing, Pipeline(|p, v| set(&mut p.pipeline.ignore_case, Ok(v.is_on))),
         "Ignore case in -m, -x and -e.")
         .short('i'),
+    flag("fixed-strings", Nothing, Pipeline(|p, v| set(&mut p.pipeline.fixed_strings, Ok(v.is_on))),
+        "Take -m and -x as plain text, and not as regexes.")
+        .short('F'),
+    flag("level", Text("LEVEL"), Pipeline(|p, v| set(&mut p.level, values::level(v.text))),
+        "Keep records of this level and above, with their stack traces: trace, debug, info, warn, error or fatal.")
+        .short('l'),
     flag("after-context", Text("N"), Pipeline(|p, v| set(&mut p.after, values::number::<usize>(v.text))),
         "Also keep N records after each match.")
         .short('A'),
@@ -71,7 +77,8 @@ pub(crate) const FLAGS: &[Flag] = &[
 
     flag("since", Text("TIME"), Pipeline(|p, v| p.time(v.text, None).map(|time| p.pipeline.since = Some(time))),
         "Keep records from this time on. TIME is an age (10m, 1h30m, 2d), a date (2026-01-31), a date and time \
-         (2026-01-31T14:30:00Z), or a time of day (14:30), which is yesterday's if it has not come yet.")
+         (2026-01-31T14:30:00Z), today, yesterday, a stamp as a log writes it, or a time of day (14:30), which is \
+         yesterday's if it has not come yet.")
         .opens("Time"),
     flag("until", Text("TIME"),
         Pipeline(|p, v| p.time(v.text, p.pipeline.since).map(|time| p.pipeline.until = Some(time))),
@@ -92,6 +99,20 @@ pub(crate) const FLAGS: &[Flag] = &[
         "Merge the sources by time. When following, records wait 250 ms for earlier ones.")
         .sets("sort"),
 
+    flag("describe", Nothing, Pipeline(|p, v| p.sum_up(v.is_on.then_some(Summary::Describe))),
+        "Show the format, the time range and the levels, and each field's types and values.")
+        .opens("Summaries, which end at the end of their files unless --follow is given"),
+    flag("histogram", Optional("INTERVAL"), Pipeline(|p, v| p.sum_up(values::histogram(v.text)?)),
+        "Show bars over time, stacked by level. By default the interval is one that fits the screen.")
+        .sets("histogram"),
+    flag("patterns", Nothing, Pipeline(|p, v| p.sum_up(v.is_on.then_some(Summary::Patterns { new_since: None }))),
+        "Group the messages into templates, and show the most frequent first."),
+    flag("new-since", Text("TIME"), Pipeline(|p, v| p.time(v.text, None).and_then(|time| p.sum_up(Some(Summary::Patterns { new_since: Some(time) })))),
+        "Show only the patterns that first appear, or jump, from this time on."),
+    flag("count", Nothing, Pipeline(|p, v| p.sum_up(v.is_on.then_some(Summary::Count))),
+        "Show how many records there are.")
+        .short('c'),
+
     flag("where", Text("EXPR"), Pipeline(|p, v| add(&mut p.pipeline.conditions, Ok(v.text))),
         "Keep records for which this SQL condition holds. Given more than once, all must.")
         .times(Many).sets("conditions").opens("SQL"),
@@ -109,14 +130,17 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("lateness", Text("DURATION"), Pipeline(|p, v| set(&mut p.pipeline.lateness, values::duration(v.text))),
         "When following, how long after its end a time window still takes records. Default: 5s."),
 
-    flag("no-follow", Nothing, Pipeline(|p, v| set(&mut p.pipeline.follow, Ok(v.is_on))),
+    flag("no-follow", Nothing, Pipeline(|p, v| set(&mut p.follow, Ok(v.is_on))),
         "Read from the start to the end, and exit.")
-        .opens("Reading"),
+        .short('N').opens("Reading"),
+    flag("follow", Nothing, Pipeline(|p, v| set(&mut p.follow, Ok(v.is_on))),
+        "Keep reading as the files grow. This is the default, except for a summary.")
+        .short('f'),
     flag("", File, Source, "A file, a directory, a glob, - for standard input, or a listener such as tcp://0.0.0.0:514.")
         .keyed("source").sets("inputs"),
     flag("lines", Text("N"), Pipeline(|p, v| set(&mut p.pipeline.start, values::number(v.text).map(Start::LastLines))),
         "Start at each file's last N lines, counted before filtering. Default: 10 when following to stdout.")
-        .short('n'),
+        .short('n').sets("start"),
     flag("from-start", Nothing, Pipeline(|p, v| {
         let start = if v.is_on { Some(Start::Beginning) } else { p.pipeline.start.or(Some(Start::LastLines(0))) };
         set(&mut p.pipeline.start, Ok(start))
@@ -179,6 +203,9 @@ pub(crate) const FLAGS: &[Flag] = &[
         "How stdout and files get records. Stdout's default is stream, which is 'label | text'; with -e or a select \
          list, table. A file's is json.")
         .short('o').keyed("layout").opens("Showing"),
+    flag("hide", Text("KEY"), Output(O::Hidden, |o, v| add(&mut o.hidden, Ok(v.text))),
+        "Leave this field out of what is shown. Dots lead into objects. The default layout is then pretty. Repeatable.")
+        .times(Many),
     flag("color", OneOf("WHEN", &COLORS), Output(O::Color, |o, v| {
         let color = v.choice(COLORS).unwrap_or_else(|| shows_color(&o.target));
         set(&mut o.color, Ok(color))

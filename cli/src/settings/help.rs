@@ -14,7 +14,9 @@ const SOURCES: &str = "A SOURCE is a file, a directory, a quoted glob, or - for 
 const EXAMPLES: &[(&str, &str)] = &[
     ("Follow two files, and show the trouble", "lograil a.log b.log -m 'ERROR|WARN' -x healthz"),
     ("The last ten minutes of every service, in order", "lograil '/var/log/app/*.log' --since 10m --sort -o pretty"),
-    ("Search a log and its rotated copies, then exit", "lograil --no-follow 'app.log*' -m timeout -C 2"),
+    ("See what a log holds", "lograil app.log --describe"),
+    ("Find the messages that are new since a deploy", "lograil app.log --new-since 14:30"),
+    ("Search a log and its rotated copies, then exit", "lograil -N 'app.log*' -m timeout -C 2"),
     (
         "Make a table of an access log",
         "lograil access.log -e '\"%{WORD:method} %{NOTSPACE:path} [^\"]*\" %{INT:status}'",
@@ -58,7 +60,11 @@ impl Flag {
 
     pub(super) fn synopsis(&self) -> String {
         let names = self.names().collect::<Vec<_>>().join(", ");
-        self.value_name().map_or(names.clone(), |value| format!("{names} {value}"))
+        match (self.takes, self.value_name()) {
+            (Takes::Optional(value), _) => format!("{names}[={value}]"),
+            (_, Some(value)) => format!("{names} {value}"),
+            (_, None) => names,
+        }
     }
 
     pub(super) fn description(&self) -> String {
@@ -136,7 +142,7 @@ fn man_page() -> String {
 fn bash() -> String {
     let cases = flags().filter_map(|flag| {
         let reply = match flag.takes {
-            Takes::Nothing => return None,
+            Takes::Nothing | Takes::Optional(_) => return None,
             Takes::Text(_) | Takes::File => "COMPREPLY=()".to_owned(),
             Takes::Directory => r#"mapfile -t COMPREPLY < <(compgen -d -- "$2")"#.to_owned(),
             Takes::OneOf(_, choices) => {
@@ -161,7 +167,7 @@ complete -o default -F _lograil lograil
 fn zsh() -> String {
     let specifications = flags().flat_map(|flag| {
         let value = match flag.takes {
-            Takes::Nothing => String::new(),
+            Takes::Nothing | Takes::Optional(_) => String::new(),
             Takes::Text(_) => ":value: ".to_owned(),
             Takes::File => ":file:_files".to_owned(),
             Takes::Directory => ":directory:_files -/".to_owned(),
@@ -176,7 +182,7 @@ fn fish() -> String {
     let line = |flag: &Flag| {
         let short = flag.short.map_or(String::new(), |short| format!(" -s {short}"));
         let value = match flag.takes {
-            Takes::Nothing => String::new(),
+            Takes::Nothing | Takes::Optional(_) => String::new(),
             Takes::Text(_) => " -x".to_owned(),
             Takes::File => " -r".to_owned(),
             Takes::Directory => " -x -a '(__fish_complete_directories)'".to_owned(),

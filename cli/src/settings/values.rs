@@ -7,8 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
-use lograil_engine::command::TargetKind;
-use lograil_engine::{Input, Listener, Pinning, Protocol, Target};
+use lograil_engine::command::{Level, TargetKind, read_pasted_time};
+use lograil_engine::{Input, Listener, Pinning, Protocol, Summary, Target};
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -29,7 +29,7 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     duration.ok_or_else(|| format!("{text:?} is not a duration like 500ms, 30s or 1h30m"))
 }
 
-/// An age, an instant, or a date or time in `zone`. A time of day that has not come yet is yesterday's, unless the
+/// An age, an instant, a stamp from a log, or a date or time in `zone`. A time of day that has not come yet is yesterday's, unless the
 /// window would then end before its `start`.
 pub(crate) fn time(
     text: &str,
@@ -39,8 +39,16 @@ pub(crate) fn time(
 ) -> Result<SystemTime, String> {
     let plain = text.trim().replace('/', "-").replace(" UTC", "Z").replace(" +", "+").replace(" -", "-");
     let in_zone = |local: DateTime| zone.to_timestamp(local).ok();
+    let day = |name: &str| match name {
+        "today" => Some(zone.to_datetime(now).date()),
+        "yesterday" => zone.to_datetime(now).date().yesterday().ok(),
+        _ => None,
+    };
+    let (first_word, rest) = plain.split_once(' ').unwrap_or((&plain, "0:00"));
     let time = if plain == "now" {
         Some(now)
+    } else if let Some(date) = day(&first_word.to_lowercase()) {
+        time_of_day(rest).and_then(|time| in_zone(date.to_datetime(time)))
     } else if plain.bytes().all(|byte| byte.is_ascii_digit()) {
         // Fewer digits could be a date, a time of day or a duration that lacks its unit.
         plain.parse().ok().filter(|_| plain.len() == 10).and_then(|seconds| Timestamp::from_second(seconds).ok())
@@ -51,8 +59,7 @@ pub(crate) fn time(
     } else if let Ok(local) = plain.parse::<DateTime>() {
         in_zone(local)
     } else {
-        let formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
-        formats.iter().find_map(|format| Time::strptime(format, &plain).ok()).and_then(|time| {
+        time_of_day(&plain).and_then(|time| {
             let date = zone.to_datetime(now).date();
             let (today, yesterday) =
                 (in_zone(date.to_datetime(time))?, in_zone(date.yesterday().ok()?.to_datetime(time))?);
@@ -60,8 +67,29 @@ pub(crate) fn time(
             Some(if today > now && is_after_start { yesterday } else { today })
         })
     };
-    time.and_then(|time| SystemTime::try_from(time).ok()).ok_or_else(|| {
+    // A short number could be anything, as above.
+    let pasted = || read_pasted_time(text, zone, now).filter(|_| text.trim().len() > 10);
+    time.or_else(pasted).and_then(|time| SystemTime::try_from(time).ok()).ok_or_else(|| {
         format!("{text:?} is not a time; write an age (10m, 1h30m, 2d), a date (2026-01-31), a time (14:30), or both (2026-01-31T14:30:00Z)")
+    })
+}
+
+fn time_of_day(text: &str) -> Option<Time> {
+    ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"].iter().find_map(|format| Time::strptime(format, text).ok())
+}
+
+/// The name of the level that `text` spells.
+pub(crate) fn level(text: &str) -> Result<&'static str, String> {
+    let level = Level::of_field(text.as_bytes()).or_else(|| Level::of_field(text.to_uppercase().as_bytes()));
+    level.map(Level::name).ok_or_else(|| format!("{text:?} is not one of {}", Level::ALL.map(Level::name).join(", ")))
+}
+
+/// Reads an interval. A config may also just turn the histogram on or off.
+pub(crate) fn histogram(text: &str) -> Result<Option<Summary>, String> {
+    Ok(match text {
+        "false" => None,
+        "auto" | "true" => Some(Summary::Histogram { interval: None }),
+        interval => Some(Summary::Histogram { interval: Some(duration(interval)?) }),
     })
 }
 

@@ -5,7 +5,6 @@ fn a_bad_flag_or_value_is_status_64_and_names_the_cause() {
     for (flags, message) in [
         ("--exlude x", "did you mean --exclude?"),
         ("--no-folow", "did you mean --no-follow?"),
-        ("-f", "follows unless"),
         ("-m", "--match: needs a value"),
         ("-m '('", "--match: regex parse error"),
         ("-x '[z-a]'", "--exclude: regex parse error"),
@@ -61,7 +60,7 @@ fn help_man_page_and_completions_have_every_flag() {
     let help = scratch.shell("lograil --help");
     let flag_lines = help.lines().map(str::trim_start).filter(|line| line.starts_with('-'));
     let flags: Vec<&str> =
-        flag_lines.filter_map(|line| line.split_once("--")?.1.split([' ', ',', '.']).next()).collect();
+        flag_lines.filter_map(|line| line.split_once("--")?.1.split([' ', ',', '.', '[']).next()).collect();
     assert!(flags.len() > 30 && help.contains("Examples:") && help.lines().all(|line| line.len() <= 100));
     for kind in ["man", "bash", "zsh", "fish"] {
         let text = scratch.shell(&format!("lograil --generate {kind}")).replace("\\-", "-");
@@ -77,7 +76,7 @@ fn the_readme_command_runs_on_the_sample() {
     let (readme, scratch) = (include_str!("../../../README.md"), Scratch::new());
     let arguments = readme.lines().find_map(|line| line.strip_prefix("cargo run --release -- ")).unwrap();
     let shown = scratch.shell(&format!("cd {}/.. && lograil {arguments}", env!("CARGO_MANIFEST_DIR")));
-    assert!(shown.lines().count() > 5 && shown.contains("ERROR") && !shown.contains("healthz"));
+    assert!(shown.lines().count() > 5 && shown.contains("no free connection after <*>"));
 }
 
 #[test]

@@ -1,4 +1,5 @@
 use crate::support::{Scratch, Stream, piped};
+use rustix::process::Signal;
 use unicode_width::UnicodeWidthStr;
 
 #[test]
@@ -37,7 +38,7 @@ fn pretty_shows_time_level_message_then_fields_and_keeps_plain_lines() {
     let input = r#"{"n":1.50,"msg":"two\nlines","level":"warning","ts":"2026-01-01T00:00:00.1234Z","s":"a b","o":{"k":[null]}}
 plain text
 level=odd word=w"#;
-    let expected = "2026-01-01 02:00:00.123 WARN  two\n    lines n=1.50 s=\"a b\" o={\"k\":[null]}\nplain text\n2026-01-01 02:00:00.123 level=odd word=w\n";
+    let expected = "2026-01-01 02:00:00.123 WARN  two\n    lines n=1.50 s=\"a b\" o.k=[null]\nplain text\n2026-01-01 02:00:00.123 level=odd word=w\n";
     assert_eq!(piped(input, "lograil -o pretty --tz +02:00").success(), expected);
     assert!(piped(input, "lograil -o pretty --color always").success().contains("\x1b[33mWARN\x1b[0m"));
 }
@@ -105,12 +106,53 @@ fn control_sequences_are_harmless_on_a_terminal_and_untouched_in_a_pipe() {
 }
 
 #[test]
-fn a_long_run_into_a_pipe_shows_progress_on_the_terminal() {
+fn a_long_run_shows_progress_unless_a_pager_may_be_reading_it() {
     let scratch = Scratch::new();
     scratch.write("a.log", "line\n".repeat(1_000_000));
-    scratch.shell("mkfifo slow");
-    let running = scratch.start_on_terminal("exec lograil --no-follow a.log 1<>slow", 80, Stream::Stderr);
-    running.says("% of 4.77 MiB");
+    scratch.shell("mkfifo slow pager");
+    let start = |stdout| {
+        scratch.start_on_terminal(&format!("exec lograil -N a.log --to file=slow 3<>slow {stdout}"), 80, Stream::Stderr)
+    };
+    // The first has run for longer than the second when that shows its bar.
+    let (into_pager, into_file) = (start("1<>pager"), start("> out"));
+    into_file.says("% of 4.77 MiB");
+    into_pager.signal(Signal::KILL);
+    assert_eq!(into_pager.wait().stderr, "");
+}
+
+#[test]
+fn pretty_flattens_objects_puts_traces_below_and_aligns_labels() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "a.log",
+        r#"{"ts":1700000001,"msg":"failed","err":{"stack":"Error: boom\n  at run (a.js:1)\n","code":7},"n":1}"#,
+    );
+    scratch.write("longer.log", "{\"ts\":1700000002,\"msg\":\"fine\"}\n");
+    let expected = [
+        "a.log      | 2023-11-14 22:13:21.000 failed err.code=7 n=1",
+        "  err.stack:",
+        "    Error: boom",
+        "      at run (a.js:1)",
+        "longer.log | 2023-11-14 22:13:22.000 fine",
+    ];
+    let shown = scratch.shell("lograil -N a.log longer.log --sort -o pretty --tz UTC");
+    assert_eq!(shown.lines().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_table_keeps_its_numbers_whole_rounds_long_fractions_and_shows_times_in_the_zone() {
+    let scratch = Scratch::new();
+    let record =
+        r#"{"ts":"2026-01-01T00:00:00.50Z","text":"a text that has to give way","n":1234567890123456789,"x":1.5}"#;
+    scratch.write("a.log", record);
+    let table =
+        |columns: &str| format!("lograil -N a.log --color never --tz +02:00 --sql 'SELECT {columns} FROM logs'");
+    let shown = scratch.start_on_terminal(&table("text, n"), 30, Stream::Stdout).wait();
+    assert_eq!(shown.success().lines().nth(1), Some("a text t…  1234567890123456789"));
+    let shown = scratch.shell(&table("x / 9 AS a, x * 1000 / 7 AS b, ts, _time"));
+    let cells: Vec<_> = shown.lines().nth(1).unwrap().split_whitespace().collect();
+    assert_eq!(cells, ["0.166667", "214.286", "2026-01-01T02:00:00.50+02:00", "2026-01-01T02:00:00.5+02:00"]);
+    assert!(scratch.shell(&(table("x / 9 AS a") + " -o csv")).contains("0.16666666666666666"));
 }
 
 #[test]

@@ -14,6 +14,8 @@ pub enum Level {
 }
 
 impl Level {
+    pub const ALL: [Self; 6] = [Self::Trace, Self::Debug, Self::Info, Self::Warn, Self::Error, Self::Fatal];
+
     /// Reads a level's name in any case.
     pub fn parse(word: &[u8]) -> Option<Self> {
         let mut lower = [0; 13];
@@ -98,8 +100,7 @@ impl Level {
     }
 
     pub fn from_severity(number: u64) -> Option<Self> {
-        let levels = [Self::Trace, Self::Debug, Self::Info, Self::Warn, Self::Error, Self::Fatal];
-        levels.get(usize::try_from(number.checked_sub(1)? / 4).ok()?).copied()
+        Self::ALL.get(usize::try_from(number.checked_sub(1)? / 4).ok()?).copied()
     }
 
     pub fn label(self) -> &'static str {

@@ -13,6 +13,7 @@ pub mod keys;
 pub mod ledger;
 pub mod level;
 pub mod lines;
+pub mod mask;
 pub mod number;
 pub mod otlp;
 pub mod parse;

@@ -72,6 +72,16 @@ pub enum Notice {
         /// The path of the file.
         path: PathBuf,
     },
+    /// A run follows with a filter, and has started near the end of a file that has more.
+    #[error("only the last 10 lines of each file were searched, and new ones will be")]
+    OnlyLastLines,
+    /// The time window starts before the last write to a rotated file that no input names.
+    #[error("the time window reaches back into {}, which is not read", path.display())]
+    #[non_exhaustive]
+    RotatedNotRead {
+        /// The path of the rotated file.
+        path: PathBuf,
+    },
     /// A source has dates such as `03/04/26`, and none of its lines shows which part is the day.
     #[error("the dates in {} may have day, month and year in several orders, and are not read", path.display())]
     #[non_exhaustive]

@@ -8,7 +8,7 @@ mod sink;
 mod source;
 
 pub use listener::{Framing, Listener, ListenerSetting, Protocol};
-pub use output::{Compression, Layout, Output, OutputSetting, Target, TargetKind, Terminal};
+pub use output::{Compression, Layout, Output, OutputSetting, Summary, Target, TargetKind, Terminal};
 pub use reading::{Format, InputOptions, Multiline};
 pub use sink::{Sink, SinkBatch, SinkOrigin};
 pub(crate) use sink::{SinkFunction, TakeBatch};
@@ -63,6 +63,8 @@ pub struct Pipeline {
     pub extracts: Vec<String>,
     /// Ignore case in `matches`, `excludes` and `extracts`.
     pub ignore_case: bool,
+    /// Take `matches` and `excludes` as plain text, and not as regexes.
+    pub fixed_strings: bool,
     /// Keep only records from this time on.
     pub since: Option<SystemTime>,
     /// Keep only records from before this time. Following ends once it has passed.
@@ -118,6 +120,7 @@ impl Default for Pipeline {
             excludes: Vec::new(),
             extracts: Vec::new(),
             ignore_case: false,
+            fixed_strings: false,
             since: None,
             until: None,
             bisect: false,

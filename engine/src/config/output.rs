@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// One place that records go to. A setting that its target has no use for is refused.
 #[derive(Clone)]
@@ -21,6 +21,10 @@ pub struct Output {
     /// For stdout, files and sinks. The last two have JSON by default. Stdout has a table if there are patterns to
     /// extract or a select list, and otherwise a stream.
     pub layout: Option<Layout>,
+    /// For stdout: one result for all the records, in their place.
+    pub summary: Option<Summary>,
+    /// The paths of the fields that stdout, a file or a sink leaves out. Their values may still be in other fields.
+    pub hidden: Vec<String>,
     /// Whether stdout or a file gets colours.
     pub color: bool,
     /// For stdout, if that is a terminal.
@@ -67,6 +71,8 @@ impl Output {
             conditions: Vec::new(),
             sql: None,
             layout: None,
+            summary: None,
+            hidden: Vec::new(),
             color: false,
             terminal: None,
             meta: None,
@@ -92,6 +98,8 @@ super::setting::settings! {
     /// A setting that only some kinds of output have a use for.
     OutputSetting of Output {
         Layout: "layout", |output| output.layout.is_some(), "it is for stdout and files";
+        Summary: "summary", |output| output.summary.is_some(), "it is for stdout";
+        Hidden: "hidden", |output| !output.hidden.is_empty(), "it is for the records that stdout and files get";
         Color: "color", |output| output.color, "it is for stdout and files";
         Terminal: "terminal", |output| output.terminal.is_some(), "it is for stdout";
         Meta: "meta", |output| output.meta == Some(true), "it is for outputs that write JSON";
@@ -191,6 +199,26 @@ pub enum Layout {
     Arrow,
     /// A Parquet file, which is whole when the run has ended.
     Parquet,
+}
+
+/// One result for all of an output's records. It is shown as a table or a chart, or as rows of JSON or CSV.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Summary {
+    /// How many there are.
+    Count,
+    /// Their formats, times and levels, and what each of their fields holds.
+    Describe,
+    /// How many there are of each level over time.
+    Histogram {
+        /// The time that each bar stands for. By default a round one with which the bars fit the terminal.
+        interval: Option<Duration>,
+    },
+    /// Their messages, grouped into templates.
+    Patterns {
+        /// Keeps only the patterns that first appear, or jump, from this time on.
+        new_since: Option<SystemTime>,
+    },
 }
 
 /// Control characters are made harmless on a terminal, and tables are cut to its width.

@@ -113,6 +113,10 @@ pub(crate) struct Needs {
     pub(crate) exclusive_file: Option<PathBuf>,
     /// What it writes is one piece, which a reload would break in two.
     pub(crate) is_one_piece: bool,
+    /// It has one result for all its records, which is wrong unless it has had them all.
+    pub(crate) is_summary: bool,
+    /// Its result depends on the records' times, so a lack of them is reported.
+    pub(crate) own_times: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -161,6 +165,8 @@ impl Needs {
             max_request_bytes: usize::MAX,
             exclusive_file: None,
             is_one_piece: false,
+            is_summary: false,
+            own_times: false,
         }
     }
 }
@@ -206,7 +212,15 @@ impl<'a> Builder<'a> {
         settings: Vec<OutputSetting>,
         build: impl FnOnce(&PipelineFacts) -> Result<K, Error> + 'a,
     ) -> Self {
-        Self { settings, build: Box::new(|pipeline| Ok(Box::new(build(pipeline)?))) }
+        Self::of_any_kind(settings, |pipeline| Ok(Box::new(build(pipeline)?)))
+    }
+
+    /// The same, for a builder that chooses among several kinds.
+    pub(crate) fn of_any_kind(
+        settings: Vec<OutputSetting>,
+        build: impl FnOnce(&PipelineFacts) -> Result<Box<dyn OutputKind>, Error> + 'a,
+    ) -> Self {
+        Self { settings, build: Box::new(build) }
     }
 
     pub(crate) fn settings(&self) -> &[OutputSetting] {

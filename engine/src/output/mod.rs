@@ -17,6 +17,7 @@ pub(crate) mod renderer;
 mod sink;
 pub(crate) mod splitter;
 mod stdout;
+mod summary;
 mod tcp;
 pub(crate) mod verdict;
 

@@ -19,6 +19,11 @@ use std::sync::{Arc, Mutex};
 static TURN: Mutex<()> = Mutex::new(());
 
 pub(super) fn builder(output: &Output) -> Builder<'_> {
+    if let Some(summary) = &output.summary {
+        let settings =
+            vec![OutputSetting::Summary, OutputSetting::Layout, OutputSetting::Color, OutputSetting::Terminal];
+        return Builder::of_any_kind(settings, |pipeline| super::summary::kind(summary, output, pipeline));
+    }
     let mut settings = LayoutPlan::settings(output, OutputRole::Shows);
     settings.push(OutputSetting::Terminal);
     Builder::new(settings, |pipeline| LayoutPlan::new(output, pipeline, OutputRole::Shows).map(StdoutKind))
@@ -52,7 +57,7 @@ impl OutputKind for StdoutKind {
     }
 }
 
-struct Stdout;
+pub(super) struct Stdout;
 
 impl Endpoint for Stdout {
     /// A write that has failed may have gone out in part, so it is not tried again.

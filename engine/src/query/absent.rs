@@ -33,18 +33,22 @@ impl Query {
         match self.never {}
     }
 
-    pub(crate) fn hints(&self) -> Vec<Notice> {
+    pub(crate) fn has_hints(&self) -> bool {
+        match self.never {}
+    }
+
+    pub(crate) fn take_hints(&self) -> Vec<Notice> {
         match self.never {}
     }
 }
 
 impl Partial {
     pub(crate) fn rows(&self) -> usize {
-        match *self {}
+        match self.never {}
     }
 
     pub(crate) fn memory(&self) -> usize {
-        match *self {}
+        match self.never {}
     }
 }
 
@@ -54,15 +58,15 @@ impl Head {
     }
 
     pub(crate) fn prefilter(&mut self) -> Option<&mut Filter> {
-        match *self {}
+        match self.never {}
     }
 
     pub(crate) fn run(&mut self, _: &mut Scan<'_, '_>) -> Result<Option<Partial>, Error> {
-        match *self {}
+        match self.never {}
     }
 
     pub(crate) fn first_keys(&mut self, _: &mut Partial, _: &Arc<Origin>) -> Vec<String> {
-        match *self {}
+        match self.never {}
     }
 
     pub(crate) fn write_rows(&mut self, _: Partial, _: &Arc<Origin>, _: &mut impl RecordSink) {}
@@ -80,22 +84,22 @@ impl Tail {
         _: Ack,
         _: &Provenance,
     ) -> Result<Option<Ack>, Error> {
-        match *self {}
+        match self.never {}
     }
 
     pub(crate) fn handle_tick(&mut self, _: &[SourceId], _: Now) -> Result<(), Error> {
-        match *self {}
+        match self.never {}
     }
 
     pub(crate) fn handle_end(&mut self, _: EndOfInput) -> Result<(), Error> {
-        match *self {}
+        match self.never {}
     }
 
     pub(crate) fn poll_ready(&mut self) -> Result<Option<i64>, Error> {
-        match *self {}
+        match self.never {}
     }
 
     pub(crate) fn write_rows(&mut self, _: &mut impl RecordSink) -> Result<Manifest, Error> {
-        match *self {}
+        match self.never {}
     }
 }

@@ -6,6 +6,7 @@ use crate::base::sync::OnceFlag;
 use std::sync::OnceLock;
 
 pub(super) struct Hints {
+    /// A field's flag is raised when a record has it, or when its lack has been told.
     fields: Vec<(Id, String, OnceFlag)>,
     /// Those of the first record that was scanned.
     pub(super) example_keys: OnceLock<Vec<String>>,
@@ -31,10 +32,15 @@ impl Hints {
         self.fields.iter().all(|(.., seen)| seen.is_raised())
     }
 
-    pub(super) fn notices(&self) -> impl Iterator<Item = Notice> {
-        let unseen = self.fields.iter().filter(|(.., seen)| !seen.is_raised());
-        unseen.filter_map(|(_, name, _)| {
-            Some(Notice::UnknownName { name: name.clone(), keys: self.example_keys.get()?.clone() })
+    pub(super) fn has_notices(&self) -> bool {
+        self.example_keys.get().is_some() && !self.all_are_seen()
+    }
+
+    /// Each is given only once.
+    pub(super) fn take_notices(&self) -> impl Iterator<Item = Notice> {
+        self.fields.iter().filter_map(|(_, name, seen)| {
+            let keys = self.example_keys.get()?;
+            seen.raise().then(|| Notice::UnknownName { name: name.clone(), keys: keys.clone() })
         })
     }
 }

@@ -280,8 +280,16 @@ impl Query {
     }
 
     /// What to tell the user at the end of a run.
-    pub(crate) fn hints(&self) -> Vec<Notice> {
-        self.earlier.iter().flat_map(|earlier| earlier.hints.notices()).chain(self.hints.notices()).collect()
+    pub(crate) fn take_hints(&self) -> Vec<Notice> {
+        self.all_hints().flat_map(Hints::take_notices).collect()
+    }
+
+    pub(crate) fn has_hints(&self) -> bool {
+        self.all_hints().any(Hints::has_notices)
+    }
+
+    fn all_hints(&self) -> impl Iterator<Item = &Hints> {
+        self.earlier.iter().map(|earlier| &earlier.hints).chain([&self.hints])
     }
 
     /// The vectors of a frame that comes to this step.

@@ -7,6 +7,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
 
 /// One generation of a file, a pipe, a spool, or one sender to a spool.
@@ -16,6 +18,8 @@ pub(crate) struct Origin {
     place: OriginPlace,
     /// What the stream layout shows before each record. A lone standard input has none.
     label: Option<Box<str>>,
+    /// The width of the widest label among its pipeline's files.
+    widest_label: Option<Arc<AtomicUsize>>,
     /// The label's colour follows from this.
     ordinal: u64,
     sender: Option<Box<SocketAddr>>,
@@ -82,6 +86,7 @@ impl Origin {
         Self {
             place,
             label: label.map(String::into_boxed_str),
+            widest_label: None,
             ordinal,
             sender: None,
             attributes: Mutex::default(),
@@ -165,6 +170,14 @@ impl Origin {
 
     pub(crate) fn label(&self) -> Option<&str> {
         self.label.as_deref()
+    }
+
+    pub(crate) fn among_labels(self, widest: Arc<AtomicUsize>) -> Self {
+        Self { widest_label: Some(widest), ..self }
+    }
+
+    pub(crate) fn widest_label(&self) -> usize {
+        self.widest_label.as_ref().map_or(0, |widest| widest.load(Relaxed))
     }
 
     pub(crate) fn ordinal(&self) -> u64 {

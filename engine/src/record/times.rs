@@ -288,6 +288,15 @@ fn lead_in(zone: &TimeZone, abbreviation: Abbreviation, time: i64) -> Option<i16
     by_name.map(|info| minutes(info.offset())).or(by_offset)
 }
 
+/// The time in a stamp, or in a whole line, that was copied from a log. This is for the command line.
+pub fn read_pasted_time(text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
+    let mut times = Times { zone: Zone(zone.clone().into()), ..Times::new(None, None).ok()? };
+    times.set_written(now.as_nanosecond().try_into().ok()?);
+    let text = text.trim().trim_matches('"').as_bytes();
+    let time = times.of_value(text).or_else(|| times.resolve(times.stamp_of_line(text)?.0))?;
+    times.ambiguity().is_none().then(|| timestamp(time))
+}
+
 pub(crate) fn timestamp(nanoseconds: i64) -> Timestamp {
     Timestamp::from_nanosecond(nanoseconds.into()).expect("an i64 of nanoseconds is within jiff's range")
 }

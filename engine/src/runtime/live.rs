@@ -13,6 +13,7 @@ use crate::base::orders::WriterOrders;
 use crate::base::output_state::OutputState;
 use crate::base::pool::Pool;
 use crate::base::report::OutputReport;
+use crate::base::sync::OnceFlag;
 use crate::input::files::calls::Calls;
 use crate::input::files::handles::Handles;
 use crate::output::kind::{Endpoint, OutputHistory};
@@ -59,6 +60,7 @@ impl LivePipeline {
                 state,
                 windows: Arc::new(with_same_windows.map(|earlier| earlier.windows.for_successor()).unwrap_or_default()),
                 chunk_len: AtomicUsize::new((output.job_memory / 8).max(SMALLEST_CHUNK)),
+                told_of_last_lines: OnceFlag::default(),
                 plan: output.clone(),
             }))
         };
@@ -87,6 +89,7 @@ pub(crate) struct LiveOutput {
     pub(crate) endpoint: Box<dyn Endpoint>,
     pub(crate) windows: Arc<WindowHandover>,
     pub(crate) flow: Flow,
+    pub(crate) told_of_last_lines: OnceFlag,
     chunk_len: AtomicUsize,
 }
 
@@ -114,6 +117,16 @@ impl LiveOutput {
             let fitting = self.plan.job_memory as u64 * read as u64 / memory.max(read) as u64;
             self.set_chunk_len((fitting as usize).clamp(SMALLEST_CHUNK, 4 * read) & !(SMALLEST_CHUNK - 1));
         }
+    }
+
+    /// Whether a person is waiting for records with a field that none has had so far.
+    pub(crate) fn owes_hints(&self) -> bool {
+        self.plan.is_watched && self.plan.query.as_ref().is_some_and(|query| query.has_hints())
+    }
+
+    pub(crate) fn give_hints(&self) {
+        let query = self.plan.query.iter().filter(|_| self.plan.is_watched);
+        query.flat_map(|query| query.take_hints()).for_each(|hint| self.state.notifier.tell(hint));
     }
 
     /// Makes the writers drop what they have, in mid-request if need be.

@@ -351,6 +351,11 @@ fn new_tracker(live: &LivePipeline, shared: &SharedSetup, host: &impl Host) -> T
         max_open: shared.descriptors.files,
         audit_interval: plan.settings.rescan_interval.map(nanoseconds),
         max_deleted: plan.settings.max_deleted,
+        since: plan
+            .window
+            .as_ref()
+            .map(|window| window.start)
+            .filter(|&since| since > i64::MIN && plan.state_dir.is_none()),
         own_files: live.outputs.iter().filter_map(|output| output.endpoint.own_file()).collect(),
         state_directories: shared.state_dirs.clone(),
     };

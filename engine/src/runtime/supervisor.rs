@@ -299,7 +299,7 @@ impl Supervisor {
         let lists_files = self.pipelines.iter().any(|pipeline| pipeline.live().plan.settings.last_report_lists_files);
         let mut report = self.inspect(if lists_files { Detail::EachFile } else { Detail::Summary }, host).report;
         let queries = self.pipelines.iter().flat_map(|pipeline| pipeline.live().plan.queries());
-        queries.flat_map(|query| query.hints()).for_each(|hint| self.notifier.tell(hint));
+        queries.flat_map(|query| query.take_hints()).for_each(|hint| self.notifier.tell(hint));
         report.outputs.extend(self.past.outputs);
         Report { source_failed: self.past.source_failed, state_failed: self.past.state_failed, ..report }
     }

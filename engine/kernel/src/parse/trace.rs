@@ -176,6 +176,11 @@ fn is_exception_name(name: &[u8]) -> bool {
         && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"._$<>:\\`".contains(byte))
 }
 
+/// Whether a line is like `TypeError: x is not a function`.
+pub fn names_exception(line: &[u8]) -> bool {
+    is_thrown(first_name(line))
+}
+
 /// Whether a name is that of an exception's class, by the custom of most languages.
 fn is_thrown(name: &[u8]) -> bool {
     ["Exception", "Error", "Throwable"].iter().any(|suffix| name.ends_with(suffix.as_bytes()))

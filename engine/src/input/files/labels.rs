@@ -5,12 +5,17 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use unicode_width::UnicodeWidthStr;
 
 /// Finds the shortest end of a path that no other of a set of paths has.
 #[derive(Default)]
 pub(super) struct Labels {
     /// Each path with how often it was added. Those that end most like a path are its neighbours.
     paths: BTreeMap<ByEnd, u32>,
+    /// The width of the widest label that was given out.
+    pub(super) widest: Arc<AtomicUsize>,
 }
 
 /// A path that sorts by its bytes from the last to the first.
@@ -60,7 +65,9 @@ impl Labels {
         let key = ByEnd(path.clone());
         let neighbours = [self.paths.range(..&key).next_back(), self.paths.range((Excluded(&key), Unbounded)).next()];
         let is_own = |end: &&Path| !neighbours.iter().flatten().any(|(other, _)| other.0.ends_with(end));
-        ends(path).find(is_own).unwrap_or(path).to_string_lossy().into_owned()
+        let label = ends(path).find(is_own).unwrap_or(path).to_string_lossy().into_owned();
+        self.widest.fetch_max(label.width(), Relaxed);
+        label
     }
 }
 

@@ -26,8 +26,9 @@ pub(crate) struct Columns {
     /// The columns that are known to hold times.
     pub(in crate::output) times: Vec<usize>,
     names: OnceLock<Vec<String>>,
-    /// The names are those of an existing file's header, and differ from the ones that the basis gives.
+    /// The names differ from the ones that the basis gives: some are hidden, or they are those of an existing file's header.
     is_inherited: bool,
+    hidden: Vec<String>,
     positions: OnceLock<HashMap<Vec<u8>, usize>>,
 }
 
@@ -41,6 +42,17 @@ impl Columns {
         let names: Vec<_> = columns.iter().map(|(name, _)| name.clone()).collect();
         let times = (0..columns.len()).filter(|&index| columns[index].1).collect();
         Self { basis: Basis::SelectList, times, names: names.into(), ..Self::default() }
+    }
+
+    pub(super) fn without(self, hidden: &[String]) -> Self {
+        let Some(all) = self.names().filter(|names| names.iter().any(|name| hidden.contains(name))) else {
+            return Self { hidden: hidden.to_vec(), ..self };
+        };
+        let shown = all.iter().enumerate().filter(|(_, name)| !hidden.contains(name));
+        let shown: Vec<_> = shown.map(|(index, name)| (name.clone(), self.times.contains(&index))).collect();
+        // A table with no columns could not even show how many rows it has, so then they stay, and are empty.
+        let names = if shown.is_empty() { Self::extracted(all) } else { Self::selected(&shown) };
+        Self { basis: self.basis, is_inherited: true, ..names }
     }
 
     /// Takes the columns of the file that is appended to, so that each value stays under its name. It fails if that
@@ -95,7 +107,7 @@ impl Columns {
         let (mut names, mut any) = (Vec::new(), false);
         for key in keys {
             any = true;
-            if names.len() < MAX_COLUMNS && key != EXTRA && !names.contains(&key) {
+            if names.len() < MAX_COLUMNS && key != EXTRA && !names.contains(&key) && !self.hidden.contains(&key) {
                 names.push(key);
             }
         }

@@ -58,7 +58,7 @@ impl Renderer for CsvRows {
 
 /// Writes a cell and the comma after it.
 #[inline]
-fn cell(out: &mut Buffer, text: &[u8], kind: Kind, controls: Controls) {
+pub(in crate::output) fn cell(out: &mut Buffer, text: &[u8], kind: Kind, controls: Controls) {
     let write = |out: &mut Buffer, text: &[u8]| {
         if controls == Controls::Escaped { escape_controls(out, text, Breaks::Kept) } else { out.extend(text) }
     };
@@ -92,7 +92,7 @@ fn is_formula(text: &[u8]) -> bool {
     }
 }
 
-fn end_row(out: &mut Buffer, start: usize) {
+pub(in crate::output) fn end_row(out: &mut Buffer, start: usize) {
     out.truncate(out.len() - 1);
     // Readers skip a blank line, so a lone empty cell is quoted.
     out.extend(if out.len() == start { b"\"\"\n" } else { b"\n" });

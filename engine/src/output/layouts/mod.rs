@@ -4,14 +4,15 @@
 mod columnar;
 pub(crate) mod columns;
 pub(super) mod csv;
+mod hiding;
 pub(super) mod json;
 mod lines;
 pub(super) mod painter;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod pretty;
-mod redraw;
-mod table;
+pub(super) mod redraw;
+pub(super) mod table;
 
 use super::assembler::Assembler;
 use super::kind::{Batching, Needs, OutputRole, PipelineFacts, RowShape, codec_of};
@@ -31,6 +32,8 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub(super) struct LayoutPlan {
     layout: Layout,
+    /// The paths of the fields to leave out.
+    hidden: Vec<String>,
     color: bool,
     /// JSON records get `_log`.
     has_meta: bool,
@@ -55,7 +58,8 @@ pub(super) struct LayoutPlan {
 impl LayoutPlan {
     /// The settings that any output with a layout has a use for.
     pub(super) fn settings(output: &Output, role: OutputRole) -> Vec<OutputSetting> {
-        let mut settings = vec![OutputSetting::Layout, OutputSetting::Color, OutputSetting::Compression];
+        let mut settings =
+            vec![OutputSetting::Layout, OutputSetting::Color, OutputSetting::Compression, OutputSetting::Hidden];
         if output.layout.map_or(role != OutputRole::Shows, |layout| layout == Layout::Json) {
             settings.push(OutputSetting::Meta);
         }
@@ -66,6 +70,7 @@ impl LayoutPlan {
         let codec = codec_of(output, Codec::Plain)?;
         let layout = output.layout.unwrap_or(match (role, &pipeline.rows) {
             (OutputRole::Ships | OutputRole::Discards, _) => Layout::Json,
+            (OutputRole::Shows, RowShape::AsRead) if !output.hidden.is_empty() => Layout::Pretty,
             (OutputRole::Shows, RowShape::AsRead) => Layout::Stream,
             (OutputRole::Shows, RowShape::Extracted(_) | RowShape::Edited | RowShape::Selected(_)) => Layout::Table,
         });
@@ -75,6 +80,12 @@ impl LayoutPlan {
             Layout::Parquet if !cfg!(feature = "parquet") => return Err(Error::left_out(setting, "parquet")),
             Layout::Arrow | Layout::Parquet if output.terminal.is_some() => {
                 return Err(Error::invalid(setting, "this layout is not for a terminal; redirect it to a file"));
+            }
+            Layout::Stream | Layout::Raw if !output.hidden.is_empty() => {
+                return Err(Error::invalid(
+                    OutputSetting::Hidden.field(),
+                    "this layout shows each record as it was written",
+                ));
             }
             Layout::Arrow if codec == Codec::Gzip => {
                 return Err(Error::invalid(OutputSetting::Compression.field(), "Arrow streams have zstd, but no gzip"));
@@ -86,9 +97,11 @@ impl LayoutPlan {
             RowShape::Extracted(names) => Columns::extracted(names),
             RowShape::Selected(columns) => Columns::selected(columns),
         };
+        let columns = columns.without(&output.hidden);
         let redraws = pipeline.has_result_only_at_end && pipeline.is_live;
         Ok(Self {
             layout,
+            hidden: output.hidden.clone(),
             color: output.color,
             has_meta: output.meta.unwrap_or(role != OutputRole::Shows),
             terminal_width: output.terminal.map(|terminal| terminal.columns),
@@ -137,6 +150,7 @@ impl LayoutPlan {
             columns: has_columns.then(|| self.columns.clone()),
             drafts: self.redraw_rows.is_some(),
             encoding: match self.layout {
+                _ if !self.hidden.is_empty() => None,
                 Layout::Json => Some(self.log_member().encoding()),
                 Layout::Stream | Layout::Raw | Layout::Pretty => {
                     Some(format!("{:?} {} {:?}", self.layout, self.color, self.terminal_width))
@@ -153,6 +167,11 @@ impl LayoutPlan {
     }
 
     pub(super) fn renderer(&self) -> Box<dyn Renderer> {
+        let renderer = self.renderer_of_all_fields();
+        if self.hidden.is_empty() { renderer } else { Box::new(hiding::Hiding::new(renderer, &self.hidden)) }
+    }
+
+    fn renderer_of_all_fields(&self) -> Box<dyn Renderer> {
         match self.layout {
             Layout::Stream => Box::new(lines::Lines::new(Painter::new(self, Labels::Shown))),
             Layout::Raw => Box::new(lines::Lines::new(Painter::new(self, Labels::Hidden))),

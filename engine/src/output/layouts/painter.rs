@@ -5,11 +5,15 @@ use crate::record::chunk::Record;
 use crate::record::origin::Origin;
 use anstyle::{AnsiColor, Style};
 use lograil_kernel::buffer::Buffer;
+use lograil_kernel::level::Level;
 use regex_automata::meta::Regex;
 use std::fmt::Write;
+use unicode_width::UnicodeWidthStr;
 
 pub(super) const GAP: &[u8] = b"--\n";
 pub(crate) const TRUNCATED: &[u8] = b"[truncated]";
+/// One very long label must not push every other source's records to the right.
+const WIDEST_ALIGNED_LABEL: usize = 40;
 const LABEL_COLORS: [AnsiColor; 10] = [
     AnsiColor::Cyan,
     AnsiColor::Green,
@@ -24,21 +28,32 @@ const LABEL_COLORS: [AnsiColor; 10] = [
 ];
 
 /// The escape sequences around a piece of text. Both are empty without colour.
-pub(super) struct Ink {
+pub(in crate::output) struct Ink {
     pub(super) on: Vec<u8>,
     pub(super) off: Vec<u8>,
 }
 
 impl Ink {
-    pub(super) fn new(style: Style) -> Self {
+    pub(in crate::output) fn new(style: Style) -> Self {
         Self { on: format!("{style}").into_bytes(), off: format!("{style:#}").into_bytes() }
     }
 
     #[inline]
-    pub(super) fn write(&self, out: &mut Buffer, text: impl FnOnce(&mut Buffer)) {
+    pub(in crate::output) fn write(&self, out: &mut Buffer, text: impl FnOnce(&mut Buffer)) {
         out.extend(&self.on);
         text(out);
         out.extend(&self.off);
+    }
+}
+
+pub(in crate::output) fn level_style(level: Level) -> Style {
+    match level {
+        Level::Trace => Style::new().dimmed(),
+        Level::Debug => AnsiColor::Blue.on_default(),
+        Level::Info => AnsiColor::Green.on_default(),
+        Level::Warn => AnsiColor::Yellow.on_default().bold(),
+        Level::Error => AnsiColor::Red.on_default().bold(),
+        Level::Fatal => AnsiColor::Red.on_default().bold().invert(),
     }
 }
 
@@ -52,12 +67,14 @@ impl LayoutPlan {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Labels {
     Shown,
+    /// Each is padded to the width of the widest.
+    Aligned,
     Hidden,
 }
 
 /// What becomes of tabs and newlines when control characters are escaped.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Breaks {
+pub(in crate::output) enum Breaks {
     Kept,
     Escaped,
 }
@@ -88,11 +105,13 @@ impl Painter {
 
     pub(super) fn set_origin(&mut self, origin: &Origin) {
         self.label.clear();
-        if let Some(label) = origin.label().filter(|_| self.labels == Labels::Shown) {
+        if let Some(label) = origin.label().filter(|_| self.labels != Labels::Hidden) {
             let color = LABEL_COLORS[origin.ordinal() as usize % LABEL_COLORS.len()];
             Ink::new(if self.color { color.on_default() } else { Style::new() })
                 .write(&mut self.label, |out| escape_controls(out, label.as_bytes(), Breaks::Escaped));
-            self.label.extend(b" | ");
+            let width =
+                if self.labels == Labels::Aligned { origin.widest_label().min(WIDEST_ALIGNED_LABEL) } else { 0 };
+            let _ = write!(self.label, "{:1$} | ", "", width.saturating_sub(label.width()));
         }
     }
 
@@ -145,7 +164,7 @@ impl Painter {
 /// Writes UTF-8 with its control characters escaped, as `\u{1b}`. That takes in the marks that reverse
 /// the direction of text.
 #[inline]
-pub(super) fn escape_controls(out: &mut Buffer, text: &[u8], breaks: Breaks) {
+pub(in crate::output) fn escape_controls(out: &mut Buffer, text: &[u8], breaks: Breaks) {
     let is_suspect = |byte: u8| (byte < 0x20) | (byte == 0x7F) | (byte == 0xC2) | (byte == 0xE2);
     // Looking at the copy, which is padded, spares short texts a loop over single bytes.
     let start = out.len();

@@ -14,12 +14,45 @@ use std::fmt::Write;
 const WRAP_OFF: &[u8] = b"\x1b[?7l";
 const WRAP_ON: &[u8] = b"\x1b[?7h";
 
+/// The lines of a terminal that the last draft is on.
+pub(in crate::output) struct Canvas {
+    /// The cursor can't go back to lines that have scrolled away.
+    most_lines: usize,
+    lines_drawn: usize,
+}
+
+impl Canvas {
+    pub(in crate::output) fn new(terminal_rows: usize) -> Self {
+        Self { most_lines: terminal_rows.max(2) - 1, lines_drawn: 0 }
+    }
+
+    /// What takes the last draft off the screen and puts all of `text` in its place.
+    pub(in crate::output) fn result(&mut self, text: &[u8]) -> Buffer {
+        let mut out = Buffer::default();
+        if self.lines_drawn > 0 {
+            let _ = write!(out, "\r\x1b[{}A\x1b[J", std::mem::take(&mut self.lines_drawn));
+        }
+        out.extend(text);
+        out
+    }
+
+    /// The same for as much of `text` as can be taken off again.
+    pub(in crate::output) fn draft(&mut self, text: &[u8]) -> Buffer {
+        let mut out = self.result(WRAP_OFF);
+        for line in text.split_inclusive(|&byte| byte == b'\n').take(self.most_lines) {
+            out.extend(line);
+            self.lines_drawn += 1;
+        }
+        out.extend(WRAP_ON);
+        out
+    }
+}
+
 pub(super) fn assembler(plan: &LayoutPlan, terminal_rows: usize) -> Box<dyn Assembler> {
     Box::new(Redraw {
         plan: plan.clone(),
         for_result: plan.assembler_without_drafts(),
-        most_lines: terminal_rows.max(2) - 1,
-        lines_drawn: 0,
+        canvas: Canvas::new(terminal_rows),
         ready: VecDeque::new(),
     })
 }
@@ -28,9 +61,7 @@ struct Redraw {
     plan: LayoutPlan,
     /// The layout's own assembler, for the final result. Each draft gets a new one.
     for_result: Option<Box<dyn Assembler>>,
-    /// The cursor can't go back to lines that have scrolled away.
-    most_lines: usize,
-    lines_drawn: usize,
+    canvas: Canvas,
     /// These payloads are laid out, and not yet drawn.
     ready: VecDeque<Payload>,
 }
@@ -58,21 +89,8 @@ impl Assembler for Redraw {
 
     fn poll_payload(&mut self) -> Result<Option<Payload>, Error> {
         let Some(mut payload) = self.ready.pop_front() else { return Ok(None) };
-        let mut out = Buffer::default();
-        if self.lines_drawn > 0 {
-            let _ = write!(out, "\r\x1b[{}A\x1b[J", std::mem::take(&mut self.lines_drawn));
-        }
-        if payload.manifest.purpose == Purpose::Draft {
-            out.extend(WRAP_OFF);
-            for line in payload.body.split_inclusive(|&byte| byte == b'\n').take(self.most_lines) {
-                out.extend(line);
-                self.lines_drawn += 1;
-            }
-            out.extend(WRAP_ON);
-        } else {
-            out.extend(&payload.body);
-        }
-        *payload.body = out;
+        let is_draft = payload.manifest.purpose == Purpose::Draft;
+        *payload.body = if is_draft { self.canvas.draft(&payload.body) } else { self.canvas.result(&payload.body) };
         Ok(Some(payload))
     }
 

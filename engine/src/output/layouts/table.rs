@@ -9,10 +9,14 @@ use super::painter::{Breaks, Labels, Painter, TRUNCATED, escape_controls};
 use crate::output::assembler::{Assembler, for_each_payload};
 use crate::output::renderer::{Renderer, Rendering};
 use crate::record::origin::Origin;
+use crate::record::times::{Zone, timestamp};
 use crate::record::view::View;
 use anstyle::Style;
 use lograil_kernel::buffer::Buffer;
+use lograil_kernel::number;
 use lograil_kernel::tape::Kind;
+use lograil_kernel::time::{self, Stamp};
+use std::fmt::Write;
 use std::sync::Arc;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -21,6 +25,8 @@ const NARROWEST_COLUMN: usize = 6;
 const GUTTER: usize = 2;
 /// The width given to a piece that is a finished line, not a cell.
 const WHOLE_LINE: u32 = u32::MAX;
+/// A fraction with more digits than this is rounded.
+const LONGEST_FRACTION: usize = 6;
 
 /// What a scanner passes on to the assembler.
 #[derive(Clone, Copy)]
@@ -58,6 +64,7 @@ pub(super) struct TableRows {
     painter: Painter,
     /// It is set if there is a first column for the source.
     label: Option<String>,
+    zone: Zone,
 }
 
 impl TableRows {
@@ -68,6 +75,7 @@ impl TableRows {
             cells: Cells::default(),
             painter: Painter::new(plan, Labels::Shown),
             label,
+            zone: plan.zone.clone(),
         }
     }
 }
@@ -90,8 +98,7 @@ impl Renderer for TableRows {
             piece(out, Piece::WholeLine, |out| self.painter.line(out, view.row.text, view.record));
             return Rendering::Written;
         }
-        let mut cell =
-            |text: &[u8], _: Kind| piece(out, Piece::Cell, |out| escape_controls(out, text, Breaks::Escaped));
+        let mut cell = |text: &[u8], kind: Kind| piece(out, Piece::Cell, |out| write_cell(out, text, kind, &self.zone));
         if let Some(label) = &self.label {
             cell(label.as_bytes(), Kind::Text);
         }
@@ -101,6 +108,56 @@ impl Renderer for TableRows {
         }
         Rendering::Written
     }
+}
+
+#[inline]
+fn write_cell(out: &mut Buffer, text: &[u8], kind: Kind, zone: &Zone) {
+    let respelled = match kind {
+        Kind::Decimal => write_rounded(out, text),
+        Kind::Text if text.get(10) == Some(&b'T') => write_in_zone(out, text, zone),
+        _ => None,
+    };
+    if respelled.is_none() {
+        escape_controls(out, text, Breaks::Escaped);
+    }
+}
+
+/// Writes a number that has a long fraction with six digits in all, and three or more of them after the point.
+fn write_rounded(out: &mut Buffer, text: &[u8]) -> Option<()> {
+    let fraction = text.iter().skip_while(|&&byte| byte != b'.').skip(1).take_while(|byte| byte.is_ascii_digit());
+    // Past this size a double no longer has the digits that were written.
+    let value = number::decimal(text).filter(|value| fraction.count() > LONGEST_FRACTION && value.abs() < 1e12)?;
+    let magnitude = if value == 0.0 { 0 } else { value.abs().log10().floor() as i32 };
+    if magnitude < -6 {
+        return write!(out, "{value:.5e}").ok();
+    }
+    let _ = write!(out, "{value:.*}", (5 - magnitude).max(3) as usize);
+    let zeros = out.iter().rev().take_while(|&&byte| byte == b'0').count();
+    out.truncate(out.len() - zeros + usize::from(out[out.len() - zeros - 1] == b'.'));
+    Some(())
+}
+
+/// Writes an RFC 3339 time as it is in `zone`, unless it is spelled so already.
+fn write_in_zone(out: &mut Buffer, text: &[u8], zone: &Zone) -> Option<()> {
+    let Stamp::Instant(instant) = time::whole(text)? else { return None };
+    let (instant, offset) = (timestamp(instant), zone.to_offset(timestamp(instant)));
+    // The fraction keeps its number of digits, so that a column of times stays in line.
+    let digits = text
+        .get(20..)
+        .filter(|_| text[19] == b'.')
+        .unwrap_or_default()
+        .iter()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
+    match offset.seconds() {
+        0 if text.ends_with(b"Z") => None,
+        0 => write!(out, "{instant:.digits$}").ok(),
+        _ => write!(out, "{:.digits$}", instant.display_with_offset(offset)).ok(),
+    }
+}
+
+fn is_number(cell: &[u8]) -> bool {
+    number::kind(cell).is_some()
 }
 
 pub(super) fn assembler(plan: &LayoutPlan) -> Box<dyn Assembler> {
@@ -117,6 +174,8 @@ struct TableLayout {
     header: Buffer,
     /// The widest cell of each column so far.
     widest: Vec<usize>,
+    /// The widest number of each, which no width may be less than.
+    widest_number: Vec<usize>,
     /// The widths under the last header that was written.
     shown: Vec<usize>,
     spare: Buffer,
@@ -128,6 +187,7 @@ impl TableLayout {
             plan: plan.clone(),
             header: Buffer::default(),
             widest: Vec::new(),
+            widest_number: Vec::new(),
             shown: Vec::new(),
             spare: Buffer::default(),
         }
@@ -140,17 +200,23 @@ impl TableLayout {
                 piece(&mut self.header, Piece::Cell, |out| escape_controls(out, name.as_bytes(), Breaks::Escaped));
             }
             self.widest = pieces(&self.header).map(|(_, width)| (width as usize).min(WIDEST_COLUMN)).collect();
+            self.widest_number = vec![0; self.widest.len()];
         }
         let cells = pieces(body).filter(|(_, width)| *width != WHOLE_LINE);
-        for ((_, width), column) in cells.zip((0..self.widest.len()).cycle()) {
+        for ((text, width), column) in cells.zip((0..self.widest.len()).cycle()) {
             self.widest[column] = self.widest[column].max((width as usize).min(WIDEST_COLUMN));
+            if width as usize > self.widest_number[column] && is_number(text) {
+                self.widest_number[column] = width as usize;
+            }
         }
     }
 
     /// On a terminal that is too narrow, the widest columns give way first.
     fn widths(&self) -> Vec<usize> {
         let room = self.plan.terminal_width.unwrap_or(usize::MAX);
-        let capped = |cap: usize| self.widest.iter().map(move |&width| width.min(cap));
+        let capped = |cap: usize| {
+            self.widest.iter().zip(&self.widest_number).map(move |(&width, &number)| width.min(cap).max(number))
+        };
         let fits = |&cap: &usize| capped(cap).map(|width| width + GUTTER).sum::<usize>().saturating_sub(GUTTER) <= room;
         capped((NARROWEST_COLUMN..=WIDEST_COLUMN).rev().find(fits).unwrap_or(NARROWEST_COLUMN)).collect()
     }
@@ -169,6 +235,8 @@ impl TableLayout {
             }
             out.spare(start - used)[..start - used].fill(b' ');
             out.advance(start - used);
+            // A part of a number would be read as another number, so one that is past the edge is left out whole.
+            let room = if text_width as usize > room && is_number(text) { 1 } else { room };
             used = start + write_cut(out, text, text_width as usize, room);
         }
     }
@@ -176,7 +244,7 @@ impl TableLayout {
 
 /// Writes as much of `text` as fits in `room`, and tells how wide that was.
 #[inline]
-fn write_cut(out: &mut Buffer, text: &[u8], width: usize, room: usize) -> usize {
+pub(in crate::output) fn write_cut(out: &mut Buffer, text: &[u8], width: usize, room: usize) -> usize {
     if width <= room {
         out.extend(text);
         return width;

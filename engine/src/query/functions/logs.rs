@@ -14,6 +14,14 @@ use sha2::{Digest, Sha256};
 
 pub(super) const TABLE: &[Function] = &[
     prepared(&["grok"], &[Text, Text], Any, grok),
+    prepared(&["pattern"], &[Text], Text, |_| {
+        let mut mask = Vec::new();
+        routine(move |args, out| {
+            lograil_kernel::mask::mask(args[0].text()?.as_bytes(), &mut mask);
+            out.push_str(str::from_utf8(&mask).ok()?);
+            Some(Value::Text(out))
+        })
+    }),
     prepared(&["json"], &[Text, Text], Any, |setup| {
         let malformed = || BadArgument(1, "this must be a path like 'user.id' or '$.items[0].name'".into());
         let path = json_path(setup.literal(1)?).ok_or_else(malformed)?;

@@ -6,8 +6,9 @@ use crate::base::clock::MILLISECOND;
 use crate::record::chunk::{Chunk, Record};
 use crate::record::dialect::Continuation;
 use lograil_kernel::ledger::Position;
-use lograil_kernel::parse::colour;
-use lograil_kernel::parse::trace::{Continues, Trace};
+use lograil_kernel::level::Level;
+use lograil_kernel::parse::trace::{self, Continues, Trace};
+use lograil_kernel::parse::{colour, plain};
 
 const TIMEOUT: i64 = 500 * MILLISECOND;
 /// The line after this many starts a new record, as does one that would make the record too long. So a first-line
@@ -47,6 +48,15 @@ impl Multiline {
             // Joining anything to a JSON object would only spoil it.
             Continuation::StackTraces => (self.trace.continues(text), matches!(text, [b'{', .., b'}'])),
         };
+        // An error that names no package may be a record of its own, but not right after a line that reports one.
+        let follows_report =
+            || self.record.pieces == 1 && self.doubtful.is_empty() && reports_trouble(&self.record.bytes);
+        let is_reported = continues == Continues::No
+            && self.trace == Trace::Message
+            && !is_whole
+            && trace::names_exception(text)
+            && follows_report();
+        let continues = if is_reported { Continues::Yes } else { continues };
         let len = self.doubtful.iter().map(|other| 1 + other.bytes.len()).sum::<usize>() + written.len();
         let has_room = self.record.pieces < MAX_LINES && self.record.has_room_for(len, max_record);
         match continues {
@@ -90,4 +100,8 @@ impl Multiline {
     pub(super) fn is_in_trace(&self) -> bool {
         self.trace != Trace::None
     }
+}
+
+fn reports_trouble(line: &[u8]) -> bool {
+    plain::stamp(line).is_some_and(|(_, end)| plain::level(line, end) >= Some(Level::Warn))
 }

@@ -15,11 +15,12 @@ use super::mailbox::Mailbox;
 use crate::base::acknowledgements::Purpose;
 use crate::base::clock::{Now, Tick, earliest};
 use crate::base::error::Error;
+use crate::base::notice::Notice;
 use crate::output::assembler::Assembler;
 use crate::output::feed::{Feed, Order};
 use crate::output::payload::{Payload, Rendered};
 use crate::output::renderer::Renderer;
-use crate::query::{Pace, Tail};
+use crate::query::{EndOfInput, Pace, Tail};
 use packer::{Packer, Unpacked};
 use sorter::Sorter;
 use std::collections::BTreeMap;
@@ -120,6 +121,15 @@ impl Encoder {
     }
 
     fn take_in(&mut self, content: BatchContent, now: Now) -> Result<(), Error> {
+        if let BatchContent::Control(Control::End(EndOfInput { is_interrupted: true, .. }), _) = content
+            && self.output.plan.needs.is_summary
+        {
+            // A summary of some of the records would look like one of them all.
+            self.of_kind = None;
+            self.output.state.counters.failed.raise();
+            let reason = "the run was stopped before the end of its input, so there is no summary".to_owned();
+            self.output.state.notifier.tell(Notice::OutputAbandoned { output: self.output.plan.name.clone(), reason });
+        }
         let tail = self.query.as_mut().map(|(tail, _)| tail);
         match (content, tail) {
             (BatchContent::Nothing { .. }, _) => Ok(()),
@@ -132,6 +142,9 @@ impl Encoder {
                 Ok(())
             }
             (BatchContent::Control(Control::Tick { behind, now }, _), tail) => {
+                if behind.is_empty() {
+                    self.output.give_hints();
+                }
                 tail.map_or(Ok(()), |tail| tail.handle_tick(&behind, now))
             }
             (BatchContent::Control(Control::End(end), _), Some(tail)) => tail.handle_end(end),

@@ -305,7 +305,7 @@ impl OutputLanes {
     }
 
     fn poll_tick(&mut self, now: Now) -> Option<Job> {
-        (self.output.plan.takes_ticks && self.next_tick.is_none()).then(|| {
+        ((self.output.plan.takes_ticks || self.output.owes_hints()) && self.next_tick.is_none()).then(|| {
             self.next_tick = Some(now.tick + TICK_INTERVAL);
             let behind = self.ready.union(&self.waiting).copied().collect();
             self.control(Control::Tick { behind, now })

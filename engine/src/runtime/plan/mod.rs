@@ -7,7 +7,7 @@ use crate::base::clock::{nanoseconds, unix_nanoseconds};
 use crate::base::error::Error;
 use crate::base::fs::regular_file;
 use crate::base::regex::Case;
-use crate::config::{Format, InputOptions, Multiline, Output, Pipeline, Settings, Target};
+use crate::config::{Format, InputOptions, Multiline, Output, Pipeline, Settings, Start, Target};
 use crate::input::decoder::ListenerPlan;
 use crate::input::files::patterns::PathPatterns;
 use crate::input::pipe::PipePlan;
@@ -78,9 +78,15 @@ impl Plan {
         let window = time_window(pipeline)?;
         let follow = pipeline.follow && window.as_ref().is_none_or(|window| window.end > wall);
         let case = if pipeline.ignore_case { Case::Ignored } else { Case::Sensitive };
+        let regexes = |patterns: &[String]| -> Vec<String> {
+            patterns
+                .iter()
+                .map(|text| if pipeline.fixed_strings { regex_syntax::escape(text) } else { text.clone() })
+                .collect()
+        };
         let filter = Filter {
-            include: Patterns::new(&pipeline.matches, case, "matches")?,
-            exclude: Patterns::new(&pipeline.excludes, case, "excludes")?,
+            include: Patterns::new(&regexes(&pipeline.matches), case, "matches")?,
+            exclude: Patterns::new(&regexes(&pipeline.excludes), case, "excludes")?,
         };
         let extractor = (!pipeline.extracts.is_empty()).then(|| Extractor::new(&pipeline.extracts, case));
         let extractor = extractor.transpose().map_err(|reason| Error::invalid("extracts", reason))?;
@@ -126,6 +132,9 @@ impl Plan {
                 let reason = format!("{} has no end, so it must be followed", listener.name);
                 return Err(Error::invalid("inputs", reason).in_item(index));
             }
+        }
+        if matches!(pipeline.start, Some(Start::LastLines(1..))) && plan.pipes().any(|pipe| !pipe.is_embedders()) {
+            return Err(Error::invalid("start", "a pipe's last lines are known only at its end; pass it through tail"));
         }
         plan.add_outputs(pipeline, share, wall)?;
         plan.timing_signature = plan.timing_signature(pipeline);

@@ -45,6 +45,10 @@ pub(crate) struct OutputPlan {
     /// The key under which checkpoints have the time up to which it has sent windows, if the query has any.
     pub(crate) windows_key: Option<String>,
     pub(crate) start: Start,
+    /// A person follows it on a terminal, and would wait in vain for a message that came only at the end.
+    pub(crate) is_watched: bool,
+    /// That person may take it for a search of whole files, though it starts near their ends.
+    pub(crate) searches_last_lines: bool,
     pub(crate) framing: FramingPlan,
     /// How much of a record is parsed before it is rendered.
     pub(crate) depth: Depth,
@@ -111,6 +115,12 @@ impl OutputPlan {
             let reason = "this query has no result until the input ends; GROUP BY date_bin(INTERVAL '1 minute', _time), or don't follow";
             return Err(Error::invalid(queries::setting_of(output), reason));
         }
+        if needs.is_summary && output.checkpoint && plan.state_dir.is_some() {
+            return Err(Error::invalid(
+                "state_dir",
+                "a summary is of all its records, so it can't resume from a checkpoint",
+            ));
+        }
         let name = output.name.clone().unwrap_or_else(|| kind.name());
         // A query has dealt with the window before any row of its own is rendered.
         let is_timed = pipeline.sort || (plan.window.is_some() && query.is_none());
@@ -120,8 +130,14 @@ impl OutputPlan {
         let query_needs_time = outline.is_some_and(|outline| {
             outline.needs_time || plan.window.is_some() || (renders_times && pace > Pace::Selection)
         });
-        let tails = plan.follow && plan.window.is_none() && needs.role == OutputRole::Shows && pace < Pace::ByWindow;
+        let tails = plan.follow
+            && plan.window.is_none()
+            && needs.role == OutputRole::Shows
+            && pace < Pace::ByWindow
+            && !needs.is_summary;
         let has_last_payload = pipeline.sort || pace >= Pace::InOrder || kind.assembler(OutputHistory::New).is_some();
+        let is_watched = plan.is_live && output.terminal.is_some();
+        let is_search = !pipeline.matches.is_empty() || query.is_some();
         let (job_memory, query_signature) = (job_memory(plan), queries::signature(pipeline, output));
         let most_in_flight = match output.max_in_flight.unwrap_or(DEFAULT_IN_FLIGHT) {
             // Nothing may overtake a last payload.
@@ -154,6 +170,8 @@ impl OutputPlan {
             query_needs_time,
             order: if pipeline.sort { Order::ByTime } else { Order::AsRead },
             has_last_payload,
+            is_watched,
+            searches_last_lines: is_watched && tails && pipeline.start.is_none() && is_search,
             takes_ticks: pace == Pace::ByWindow || needs.drafts,
             encoders: match needs.codec {
                 Codec::Plain | Codec::StoredSnappy => 1,

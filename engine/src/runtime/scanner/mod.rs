@@ -182,6 +182,10 @@ impl Scanner {
                     (Some(file), None) => self.locate(&output.plan, file, *goal, work),
                     (_, stop) => Err(stop.unwrap_or(Stop::Changed)),
                 };
+                let has_skipped = range.as_ref().is_ok_and(|range| range.start > 0);
+                if has_skipped && output.plan.searches_last_lines && output.told_of_last_lines.raise() {
+                    self.notifier.tell(Notice::OnlyLastLines);
+                }
                 return (ScanOutcome::Located { generation, range }, None);
             }
             (Task::Read { len, delivered: earlier, .. }, Some(file)) if file.coding != Coding::PLAIN => {

@@ -94,6 +94,7 @@ impl<'a> ChunkWork<'a> {
             answer_needs_time: needs_time
                 && (plan.window.is_some()
                     || output.order == Order::ByTime
+                    || output.needs.own_times
                     || output.outline().is_some_and(|outline| outline.needs_time)),
             wall: self.now.wall,
             origin: &self.work.origin,

@@ -55,6 +55,8 @@ pub(crate) struct TrackerPlan {
     pub(crate) waits: bool,
     /// How long it is from one audit to the next. With none, that follows from what an audit costs.
     pub(crate) audit_interval: Option<i64>,
+    /// If a rotated file that no input names has records from this time on, that is reported at the start.
+    pub(crate) since: Option<i64>,
     pub(crate) state_directories: Vec<PathBuf>,
     pub(crate) own_files: Vec<Arc<OwnFile>>,
 }
@@ -306,7 +308,9 @@ impl Tracker {
         if let Some(earlier) = self.sources[&source].generations.last() {
             origin.inherit_header(&self.generations[earlier].origin);
         }
-        Arc::new(origin.in_dialect(self.plan.patterns.reading_of(name).dialect))
+        Arc::new(
+            origin.among_labels(self.labels.widest.clone()).in_dialect(self.plan.patterns.reading_of(name).dialect),
+        )
     }
 
     fn handle(&self, id: GenerationId) -> Option<Arc<dyn LogFile>> {

@@ -8,6 +8,7 @@ use crate::input::files::generation::Generation;
 use crate::input::files::news::Trouble;
 use crate::input::files::paths::{entries_below, members_below};
 use crate::input::files::pattern::Pattern;
+use crate::input::files::rotation;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::Path;
@@ -138,5 +139,29 @@ impl Tracker {
                 self.problems.report_trouble(path, error);
             }
         }
+    }
+}
+
+impl Tracker {
+    /// Names the newest rotated file of each log that was still written to at `since`, if no input covers it.
+    pub(super) fn report_unnamed_rotations(&self, since: i64) {
+        let logs: BTreeSet<&Path> = self.sources.values().map(|source| &**source.live_file()).collect();
+        let mut newest = BTreeMap::new();
+        for directory in logs.iter().filter_map(|log| log.parent()).collect::<BTreeSet<_>>() {
+            for (name, _) in self.fs.list(directory).unwrap_or_default() {
+                let mut lives = rotation::readings(&name).into_iter().map(|reading| directory.join(reading.live_name));
+                let Some(log) = lives.find(|log| logs.contains(&**log)) else { continue };
+                let path = directory.join(name);
+                let modified = self.fs.stat(&path).ok().map(|meta| meta.modified).filter(|&modified| modified >= since);
+                if modified.is_some()
+                    && self.plan.patterns.covering(&path).is_none()
+                    && !self.plan.patterns.excludes(&path)
+                {
+                    let best = newest.entry(log).or_insert((modified, path.clone()));
+                    *best = (modified, path).max(best.clone());
+                }
+            }
+        }
+        newest.into_values().for_each(|(_, path)| self.notifier.tell(Notice::RotatedNotRead { path }));
     }
 }

@@ -118,6 +118,9 @@ impl Tracker {
                 });
                 self.admit_all(newcomers, &generations, now);
                 self.report_problems(&mut survey, &sightings);
+                if let Some(since) = plan.since.filter(|_| !self.has_scanned) {
+                    self.report_unnamed_rotations(since);
+                }
                 survey.finish();
                 self.count_searches(nameless);
                 return self.end_scan(&scope, now);
