@@ -8,7 +8,8 @@ use super::{config, describe, values};
 use crate::nearest::nearest;
 use lexopt::Arg;
 use lograil_engine::Input;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 pub(crate) struct CommandLine {
     pub(crate) actions: Actions,
@@ -40,7 +41,7 @@ impl CommandLine {
             }?;
             let value = match flag.takes {
                 Takes::Nothing => (!flag.long.starts_with("no-")).to_string().into(),
-                Takes::Optional(_) => parser.optional_value().unwrap_or_else(|| "auto".into()),
+                Takes::Optional(_) => optional_value(&mut parser),
                 _ => parser.value().map_err(|_| {
                     format!("--{}: needs a value, {}", flag.long, flag.value_name().unwrap_or_default())
                 })?,
@@ -156,4 +157,13 @@ fn unknown(flag: &str) -> String {
         _ => "see --help".to_owned(),
     };
     format!("there is no flag {flag}; {advice}")
+}
+
+/// The one flag with an optional value takes an interval. People leave out the equals sign, so a next word that is a
+/// duration, and no file's name, is taken too.
+fn optional_value(parser: &mut lexopt::Parser) -> OsString {
+    let is_interval = |word: &OsStr| {
+        word.to_str().is_some_and(|word| super::values::duration(word).is_ok() && !Path::new(word).exists())
+    };
+    parser.optional_value().or_else(|| parser.try_raw_args()?.next_if(is_interval)).unwrap_or_else(|| "auto".into())
 }

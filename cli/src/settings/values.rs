@@ -75,7 +75,9 @@ pub(crate) fn time(
 }
 
 fn time_of_day(text: &str) -> Option<Time> {
-    ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"].iter().find_map(|format| Time::strptime(format, text).ok())
+    ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"]
+        .iter()
+        .find_map(|format| Time::strptime(format, text.replace(',', ".")).ok())
 }
 
 /// The name of the level that `text` spells.

@@ -31,6 +31,11 @@ fn hidden_fields_are_left_out_of_each_layout() {
     assert_eq!(piped(log, hide).success(), "hi http.status=200\n");
     assert_eq!(piped(log, &format!("{hide} -o json")).json(), [json!({"msg": "hi", "http": {"status": 200}})]);
     assert_eq!(piped(log, &format!("{hide} -o csv")).success(), "msg,http,_extra\nhi,\"{\"\"status\"\":200}\",\n");
+    let log = r#"{"ts":1700000000,"level":"info","msg":"hi","list":[{"a":1,"b":2,"c":3}]}"#;
+    assert_eq!(
+        piped(log, "lograil --hide ts --hide level --hide 'list[].a' --hide list.b").success(),
+        "hi list=[{\"c\":3}]\n"
+    );
     piped(log, &format!("{hide} -o raw")).ends_with(64, "as it was written");
 }
 

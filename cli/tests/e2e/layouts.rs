@@ -142,16 +142,24 @@ fn pretty_flattens_objects_puts_traces_below_and_aligns_labels() {
 #[test]
 fn a_table_keeps_its_numbers_whole_rounds_long_fractions_and_shows_times_in_the_zone() {
     let scratch = Scratch::new();
-    let record =
-        r#"{"ts":"2026-01-01T00:00:00.50Z","text":"a text that has to give way","n":1234567890123456789,"x":1.5}"#;
+    let record = r#"{"ts":"2026-01-01T00:00:00.50Z","text":"a text that has to give way","n":1234567890123456789,"x":1.5,"at":"01/Jan/2026:00:00:00 -0100"}"#;
     scratch.write("a.log", record);
     let table =
         |columns: &str| format!("lograil -N a.log --color never --tz +02:00 --sql 'SELECT {columns} FROM logs'");
     let shown = scratch.start_on_terminal(&table("text, n"), 30, Stream::Stdout).wait();
     assert_eq!(shown.success().lines().nth(1), Some("a text t…  1234567890123456789"));
-    let shown = scratch.shell(&table("x / 9 AS a, x * 1000 / 7 AS b, ts, _time"));
+    let shown = scratch.shell(&table("x / 9 AS a, x * 1000 / 7 AS b, ts, _time, at"));
     let cells: Vec<_> = shown.lines().nth(1).unwrap().split_whitespace().collect();
-    assert_eq!(cells, ["0.166667", "214.286", "2026-01-01T02:00:00.50+02:00", "2026-01-01T02:00:00.5+02:00"]);
+    assert_eq!(
+        cells,
+        [
+            "0.166667",
+            "214.286",
+            "2026-01-01T02:00:00.50+02:00",
+            "2026-01-01T02:00:00.5+02:00",
+            "2026-01-01T03:00:00+02:00"
+        ]
+    );
     assert!(scratch.shell(&(table("x / 9 AS a") + " -o csv")).contains("0.16666666666666666"));
 }
 

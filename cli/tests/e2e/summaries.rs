@@ -86,7 +86,7 @@ fn no_summary_depends_on_threads_or_batches() {
     let rows = json_lines(&scratch.shell("lograil a.log --patterns -o json"));
     assert_eq!(
         [&rows[0]["pattern"], &rows[0]["count"]],
-        [&json!("job <*> of the queue is done by <*>"), &json!(70_000)]
+        [&json!("job <*> of the queue is done by <*> …"), &json!(70_000)]
     );
 }
 
@@ -108,7 +108,7 @@ fn a_histogram_has_its_empty_buckets_and_agrees_with_sql() {
     };
     let sql = "SELECT date_bin(INTERVAL '5 minutes', _time) AS time, count(*) AS count, \
         count(*) FILTER (WHERE level = 'error') AS error FROM logs GROUP BY 1 ORDER BY 1";
-    assert_eq!(counts("--histogram=5m --tz UTC"), counts(&format!("--sql \"{sql}\"")));
+    assert_eq!(counts("--histogram 5m --tz UTC"), counts(&format!("--sql \"{sql}\"")));
     scratch.run(&format!("lograil {INCIDENT} --histogram=1ms")).ends_with(64, "too fine an interval");
 }
 
@@ -167,6 +167,47 @@ fn new_since_keeps_what_appears_or_jumps_and_not_what_goes_on_as_before() {
     let expected = [("jumps".to_owned(), 110), ("appears".to_owned(), 1)];
     assert_eq!(patterns(&log, "--new-since 2026-01-01T00:08:20Z"), expected);
     assert_eq!(patterns(&log, "--patterns --new-since '2026-01-01 00:08:20'"), expected);
+}
+
+#[test]
+fn new_since_is_not_misled_by_an_old_line_or_by_merging() {
+    let mut log = format!("{}\n", json!({"ts": 1_760_000_000, "msg": "booted"}));
+    for second in 0..600 {
+        let state = ["paid", "sent", "packed", "lost"][second % if second < 500 { 3 } else { 4 }];
+        writeln!(log, "{}", json!({"ts": 1_767_225_600 + second, "msg": format!("the order {second} was {state}")}))
+            .unwrap();
+    }
+    assert_eq!(patterns(&log, "--new-since 2026-01-01T00:08:20Z"), [("the order <*> was lost".to_owned(), 25)]);
+    for (time, remark) in [("2020-01-01", "No record is from before"), ("2030-01-01", "No record is from that time")] {
+        assert!(piped(&log, &format!("lograil --new-since {time}")).success().contains(remark));
+    }
+}
+
+#[test]
+fn errors_and_statuses_keep_patterns_of_their_own() {
+    let states = [("info", "paid"), ("info", "sent"), ("info", "packed"), ("error", "lost")];
+    let log: String = states.map(|(level, state)| format!("level={level} msg=\"the order 1 was {state}\"\n")).concat();
+    assert_eq!(
+        patterns(&log, "--patterns"),
+        [("the order <*> was <*>".to_owned(), 3), ("the order <*> was lost".to_owned(), 1)]
+    );
+    let request = |(id, status)| {
+        format!("10.0.0.{id} - - [01/Jan/2026:00:00:00 +0000] \"GET /v1/users/{id}?a=b HTTP/1.1\" {status} 5\n")
+    };
+    let log = [(1, 200), (2, 200), (3, 500)].map(request).concat();
+    assert_eq!(
+        patterns(&log, "--patterns"),
+        [("GET /v1/users/<*> 200".to_owned(), 2), ("GET /v1/users/<*> 500".to_owned(), 1)]
+    );
+}
+
+#[test]
+fn too_many_masks_of_one_message_leave_the_others_whole() {
+    let found = patterns(
+        &(unruly_log(60_000) + "the disk of this host is nearly full now, so free some of its space\n"),
+        "--patterns",
+    );
+    assert_eq!(found[1..], [("the disk of this host is nearly full now, so free some of its space".to_owned(), 1)]);
 }
 
 #[test]

@@ -75,6 +75,16 @@ pub fn mask(message: &[u8], out: &mut Vec<u8>) {
     out.truncate(out.trim_ascii_end().len());
 }
 
+/// Appends a URL's path with a variable for each segment that has a digit, apart from versions such as `v2`.
+pub fn push_route(path: &[u8], out: &mut Vec<u8>) {
+    let segments = crate::lines::cut(path, LONGEST_MESSAGE).split(|&byte| byte == b'/');
+    for (index, segment) in segments.enumerate() {
+        out.extend_from_slice(if index > 0 { b"/" } else { b"" });
+        let varies = segment.iter().any(u8::is_ascii_digit) && !matches!(segment, [b'v', _]);
+        out.extend_from_slice(if varies { VARIABLE } else { segment });
+    }
+}
+
 /// Whether a piece with no digit is a variable. It has these `classes` of bytes, and stands between `before`, which is
 /// masked, and `after`.
 #[inline(always)]

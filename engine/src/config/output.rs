@@ -99,7 +99,7 @@ super::setting::settings! {
     OutputSetting of Output {
         Layout: "layout", |output| output.layout.is_some(), "it is for stdout and files";
         Summary: "summary", |output| output.summary.is_some(), "it is for stdout";
-        Hidden: "hidden", |output| !output.hidden.is_empty(), "it is for the records that stdout and files get";
+        Hidden: "hidden", |output| !output.hidden.is_empty(), "it is for the records that stdout and files get; SQL's EXCEPT removes a field anywhere";
         Color: "color", |output| output.color, "it is for stdout and files";
         Terminal: "terminal", |output| output.terminal.is_some(), "it is for stdout";
         Meta: "meta", |output| output.meta == Some(true), "it is for outputs that write JSON";

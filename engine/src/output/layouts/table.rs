@@ -111,10 +111,10 @@ impl Renderer for TableRows {
 }
 
 #[inline]
-fn write_cell(out: &mut Buffer, text: &[u8], kind: Kind, zone: &Zone) {
+pub(in crate::output) fn write_cell(out: &mut Buffer, text: &[u8], kind: Kind, zone: &Zone) {
     let respelled = match kind {
         Kind::Decimal => write_rounded(out, text),
-        Kind::Text if text.get(10) == Some(&b'T') => write_in_zone(out, text, zone),
+        Kind::Text if (17..48).contains(&text.len()) && text.contains(&b':') => write_in_zone(out, text, zone),
         _ => None,
     };
     if respelled.is_none() {
@@ -137,20 +137,15 @@ fn write_rounded(out: &mut Buffer, text: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// Writes an RFC 3339 time as it is in `zone`, unless it is spelled so already.
+/// Writes a time that names its own zone in RFC 3339, as it is in `zone`, unless both are UTC.
 fn write_in_zone(out: &mut Buffer, text: &[u8], zone: &Zone) -> Option<()> {
     let Stamp::Instant(instant) = time::whole(text)? else { return None };
     let (instant, offset) = (timestamp(instant), zone.to_offset(timestamp(instant)));
     // The fraction keeps its number of digits, so that a column of times stays in line.
-    let digits = text
-        .get(20..)
-        .filter(|_| text[19] == b'.')
-        .unwrap_or_default()
-        .iter()
-        .take_while(|byte| byte.is_ascii_digit())
-        .count();
+    let fraction = text.iter().skip_while(|&&byte| byte != b':').skip_while(|byte| !b".,".contains(byte)).skip(1);
+    let digits = fraction.take_while(|byte| byte.is_ascii_digit()).count().min(9);
     match offset.seconds() {
-        0 if text.ends_with(b"Z") => None,
+        0 if text.ends_with(b"Z") || text.ends_with(b"+0000") => None,
         0 => write!(out, "{instant:.digits$}").ok(),
         _ => write!(out, "{:.digits$}", instant.display_with_offset(offset)).ok(),
     }

@@ -382,10 +382,12 @@ impl Tally for Description {
         });
         screen.line(out, [Piece::text(times)]);
         let levels = self.level_counts().map(|(level, count)| {
-            [Piece::text(level.name()).styled(level_style(level)), Piece::number(format!(" {}  ", grouped(count)))]
+            [Piece::text(level.name()).styled(level_style(level)), Piece::number(format!(" {}", grouped(count)))]
         });
-        let has_no_level = self.level_counts().next().is_none();
-        screen.line(out, levels.flatten().chain(has_no_level.then(|| Piece::text("No record has a level."))));
+        match self.level_counts().next() {
+            Some(_) => screen.legend(out, levels),
+            None => screen.line(out, [Piece::text("No record has a level.")]),
+        }
         out.push(b'\n');
         let (fields, has_more) = self.listed();
         let rows = fields.iter().map(|field| {
@@ -395,11 +397,11 @@ impl Tally for Description {
                 Piece::text(field.type_names().collect::<Vec<_>>().join(",")),
                 Piece::number(grouped(field.count())),
                 Piece::number(format!("{mark}{}", grouped(field.distinct()))),
-                Piece::text(values(field)),
+                Piece::text(values(field, screen)),
             ]
         });
         screen.table(out, ["field", "types", "count", "distinct", "values"], rows.collect());
-        if fields.iter().any(|field| !field.distinct.is_exact() || values(field).contains("(~")) {
+        if fields.iter().any(|field| !field.distinct.is_exact() || values(field, screen).contains("(~")) {
             screen.line(out, [Piece::text("~ marks an estimate.").styled(Style::new().dimmed())]);
         }
         if has_more {
@@ -413,7 +415,7 @@ impl Tally for Description {
 }
 
 /// A field's most frequent values with their shares. Numbers, and texts that seldom repeat, have their range first.
-fn values(field: &FieldTally) -> String {
+fn values(field: &FieldTally, screen: &Screen) -> String {
     let mut top = field.frequent.top(TOP_VALUES);
     // Among very many values, the most frequent says nothing unless it stands out.
     top.retain(|&(_, count)| field.distinct() <= TOP_VALUES as u64 || (count > 1 && 100 * count >= field.count()));
@@ -423,11 +425,11 @@ fn values(field: &FieldTally) -> String {
             ..0.5 => "<1".to_owned(),
             share => format!("{:.0}", share.min(100.0)),
         };
-        format!("{} ({mark}{share}%)", String::from_utf8_lossy(&value.text))
+        format!("{} ({mark}{share}%)", screen.value(&value.text, value.kind))
     });
     let extremes = field
         .extremes()
         .filter(|(kind, [least, greatest])| least != greatest && (*kind != Kind::Text || top.is_empty()));
-    let range = extremes.map(|(_, both)| both.map(String::from_utf8_lossy).join(" to "));
+    let range = extremes.map(|(kind, both)| both.map(|one| screen.value(one, kind)).join(" to "));
     range.into_iter().chain(shares).collect::<Vec<_>>().join(", ")
 }

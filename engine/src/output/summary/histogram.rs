@@ -221,11 +221,11 @@ impl Tally for Histogram {
             let parts = parts.map(|((level, shade), len)| Piece::text(shade.repeat(len)).styled(style(*level)));
             screen.line(out, [time, count].into_iter().chain(parts));
         }
-        let legend = PARTS.iter().filter(|(level, _)| totals[place_of(*level)] > 0).flat_map(|&(level, shade)| {
-            let text = format!(" {} {}  ", level.map_or("no level", Level::name), grouped(totals[place_of(level)]));
+        let legend = PARTS.iter().filter(|(level, _)| totals[place_of(*level)] > 0).map(|&(level, shade)| {
+            let text = format!(" {} {}", level.map_or("no level", Level::name), grouped(totals[place_of(level)]));
             [Piece::text(shade).styled(style(level)), Piece::number(text)]
         });
-        screen.line(out, legend);
+        screen.legend(out, legend);
         Ok(())
     }
 }

@@ -5,11 +5,14 @@
 
 mod describe;
 mod histogram;
+mod masks;
+mod novelty;
 mod patterns;
 mod rows;
 mod screen;
 mod sketches;
 mod templates;
+mod timeline;
 
 use super::assembler::Assembler;
 use super::kind::{Batching, Endpoint, Needs, OutputHistory, OutputKind, OutputRole, PipelineFacts};

@@ -4,10 +4,11 @@ use crate::config::{Layout, Output, Terminal};
 use crate::output::kind::PipelineFacts;
 use crate::output::layouts::csv::Controls;
 use crate::output::layouts::painter::{Breaks, Ink, escape_controls};
-use crate::output::layouts::table::write_cut;
+use crate::output::layouts::table::{write_cell, write_cut};
 use crate::record::times::{Zone, timestamp};
 use anstyle::Style;
 use lograil_kernel::buffer::Buffer;
+use lograil_kernel::tape::Kind;
 use unicode_width::UnicodeWidthStr;
 
 /// The size that a chart has if there is no terminal to fit.
@@ -79,14 +80,38 @@ impl Screen {
     pub(super) fn line(&self, out: &mut Buffer, pieces: impl IntoIterator<Item = Piece>) {
         let (mut room, start) = (self.terminal.map_or(usize::MAX, |terminal| terminal.columns), out.len());
         for Piece { text, style, is_number } in pieces.into_iter().filter(|piece| !piece.text.is_empty()) {
-            if room == 0 || (is_number && text.width() > room) {
+            if room == 0 || (text == GUTTER && room < GUTTER.len()) || (is_number && text.width() > room) {
                 break;
             }
             let ink = Ink::new(if self.color { style } else { Style::new() });
-            ink.write(out, |out| room -= write_cut(out, text.as_bytes(), text.width(), room));
+            let (shown, width) = cut(&text, room);
+            ink.write(out, |out| out.extend(shown.as_bytes()));
+            room = if shown == text { room - width } else { 0 };
         }
         out.truncate(start + out[start..].trim_ascii_end().len());
         out.push(b'\n');
+    }
+
+    /// Writes pairs of a name and its count, on as many lines as they need.
+    pub(super) fn legend(&self, out: &mut Buffer, pairs: impl IntoIterator<Item = [Piece; 2]>) {
+        let (mut line, mut used) = (Vec::new(), 0);
+        for pair in pairs {
+            let width: usize = pair.iter().map(|piece| piece.text.width()).sum();
+            if used > 0 && self.terminal.is_some() && used + width > self.columns() {
+                self.line(out, std::mem::take(&mut line));
+                used = 0;
+            }
+            line.extend(pair.into_iter().chain([Piece::text(GUTTER)]));
+            used += width + GUTTER.len();
+        }
+        self.line(out, line);
+    }
+
+    /// Spells a value as a table of records would.
+    pub(super) fn value(&self, text: &[u8], kind: Kind) -> String {
+        let mut cell = Buffer::default();
+        write_cell(&mut cell, text, kind, &self.zone);
+        String::from_utf8_lossy(&cell).into_owned()
     }
 
     /// Writes rows under a header. The last column has the room that the others leave.
@@ -111,17 +136,37 @@ impl Screen {
                 if column + 1 == COLUMNS {
                     return [piece, Piece::default()];
                 }
-                let mut cut = Buffer::default();
-                let padding = " ".repeat(width - write_cut(&mut cut, piece.text.as_bytes(), piece.text.width(), width));
-                let text = String::from_utf8_lossy(&cut);
+                let text = cut_start(&piece.text, width);
+                let padding = " ".repeat(width.saturating_sub(text.width()));
                 match piece.is_number {
                     true => [Piece { text: padding + &text, ..piece }, Piece::text(GUTTER)],
-                    false => [Piece { text: text.into_owned(), ..piece }, Piece::text(padding + GUTTER)],
+                    false => [Piece { text, ..piece }, Piece::text(padding + GUTTER)],
                 }
             });
             self.line(out, cells);
         }
     }
+}
+
+/// As much of `text` as fits the `room`, and its width. It does not end inside a number, which would be read as another.
+fn cut(text: &str, room: usize) -> (String, usize) {
+    let mut out = Buffer::default();
+    write_cut(&mut out, text.as_bytes(), text.width(), room);
+    let mut shown = String::from_utf8_lossy(&out).into_owned();
+    if let Some(kept) = shown.strip_suffix('…').filter(|_| text.width() > room) {
+        shown = format!("{}…", kept.trim_end_matches(|sign: char| sign.is_ascii_digit() || ".,(~ ".contains(sign)));
+    }
+    let width = shown.width();
+    (shown, width)
+}
+
+/// The end of `text`, if not all of it fits. Paths often differ only there.
+fn cut_start(text: &str, room: usize) -> String {
+    if text.width() <= room {
+        return text.to_owned();
+    }
+    let start = text.char_indices().rev().take_while(|(at, _)| text[*at..].width() < room).last();
+    format!("…{}", start.map_or("", |(at, _)| &text[at..]))
 }
 
 /// Spells a count with commas between its thousands.
