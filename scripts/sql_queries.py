@@ -1,5 +1,6 @@
 """Seeded rows of uniform types, and queries over them on which lograil and DataFusion must agree."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from random import Random
@@ -125,6 +126,13 @@ class Generator:
     def listed(self, templates: list[str], prefix: str, most: int) -> list[str]:
         count = self.random.randint(1, most)
         return [f"{self.fill(self.random.choice(templates))} AS {prefix}{n}" for n in range(count)]
+
+    def case(self, template: str) -> Query:
+        """Only an ORDER BY outside all parentheses orders the result."""
+        outermost = template
+        while (shorter := re.sub(r"\([^()]*\)", "", outermost)) != outermost:
+            outermost = shorter
+        return Query(self.fill(template), "ORDER BY" in outermost)
 
     def query(self) -> Query:
         choice = self.random.choice

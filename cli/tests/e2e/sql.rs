@@ -109,8 +109,9 @@ fn a_query_that_cannot_run_is_refused_with_a_caret_under_the_place() {
     }
     for (flags, message) in [
         ("--sql 'DELETE FROM logs'", "SELECT"),
-        ("--sql 'SELECT row_number() OVER () FROM logs'", "--sql:"),
-        ("--sql 'SELECT a FROM logs UNION SELECT b FROM logs'", "--sql:"),
+        ("input --sql 'SELECT row_number() OVER () FROM logs'", "a window function needs input that ends"),
+        ("input --sql 'SELECT a FROM logs UNION SELECT b FROM logs'", "UNION needs input that ends"),
+        ("input --where 'a IN (SELECT b FROM logs)'", "add --no-follow"),
         ("--where 'a = 1 LIMIT 2'", "--where:"),
         ("--table t=t.csv", "no query"),
         ("--where a --geo input", "no MMDB file"),

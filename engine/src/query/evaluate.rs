@@ -1,5 +1,6 @@
 //! Computing expressions over a frame.
 
+use super::answer::Answer;
 use super::frame::Frame;
 use super::functions::Routine;
 use super::graph::{Comparison, Graph, Id, Op};
@@ -12,6 +13,7 @@ use arrow_array::{Array, BooleanArray, Datum, StringViewArray};
 use arrow_ord::cmp;
 use arrow_schema::ArrowError;
 use arrow_string::like::{ilike, like};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 const WELL_TYPED: &str = "the binder gives kernels operands of one type";
@@ -23,13 +25,15 @@ pub(super) struct Evaluator {
     routines: Vec<Option<Box<dyn Routine>>>,
     /// The value of `now()`.
     pub(super) now: i64,
+    /// Those of the subqueries that are finished, by the numbers of their branches.
+    pub(super) answers: BTreeMap<usize, Arc<Answer>>,
 }
 
 impl Evaluator {
     pub(super) fn new(graph: &Arc<Graph>, now: i64) -> Self {
         let routines =
             graph.nodes.iter().map(|node| node.routine.as_ref().map(|routine| routine.duplicate())).collect();
-        Self { graph: graph.clone(), routines, now }
+        Self { graph: graph.clone(), routines, now, answers: BTreeMap::new() }
     }
 
     /// The frame must have a row, and the vectors that the graph says `id` needs. It keeps the result.
@@ -41,6 +45,11 @@ impl Evaluator {
         let vector = match &graph[id].op {
             Op::Constant(datum) => [datum.value()].into_iter().collect(),
             Op::Now => [Value::Time(self.now)].into_iter().collect(),
+            Op::Random(_) => (0..frame.len()).map(|_| Value::Float(fastrand::f64())).collect(),
+            Op::Subquery(branch) => {
+                let inputs = self.evaluate_all(graph[id].inputs.iter().copied(), frame);
+                self.answers.get(branch).expect("rows are held until their subqueries are finished").apply(&inputs)
+            }
             op => {
                 let inputs = self.evaluate_all(graph[id].inputs.iter().copied(), frame);
                 apply(op, self.routines[id.0].as_mut(), &inputs)

@@ -35,6 +35,24 @@ impl ExactSum {
         }
     }
 
+    /// Adds the exact square of a double, or of an integer of up to 64 bits.
+    pub(super) fn add_square(&mut self, number: Number) {
+        /// A square has up to 128 bits, and is added in pieces that are no longer than the mantissa of a double.
+        const PIECE_BITS: i32 = 48;
+        let (mantissa, exponent) = match number {
+            Number::Int(int) => (int.unsigned_abs() as u64, 0),
+            Number::Float(float) => decompose(float),
+        };
+        let (mut rest, mut exponent) = (u128::from(mantissa).pow(2), 2 * exponent);
+        self.count += 1;
+        while rest > 0 {
+            let piece = (rest & ((1 << PIECE_BITS) - 1)) as i128;
+            self.add_to_bin(exponent.div_euclid(BIN_BITS), piece << exponent.rem_euclid(BIN_BITS));
+            rest >>= PIECE_BITS;
+            exponent += PIECE_BITS;
+        }
+    }
+
     #[inline]
     fn add_to_bin(&mut self, number: i32, term: i128) {
         match self.bins.iter_mut().find(|bin| bin.0 == number) {
@@ -55,7 +73,7 @@ impl ExactSum {
     }
 
     /// An integer, and the power of two that it is to be multiplied with.
-    fn exactly(&self) -> (BigInt, i32) {
+    pub(super) fn exactly(&self) -> (BigInt, i32) {
         let terms = self.bins.iter().copied().chain([(0, self.small_integers)]);
         let lowest = terms.clone().map(|(number, _)| number).min().unwrap_or(0);
         (terms.map(|(number, sum)| BigInt::from(sum) << ((number - lowest) * BIN_BITS)).sum(), lowest * BIN_BITS)
@@ -67,13 +85,7 @@ impl ExactSum {
             return self.small_integers as f64;
         }
         let (total, exponent) = self.exactly();
-        // The lowest bit that is kept stands for all that are cut, which is enough to round right.
-        let cut = total.bits().saturating_sub(100);
-        let is_inexact = total.trailing_zeros().is_some_and(|zeros| zeros < cut);
-        let kept = u128::try_from(total.magnitude() >> cut).unwrap_or_default() | u128::from(is_inexact);
-        let exponent = exponent + cut as i32;
-        let magnitude = kept as f64 * 2_f64.powi(exponent / 2) * 2_f64.powi(exponent - exponent / 2);
-        if total.sign() == Sign::Minus { -magnitude } else { magnitude }
+        nearest_double(&total, exponent)
     }
 
     /// A sum of integers keeps all its digits.
@@ -85,6 +97,20 @@ impl ExactSum {
             _ => Value::Digits(&self.exactly().0.to_string()).into(),
         }
     }
+}
+
+/// The double that is nearest to `integer` times two to the power of `exponent`.
+pub(super) fn nearest_double(integer: &BigInt, exponent: i32) -> f64 {
+    if integer.sign() == Sign::NoSign {
+        return 0.0;
+    }
+    // The lowest bit that is kept stands for all that are cut, which is enough to round right.
+    let cut = integer.bits().saturating_sub(100);
+    let is_inexact = integer.trailing_zeros().is_some_and(|zeros| zeros < cut);
+    let kept = u128::try_from(integer.magnitude() >> cut).unwrap_or_default() | u128::from(is_inexact);
+    let exponent = exponent + cut as i32;
+    let magnitude = kept as f64 * 2_f64.powi(exponent / 2) * 2_f64.powi(exponent - exponent / 2);
+    if integer.sign() == Sign::Minus { -magnitude } else { magnitude }
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use super::graph::Id;
 use super::vector::Vector;
-use crate::record::chunk::{Fallback, Record};
+use crate::record::chunk::{Fallback, Record, RecordId};
 use crate::record::origin::Origin;
 use arrow_array::UInt32Array;
 use std::collections::BTreeMap;
@@ -55,6 +55,11 @@ impl Frame {
         let envelopes = rows.iter().map(|&row| self.envelopes[row as usize].clone()).collect();
         let rows = UInt32Array::from(rows);
         Self { envelopes, vectors: self.among(keep).map(|(id, vector)| (id, vector.take(&rows, self.len()))).collect() }
+    }
+
+    /// Other rows may come from the same records. An output that stores each id once must not take them for repeats.
+    pub(super) fn forget_record_ids(&mut self) {
+        self.envelopes.iter_mut().for_each(|envelope| envelope.record.id = RecordId::default());
     }
 
     /// Keeps only the vectors in `keep`, and gives them text of their own.

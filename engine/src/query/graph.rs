@@ -7,6 +7,7 @@ use super::path::Path;
 use super::value::{Datum, Type, Value};
 use super::vector::Vector;
 use crate::base::regex::Case;
+use jiff::tz::TimeZone;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
 use std::sync::Arc;
@@ -53,8 +54,13 @@ pub(super) enum Op {
     Now,
     Field(Path),
     BuiltIn(BuiltIn),
-    /// Filled in by a step of the plan: a table's column, or an aggregate. The number keeps slots apart.
+    /// Filled in by a step of the plan: a table's column or an aggregate, for example. The number keeps slots apart.
     Slot(usize),
+    /// It has other values each time that it is computed, so it is only ever assigned to a slot. The number keeps calls
+    /// apart.
+    Random(usize),
+    /// The answer of the branch with this number: its value, or whether the input is among its values.
+    Subquery(usize),
     Call(&'static str),
     AsText,
     Rank {
@@ -80,6 +86,10 @@ pub(super) struct Node {
     pub(super) ty: Type,
     pub(super) routine: Option<Box<dyn Routine>>,
     pub(super) depth: usize,
+    /// It can't be computed before the end of the input.
+    pub(super) uses_subquery: bool,
+    /// The zone whose calendar its times are read in, if `AT TIME ZONE` has given one.
+    pub(super) zone: Option<TimeZone>,
 }
 
 #[derive(Default)]
@@ -93,14 +103,28 @@ impl Graph {
         self.add_with(op, inputs, ty, None)
     }
 
-    /// What depends only on constants is computed here and now.
-    pub(super) fn add_with(&mut self, op: Op, inputs: &[Id], ty: Type, mut routine: Option<Box<dyn Routine>>) -> Id {
+    /// A time that is computed from other times keeps their zone.
+    pub(super) fn add_with(&mut self, op: Op, inputs: &[Id], ty: Type, routine: Option<Box<dyn Routine>>) -> Id {
+        let zone = self.zone_among(inputs).filter(|_| ty == Type::Time);
+        self.add_in_zone(op, inputs, ty, routine, zone)
+    }
+
+    /// What depends only on constants is computed here and now, unless it has a zone, which a constant can't keep.
+    pub(super) fn add_in_zone(
+        &mut self,
+        op: Op,
+        inputs: &[Id],
+        ty: Type,
+        mut routine: Option<Box<dyn Routine>>,
+        zone: Option<TimeZone>,
+    ) -> Id {
         let key = (op, inputs.to_vec());
         if let Some(&id) = self.ids.get(&key) {
             return id;
         }
         if !inputs.is_empty()
-            && !matches!(key.0, Op::Rank { .. })
+            && zone.is_none()
+            && !matches!(key.0, Op::Rank { .. } | Op::Subquery(_))
             && inputs.iter().all(|&input| self.constant(input).is_some())
         {
             let vectors: Vec<Vector> = inputs.iter().map(|&input| self.constant(input).into_iter().collect()).collect();
@@ -108,13 +132,35 @@ impl Graph {
             return self.add_constant(result.get(0));
         }
         let (id, depth) = (Id(self.nodes.len()), 1 + inputs.iter().map(|&input| self[input].depth).max().unwrap_or(0));
-        self.nodes.push(Node { op: key.0.clone(), inputs: key.1.clone(), ty, routine, depth });
+        let uses_subquery = matches!(key.0, Op::Subquery(_)) || inputs.iter().any(|&input| self[input].uses_subquery);
+        self.nodes.push(Node { op: key.0.clone(), inputs: key.1.clone(), ty, routine, depth, uses_subquery, zone });
         self.ids.insert(key, id);
         id
     }
 
+    pub(super) fn zone_among(&self, ids: &[Id]) -> Option<TimeZone> {
+        ids.iter().find_map(|&id| self[id].zone.clone())
+    }
+
     pub(super) fn add_slot(&mut self, ty: Type) -> Id {
         self.add(Op::Slot(self.nodes.len()), &[], ty)
+    }
+
+    /// A slot whose value is always one that some of `sources` has had.
+    pub(super) fn add_slot_like(&mut self, sources: &[Id]) -> Id {
+        self.add_like(Op::Slot(self.nodes.len()), sources)
+    }
+
+    /// Like [`Self::add_slot_like`], for any node that has no inputs.
+    pub(super) fn add_like(&mut self, op: Op, sources: &[Id]) -> Id {
+        let ty = sources.iter().map(|&id| self[id].ty).fold(Type::Null, Type::either);
+        let zone = self.zone_among(sources).filter(|_| ty == Type::Time);
+        self.add_in_zone(op, &[], ty, None, zone)
+    }
+
+    /// Whether computing `id` takes any of these slots.
+    pub(super) fn uses_any(&self, id: Id, slots: &[Id]) -> bool {
+        !slots.is_empty() && self.needs([id], &[]).iter().any(|id| slots.contains(id))
     }
 
     pub(super) fn add_constant(&mut self, value: Value<'_>) -> Id {

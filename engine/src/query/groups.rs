@@ -1,6 +1,6 @@
 //! The state of an aggregation. Scanners make one for each batch, and those are merged in order.
 
-use super::accumulator::Accumulator;
+use super::aggregates::{Accumulator, KeyBuffers};
 use super::budget::memory_of;
 use super::frame::Frame;
 use super::keys::{KeySet, key_of};
@@ -12,7 +12,6 @@ use super::stages::FRAME_ROWS;
 use super::value::Datum;
 use super::vector::Vector;
 use crate::record::chunk::Fallback;
-use lograil_kernel::buffer::Buffer;
 use std::sync::Arc;
 
 /// Up to [`FRAME_ROWS`] groups. A page becomes one frame of the result, and is then freed.
@@ -30,15 +29,15 @@ impl Page {
         memory_of(&self.values) + memory_of(&self.states)
     }
 
-    fn frame(&self, Grouping { keys, calls }: &Grouping) -> Frame {
+    fn frame(&mut self, Grouping { keys, calls, slots }: &Grouping) -> Frame {
         let (mut frame, mut values) = (Frame::blank(self.groups), &self.values[..]);
         frame
             .vectors
             .extend(packed::vectors(keys, (0..self.groups).map(|_| packed::take_row(&mut values, keys.len()))));
-        for (place, call) in calls.iter().enumerate() {
-            let states = self.states.iter().skip(place).step_by(calls.len());
+        for (place, (call, slot)) in calls.iter().zip(slots).enumerate() {
+            let states = self.states.iter_mut().skip(place).step_by(calls.len());
             let results: Vec<Datum> = states.map(|state| state.result(call)).collect();
-            frame.vectors.insert(call.slot, results.iter().map(Datum::value).collect());
+            frame.vectors.insert(*slot, results.iter().map(Datum::value).collect());
         }
         frame
     }
@@ -114,11 +113,11 @@ impl Groups {
 
     /// `inputs` are the vectors of the grouping's inputs.
     pub(super) fn add(&mut self, inputs: &[Vector], rows: impl Iterator<Item = usize>) {
-        let (calls, (keys, arguments)) = (&self.grouping.calls, inputs.split_at(self.grouping.keys.len()));
-        let (mut key, mut values, mut repeats) = (Buffer::default(), Vec::new(), Repeats::of(keys));
+        let (calls, (keys, mut arguments)) = (&self.grouping.calls, inputs.split_at(self.grouping.keys.len()));
+        let (mut buffers, mut values, mut repeats) = (KeyBuffers::default(), Vec::new(), Repeats::of(keys));
         let mut group_of = |row| {
-            key_of(keys, row, &mut key);
-            let (group, is_new) = self.keys.insert(&key);
+            key_of(keys, row, &mut buffers.of_value);
+            let (group, is_new) = self.keys.insert(&buffers.of_value);
             if is_new {
                 values.clear();
                 keys.iter().for_each(|vector| packed::push(&mut values, vector.get(row)));
@@ -127,16 +126,25 @@ impl Groups {
             group
         };
         let members: Vec<(usize, usize)> = rows.map(|row| (row, repeats.get_or(row, || group_of(row)))).collect();
-        for (place, (call, argument)) in calls.iter().zip(arguments).enumerate() {
+        for (place, call) in calls.iter().enumerate() {
+            let own = arguments.split_off(..call.inputs().count()).expect("each call has its vectors");
+            if call.aggregate.is_ordered() {
+                for &(row, group) in &members {
+                    let values = own.iter().map(|vector| vector.get(row));
+                    self.pages.update(group, place, calls.len(), |state| state.add_row(call, values, &mut buffers));
+                }
+                continue;
+            }
+            let (argument, key) = (&own[0], &mut buffers.of_value);
             for &(row, group) in &members {
-                self.pages.update(group, place, calls.len(), |state| state.add(call, argument.get(row), &mut key));
+                self.pages.update(group, place, calls.len(), |state| state.add(call, argument.get(row), key));
             }
         }
         self.rows += members.len() as u64;
     }
 
     pub(super) fn merge(&mut self, later: Self) {
-        let Grouping { keys, calls } = &*self.grouping;
+        let Grouping { keys, calls, .. } = &*self.grouping;
         let mut later_keys = later.keys.iter();
         for page in later.pages.pages {
             let (mut values, mut states) = (&page.values[..], page.states.into_iter());
@@ -170,8 +178,8 @@ impl Groups {
     }
 
     /// A row for each group as it stands.
-    pub(super) fn rows_so_far(&self) -> impl Rows {
-        GroupsSoFar { grouping: &self.grouping, pages: self.pages.pages.iter() }
+    pub(super) fn rows_so_far(&mut self) -> impl Rows {
+        GroupsSoFar { grouping: &self.grouping, pages: self.pages.pages.iter_mut() }
     }
 }
 
@@ -184,7 +192,7 @@ struct ReleasedGroups {
 
 impl Rows for ReleasedGroups {
     fn next_frame(&mut self) -> Option<Frame> {
-        let page = self.pages.next()?;
+        let mut page = self.pages.next()?;
         self.heap -= memory_with_states(&page);
         let mut frame = page.frame(&self.grouping);
         frame.envelopes.iter_mut().for_each(|envelope| envelope.record.time = self.time);
@@ -198,7 +206,7 @@ impl Rows for ReleasedGroups {
 
 struct GroupsSoFar<'a> {
     grouping: &'a Grouping,
-    pages: std::slice::Iter<'a, Page>,
+    pages: std::slice::IterMut<'a, Page>,
 }
 
 impl Rows for GroupsSoFar<'_> {

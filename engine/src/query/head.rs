@@ -1,16 +1,14 @@
-//! A scanner's part of a query: building the columns, the steps that need no state, and partial aggregation.
+//! A scanner's part of a query: building the columns of a batch, and passing them to each chain.
 
 use super::columns::{ColumnBuilder, Pick};
 use super::frame::{Envelope, Frame};
 use super::graph::{BuiltIn, Id, Op};
-use super::groups::Groups;
-use super::passage::Passage;
-use super::plan::{Action, Grouping, Query};
+use super::partial::Partial;
+use super::plan::Query;
 use super::results::Results;
-use super::stages::{Stages, Tally};
+use super::stages::Stages;
 use super::value::Value;
 use super::vector::Vector;
-use super::windows::Windowing;
 use super::{Pace, Scan};
 use crate::base::error::Error;
 use crate::base::notice::Notifier;
@@ -21,37 +19,7 @@ use crate::record::parser::Parser;
 use crate::record::view::{RECORDS_FOR_COLUMNS, RecordSink};
 use arrow_buffer::Buffer as ArrowBuffer;
 use lograil_kernel::buffer::Buffer;
-use std::collections::BTreeMap;
 use std::sync::Arc;
-
-/// If a join's fan-out makes more than this many bytes of a batch, a scanner leaves the batch to the encoder. That
-/// can pass each piece through the steps with state, which may keep little of it.
-const FAN_OUT_BYTES: usize = 4 << 20;
-
-/// What is left of a batch after a scanner's steps. It keeps no chunk alive.
-#[derive(Clone, Default)]
-pub(crate) struct Partial {
-    pub(super) frames: Vec<Frame>,
-    /// The step that the frames come to next.
-    pub(super) next_step: usize,
-    /// The groups of each window, by its start. With no windows, they are all at 0.
-    pub(super) groups: BTreeMap<i64, Groups>,
-    /// How many records were scanned, and the earliest and the last of their times if the query has windows.
-    pub(super) records: usize,
-    pub(super) times: Option<(i64, i64)>,
-}
-
-impl Partial {
-    /// How many rows went into it.
-    pub(crate) fn rows(&self) -> usize {
-        let aggregated: u64 = self.groups.values().map(|groups| groups.rows).sum();
-        self.frames.iter().map(Frame::len).sum::<usize>() + aggregated as usize
-    }
-
-    pub(crate) fn memory(&self) -> usize {
-        self.frames.iter().map(Frame::memory).sum::<usize>() + self.groups.values().map(Groups::memory).sum::<usize>()
-    }
-}
 
 pub(crate) struct Head {
     query: Arc<Query>,
@@ -59,6 +27,8 @@ pub(crate) struct Head {
     /// The node that each of the builder's columns is for.
     picked: Vec<Id>,
     stages: Stages,
+    /// Those of the branches. Their rows are no records of the output, so their tallies are never counted.
+    branches: Vec<Stages>,
     results: Results,
     candidates: Option<Filter>,
     earlier: Option<Box<EarlierHead>>,
@@ -84,7 +54,8 @@ impl Head {
             query: query.clone(),
             builder: ColumnBuilder::new(picks.into_iter()),
             picked,
-            stages: Stages::new(query, notifier),
+            stages: Stages::new(query, &query.main, notifier),
+            branches: query.branches.iter().map(|branch| Stages::new(query, &branch.chain, notifier)).collect(),
             results: Results::new(query),
             candidates: query.candidates.clone().map(|patterns| Filter { include: Some(patterns), exclude: None }),
             earlier: query.earlier.as_ref().map(|earlier| {
@@ -133,7 +104,7 @@ impl Head {
     /// Lends `text`, which the frame's columns point into, to the evaluation.
     fn evaluate_in(&mut self, frame: Frame, text: &mut Buffer, scan: &mut Scan<'_, '_>) -> Result<Partial, Error> {
         if self.query.settings.follows {
-            self.stages.evaluator.now = scan.walk.wall;
+            self.branches.iter_mut().chain([&mut self.stages]).for_each(|stages| stages.evaluator.now = scan.walk.wall);
         }
         self.query.hints.note_seen(|id| {
             self.picked.iter().position(|picked| *picked == id).is_some_and(|column| self.builder.has_seen(column))
@@ -202,11 +173,11 @@ impl Head {
 
     fn evaluate(&mut self, mut frame: Frame, text: &ArrowBuffer, scan: &Scan<'_, '_>) -> Result<Partial, Error> {
         let (origin, wall) = (scan.origin, scan.walk.wall);
-        let (mut partial, query) = (Partial { records: frame.len(), ..Partial::default() }, self.query.clone());
-        if query.outline.pace == Pace::ByWindow {
+        let (records, query) = (frame.len(), &*self.query);
+        let times = (query.outline.pace == Pace::ByWindow).then(|| {
             let mut times = frame.envelopes.iter().map(|envelope| envelope.record.time.known().unwrap_or(wall));
-            partial.times = times.clone().min().zip(times.next_back());
-        }
+            times.clone().min().zip(times.next_back())
+        });
         for &id in &query.scanned {
             let vector = match self.picked.iter().position(|picked| *picked == id) {
                 Some(column) => self.builder.vector(column, text),
@@ -214,68 +185,9 @@ impl Head {
             };
             frame.vectors.insert(id, vector);
         }
-        let can_be_left = query.first_stateful < query.steps.len() && self.windowing(scan).is_none();
-        let unjoined = (can_be_left && query.fan_out() > 1).then(|| frame.clone());
-        let allowance = if unjoined.is_some() { FAN_OUT_BYTES } else { query.budget.room_for_state() };
-        if let Some(done) = self.run_steps(frame, scan, partial.clone(), allowance)? {
-            return Ok(done);
-        }
-        let mut frame = unjoined.ok_or_else(|| query.budget.exceeded())?;
-        self.stages.tally = Tally::default();
-        frame.detach(&query.scanned);
-        partial.frames.push(frame);
-        Ok(partial)
-    }
-
-    /// Adds to `partial` what a scanner's steps make of `frame`. Gives `None` if a join gives that in several pieces,
-    /// and they come to more than `allowance` bytes.
-    fn run_steps(
-        &mut self,
-        frame: Frame,
-        scan: &Scan<'_, '_>,
-        mut partial: Partial,
-        allowance: usize,
-    ) -> Result<Option<Partial>, Error> {
-        let query = self.query.clone();
-        let mut passage = Passage::of_frames(vec![frame], 0..query.first_stateful);
-        partial.next_step = query.first_stateful;
-        let Some(Action::Aggregate(grouping)) = query.steps.get(query.first_stateful).map(|step| &step.action) else {
-            return Ok(self.stages.collect(passage, allowance)?.map(|frames| Partial { frames, ..partial }));
-        };
-        while let Some(frame) = self.stages.advance(&mut passage)? {
-            if partial.memory() > allowance {
-                return Ok(None);
-            }
-            self.aggregate(grouping, frame, scan, &mut partial);
-        }
-        Ok(Some(partial))
-    }
-
-    /// The query's windows, if the rows of this scan have to be told apart by them.
-    fn windowing(&self, scan: &Scan<'_, '_>) -> Option<Windowing> {
-        self.query.windowing.filter(|_| self.query.outline.pace == Pace::ByWindow || scan.sent_until.is_some())
-    }
-
-    fn aggregate(&mut self, grouping: &Arc<Grouping>, mut frame: Frame, scan: &Scan<'_, '_>, partial: &mut Partial) {
-        let inputs = self.stages.evaluator.evaluate_all(grouping.inputs(), &mut frame);
-        let is_by_window = self.query.outline.pace == Pace::ByWindow;
-        let Some(windowing) = self.windowing(scan) else {
-            return partial.groups.entry(0).or_insert_with(|| Groups::new(grouping)).add(&inputs, 0..frame.len());
-        };
-        let (starts, mut rows) =
-            (self.stages.evaluator.evaluate(windowing.key, &mut frame), BTreeMap::<i64, Vec<usize>>::new());
-        for row in 0..frame.len() {
-            // A time at the very start of the range may have no window.
-            let start = starts.get(row).nanoseconds().unwrap_or(i64::MIN);
-            if scan.sent_until.is_some_and(|time| windowing.was_sent_by(start, time, scan.walk.wall)) {
-                self.stages.tally.dropped += 1;
-            } else {
-                rows.entry(if is_by_window { start } else { 0 }).or_default().push(row);
-            }
-        }
-        for (start, rows) in rows {
-            partial.groups.entry(start).or_insert_with(|| Groups::new(grouping)).add(&inputs, rows.into_iter());
-        }
+        let branches = self.branches.iter_mut().map(|stages| Partial::of(frame.clone(), query, stages, scan));
+        let branches = branches.collect::<Result<_, _>>()?;
+        Ok(Partial { records, times: times.flatten(), branches, ..Partial::of(frame, query, &mut self.stages, scan)? })
     }
 
     /// The keys of the first rows, from which an output may take its columns.

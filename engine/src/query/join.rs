@@ -6,6 +6,7 @@ use super::frame::Frame;
 use super::graph::{Graph, Id};
 use super::index::Index;
 use super::keys::key_of;
+use super::passage::{Expansion, PIECE_BYTES};
 use super::plan::Query;
 use super::stages::{FRAME_ROWS, Tally};
 use super::table::{TableFile, Version, version};
@@ -19,9 +20,6 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-
-/// A piece of a join's result has fewer rows if the values that it repeats could take more than this.
-const PIECE_BYTES: usize = 16 << 20;
 
 pub(super) struct Join {
     path: PathBuf,
@@ -154,7 +152,7 @@ impl Join {
 /// A row of the frame, and a row of the table unless it has no match.
 type Pair = (u32, Option<u32>);
 
-/// A frame that is being joined. The result comes in pieces, since it may be far larger than the frame.
+/// A frame that is being joined.
 pub(super) struct Pairing {
     join: Arc<Join>,
     index: Arc<Index>,
@@ -169,18 +167,16 @@ pub(super) struct Pairing {
     settled: u32,
 }
 
-impl Pairing {
-    pub(super) fn is_done(&self) -> bool {
+impl Expansion for Pairing {
+    fn is_done(&self) -> bool {
         self.next_row as usize == self.frame.len() && self.matches.is_empty()
     }
 
-    /// How many rows of the frame are neither in a piece nor counted as dropped.
-    pub(super) fn unsettled_rows(&self) -> usize {
+    fn unsettled_rows(&self) -> usize {
         self.frame.len() - self.settled as usize
     }
 
-    /// The next rows of the result, of which there may be none, with the vectors in `keep`.
-    pub(super) fn next_piece(&mut self, keep: &[Id], evaluator: &mut Evaluator, tally: &mut Tally) -> Frame {
+    fn next_piece(&mut self, keep: &[Id], evaluator: &mut Evaluator, tally: &mut Tally) -> Frame {
         let mut matches = self.next_candidates();
         if let Some(condition) = self.join.condition.filter(|_| !matches.is_empty()) {
             let needs = evaluator.graph.needs([condition], &Vec::from_iter(self.frame.vectors.keys().copied()));
@@ -198,7 +194,9 @@ impl Pairing {
         self.settle_unmatched(self.next_row - u32::from(!self.matches.is_empty()), &mut pairs, tally);
         self.pair_up(&pairs, keep)
     }
+}
 
+impl Pairing {
     /// The next pairs whose keys are equal.
     fn next_candidates(&mut self) -> Vec<Pair> {
         let (mut candidates, mut key) = (Vec::new(), Buffer::default());

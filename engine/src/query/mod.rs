@@ -5,9 +5,13 @@
 
 std::cfg_select! {
     feature = "sql" => {
-        mod accumulator;
+        mod aggregates;
+        mod analytic;
+        mod answer;
         mod bind;
+        mod branches;
         mod budget;
+        mod chain;
         pub(crate) mod columns;
         mod evaluate;
         mod exact_sum;
@@ -16,6 +20,7 @@ std::cfg_select! {
         mod graph;
         mod groups;
         mod head;
+        mod held;
         mod hints;
         mod index;
         mod join;
@@ -23,6 +28,7 @@ std::cfg_select! {
         mod members;
         mod ordering;
         mod packed;
+        mod partial;
         mod passage;
         mod path;
         mod plan;
@@ -35,12 +41,14 @@ std::cfg_select! {
         mod stages;
         mod table;
         mod tail;
+        mod unnest;
         mod value;
         mod vector;
         mod views;
         mod windows;
 
-        pub(crate) use head::{Head, Partial};
+        pub(crate) use head::Head;
+        pub(crate) use partial::Partial;
         pub(crate) use plan::Query;
         pub(crate) use tail::Tail;
         use windows::Windows;
@@ -98,6 +106,8 @@ pub(crate) struct QuerySettings {
     pub(crate) parser: ParserPlan,
     /// The input may go on without end.
     pub(crate) follows: bool,
+    /// It follows files or sockets. A pipe may go on for long, but it does end.
+    pub(crate) never_ends: bool,
     pub(crate) has_checkpoints: bool,
     pub(crate) started: i64,
     pub(crate) lateness: i64,

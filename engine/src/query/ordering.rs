@@ -69,7 +69,7 @@ impl Ordering {
         let (undropped, mut bytes) = (self.rows.len() + frame.len(), Vec::new());
         for (row, envelope) in frame.envelopes.into_iter().enumerate() {
             bytes.clear();
-            keys.iter().zip(vectors).for_each(|(key, vector)| write_key(&mut bytes, *key, vector.get(row)));
+            keys.iter().zip(vectors).for_each(|(key, vector)| write_sort_key(&mut bytes, *key, vector.get(row)));
             if self.cutoff.as_ref().is_some_and(|cutoff| bytes >= *cutoff) {
                 continue;
             }
@@ -177,7 +177,8 @@ impl<O: Borrow<Ordering> + Send> Rows for Sorted<O> {
     }
 }
 
-fn write_key(out: &mut Vec<u8>, key: SortKey, value: Value<'_>) {
+/// Appends bytes that sort as the value does.
+pub(super) fn write_sort_key(out: &mut Vec<u8>, key: SortKey, value: Value<'_>) {
     let start = out.len();
     match value.present().map(|value| value.place(key.collation)) {
         None => return out.push(if key.nulls_first { 0 } else { 0xFF }),

@@ -3,6 +3,7 @@
 //! A value is its tag, and then a number in groups of seven bits: its word, or the length of the text that follows.
 //! So the text `ab` is `04 02 61 62`, and the integer 300 is `06 AC 02`.
 
+use super::budget::make_room;
 use super::graph::Id;
 use super::value::{Tag, Value};
 use super::vector::{Builder, Vector};
@@ -18,6 +19,14 @@ pub(super) fn push(out: &mut Vec<u8>, value: Value<'_>) {
     }
     out.push(number as u8);
     out.extend_from_slice(spelling.unwrap_or_default().as_bytes());
+}
+
+/// Like [`push`], for bytes that may grow to a large part of the budget.
+pub(super) fn push_sparingly(out: &mut Vec<u8>, value: Value<'_>) {
+    /// A tag, and the longest number.
+    const HEADER_BYTES: usize = 11;
+    make_room(out, HEADER_BYTES + value.text().map_or(0, str::len));
+    push(out, value);
 }
 
 /// Takes a value's tag, number and text off the front of `bytes`.
@@ -37,6 +46,12 @@ fn take_parts<'a>(bytes: &mut &'a [u8]) -> (Tag, u64, &'a [u8]) {
     (tag, number, text)
 }
 
+#[inline]
+pub(super) fn take_value<'a>(bytes: &mut &'a [u8]) -> Value<'a> {
+    let (tag, number, text) = take_parts(bytes);
+    Value::unpack(tag, || number as i64, || str::from_utf8(text).expect("text was packed"))
+}
+
 /// Takes `count` values off the front of `bytes`, and gives them as they are packed.
 #[inline]
 pub(super) fn take_row<'a>(bytes: &mut &'a [u8], count: usize) -> &'a [u8] {
@@ -52,8 +67,7 @@ pub(super) fn vectors<'a>(ids: &[Id], rows: impl ExactSizeIterator<Item = &'a [u
     let mut builders: Vec<_> = ids.iter().map(|_| Builder::with_capacity(rows.len())).collect();
     for mut row in rows {
         for builder in &mut builders {
-            let (tag, number, text) = take_parts(&mut row);
-            builder.push(Value::unpack(tag, || number as i64, || str::from_utf8(text).expect("text was packed")));
+            builder.push(take_value(&mut row));
         }
     }
     ids.iter().copied().zip(builders.into_iter().map(Builder::finish)).collect()

@@ -1,8 +1,22 @@
 //! Rows on their way through a run of a query's steps. They are made a frame at a time, as they are asked for.
 
+use super::evaluate::Evaluator;
 use super::frame::{Envelope, Frame};
-use super::join::Pairing;
+use super::graph::Id;
+use super::stages::Tally;
 use std::ops::Range;
+
+/// A step that repeats values gives fewer rows at a time if they could take more than this.
+pub(super) const PIECE_BYTES: usize = 16 << 20;
+
+/// A frame of whose rows a step may make many. The result comes in pieces, since it may be far larger than the frame.
+pub(super) trait Expansion: Send {
+    fn is_done(&self) -> bool;
+    /// How many rows of the frame are neither in a piece nor counted as dropped.
+    fn unsettled_rows(&self) -> usize;
+    /// The next rows of the result, of which there may be none, with the vectors in `keep`.
+    fn next_piece(&mut self, keep: &[Id], evaluator: &mut Evaluator, tally: &mut Tally) -> Frame;
+}
 
 /// Rows that are given out a frame at a time.
 pub(super) trait Rows: Send {
@@ -26,15 +40,15 @@ impl Rows for std::vec::IntoIter<Frame> {
 pub(super) struct Passage<'a> {
     pub(super) rows: Box<dyn Rows + 'a>,
     pub(super) steps: Range<usize>,
-    /// The joins that have more pieces to give, each with the index of its step. The last is emptied first, which
+    /// The frames that have more pieces to give, each with the index of its step. The last is emptied first, which
     /// keeps the rows in order.
-    pub(super) pairings: Vec<(Pairing, usize)>,
+    pub(super) expansions: Vec<(Box<dyn Expansion>, usize)>,
     pub(super) ordinals: Ordinals,
 }
 
 impl<'a> Passage<'a> {
     pub(super) fn new(rows: Box<dyn Rows + 'a>, steps: Range<usize>) -> Self {
-        Self { rows, steps, pairings: Vec::new(), ordinals: Ordinals::default() }
+        Self { rows, steps, expansions: Vec::new(), ordinals: Ordinals::default() }
     }
 
     pub(super) fn of_frames(frames: Vec<Frame>, steps: Range<usize>) -> Self {
@@ -42,7 +56,7 @@ impl<'a> Passage<'a> {
     }
 }
 
-/// A join can make several rows of one record. Each gets its ordinal, also if they are in different pieces.
+/// A join or `unnest` can make several rows of one record. Each gets its ordinal, also if they are in different pieces.
 #[derive(Default)]
 pub(super) struct Ordinals {
     /// The place in its chunk of the last row's record, and that row's ordinal.

@@ -1,5 +1,7 @@
 //! The way to a value inside a record or a JSON document.
 
+use super::columns::tag_of;
+use super::value::Value;
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::Backend;
 use lograil_kernel::json::Scanner;
@@ -79,6 +81,15 @@ impl Documents {
         let is_json = self.scanner.scan(&mut self.text, whole, &mut self.tape);
         let value = members(&self.tape).next().filter(|value| is_json && value.inside.len() + 1 == self.tape.len())?;
         Some((&self.text, value))
+    }
+
+    /// The elements of an array, or of text that spells one. `None` for any other value.
+    pub(super) fn elements<'a>(&'a mut self, array: Value<'_>) -> Option<impl Iterator<Item = Value<'a>> + use<'a>> {
+        let (text, array) = self.open(array.text()?).filter(|(_, root)| root.field.kind == Kind::Array)?;
+        Some(members(array.inside).map(|element| {
+            let spelling = || str::from_utf8(text.at(element.field.value)).unwrap_or_default();
+            Value::unpack(tag_of(element.field.kind), || 0, spelling)
+        }))
     }
 }
 

@@ -1,8 +1,10 @@
 //! A query, planned once: its steps, which of them scanners can do, and what each needs.
 
-use super::accumulator::Aggregate;
+use super::aggregates::AggregateCall;
+use super::analytic::Analysis;
 use super::bind::{Binding, FirstPart, bind};
 use super::budget::Budget;
+use super::chain::{Branch, Chain};
 use super::functions::{Resources, geo};
 use super::graph::{BuiltIn, Graph, Id, Op};
 use super::hints::Hints;
@@ -76,30 +78,25 @@ impl Item {
     }
 }
 
-pub(super) struct AggregateCall {
-    pub(super) aggregate: Aggregate,
-    pub(super) input: Id,
-    pub(super) duplicates: Duplicates,
-    pub(super) collation: Collation,
-    pub(super) slot: Id,
-}
-
+#[derive(Default)]
 pub(super) struct Grouping {
     pub(super) keys: Vec<Id>,
     pub(super) calls: Vec<AggregateCall>,
+    /// There is one for the result of each call.
+    pub(super) slots: Vec<Id>,
 }
 
 impl Grouping {
     pub(super) fn inputs(&self) -> impl Iterator<Item = Id> {
-        self.keys.iter().copied().chain(self.calls.iter().map(|call| call.input))
+        self.keys.iter().copied().chain(self.calls.iter().flat_map(AggregateCall::inputs))
     }
 
     pub(super) fn results(&self) -> Vec<Id> {
-        self.keys.iter().copied().chain(self.calls.iter().map(|call| call.slot)).collect()
+        [&self.keys[..], &self.slots].concat()
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct SortKey {
     pub(super) id: Id,
     pub(super) descending: bool,
@@ -107,9 +104,29 @@ pub(super) struct SortKey {
     pub(super) collation: Collation,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Assignment {
+    pub(super) slot: Id,
+    pub(super) value: Id,
+}
+
 pub(super) enum Action {
     Filter(Id),
     Join(Arc<Join>),
+    /// Computes values once, and keeps them in slots.
+    Assign(Vec<Assignment>),
+    /// Makes a row for each element of an array, with that element in the slot.
+    Unnest {
+        array: Id,
+        slot: Id,
+    },
+    /// Keeps the rows until the end of the input, when the subqueries have their answers.
+    Hold,
+    /// Passes on its own rows, and then those of the branch with this number.
+    Union {
+        branch: usize,
+    },
+    Analyse(Arc<Analysis>),
     Aggregate(Arc<Grouping>),
     Distinct(Vec<Id>),
     /// Only the `top` first rows will be used.
@@ -123,16 +140,49 @@ pub(super) enum Action {
     },
 }
 
-pub(super) struct Step {
-    pub(super) action: Action,
-    /// The vectors that later steps need.
-    pub(super) keep: Vec<Id>,
+impl Action {
+    /// The expressions that it computes.
+    pub(super) fn inputs(&self) -> Vec<Id> {
+        match self {
+            Self::Filter(id) | Self::Unnest { array: id, .. } => vec![*id],
+            Self::Join(join) => join.inputs().collect(),
+            Self::Assign(assignments) => assignments.iter().map(|assignment| assignment.value).collect(),
+            Self::Analyse(analysis) => analysis.inputs().collect(),
+            Self::Aggregate(grouping) => grouping.inputs().collect(),
+            Self::Distinct(keys) => keys.clone(),
+            Self::Sort { keys, .. } => keys.iter().map(|key| key.id).collect(),
+            Self::Hold | Self::Union { .. } | Self::Limit { .. } => Vec::new(),
+        }
+    }
+
+    /// Whether it adds this slot to the rows that it passes on.
+    pub(super) fn fills(&self, id: Id) -> bool {
+        match self {
+            Self::Join(join) => join.fills(id),
+            Self::Assign(assignments) => assignments.iter().any(|assignment| assignment.slot == id),
+            Self::Unnest { slot, .. } => *slot == id,
+            Self::Analyse(analysis) => analysis.calls.iter().any(|call| call.slot == id),
+            _ => false,
+        }
+    }
+
+    pub(super) fn is_stateless(&self) -> bool {
+        matches!(self, Self::Filter(_) | Self::Join(_) | Self::Assign(_) | Self::Unnest { .. })
+    }
+
+    /// Whether it lets no row pass until no more come.
+    pub(super) fn holds_rows(&self) -> bool {
+        matches!(self, Self::Aggregate(_) | Self::Sort { .. } | Self::Hold | Self::Union { .. } | Self::Analyse(_))
+    }
 }
 
-/// What the last aggregation among `actions` makes available.
+/// What the last aggregation among `actions` makes available. The rows of a later union need not have that.
 pub(super) fn given_after(actions: &[Action]) -> Vec<Id> {
-    let results =
-        |action: &Action| if let Action::Aggregate(grouping) = action { Some(grouping.results()) } else { None };
+    let results = |action: &Action| match action {
+        Action::Aggregate(grouping) => Some(grouping.results()),
+        Action::Union { .. } => Some(Vec::new()),
+        _ => None,
+    };
     actions.iter().rev().find_map(results).unwrap_or_default()
 }
 
@@ -142,11 +192,10 @@ pub(crate) struct Query {
     /// that the other writes, so it has no way to a value that was removed.
     pub(super) earlier: Option<Arc<Self>>,
     pub(super) graph: Arc<Graph>,
-    /// The fields and built-in columns that are built from records.
+    /// The fields and built-in columns that are built from records, for all the chains.
     pub(super) scanned: Vec<Id>,
-    pub(super) steps: Vec<Step>,
-    /// Steps before this one need no state, and scanners do them.
-    pub(super) first_stateful: usize,
+    pub(super) main: Arc<Chain>,
+    pub(super) branches: Vec<Branch>,
     pub(super) items: Vec<Item>,
     pub(super) raw: Id,
     pub(super) removed_keys: Option<RemovedKeys>,
@@ -178,8 +227,8 @@ impl Query {
             return Ok(Some(query));
         }
         if query.outline.pace > Pace::RowByRow {
-            let reason = "an output's query can't follow one that both edits * and has ORDER BY, LIMIT or DISTINCT; \
-                          move that clause to the output's query";
+            let reason = "an output's query can't follow one that both edits * and has ORDER BY, LIMIT, DISTINCT, OVER, \
+                          UNION or a subquery; move that clause to the output's query";
             return Err(Error::invalid(if own.sql.is_some() { "output_sql" } else { "output_conditions" }, reason));
         }
         let settings = QuerySettings { parser: query.settings.parser.for_json(Vocabulary::Whole), ..query.settings };
@@ -193,34 +242,36 @@ impl Query {
         settings: QuerySettings,
         budget: Arc<Budget>,
     ) -> Result<Arc<Self>, Error> {
-        let Binding { graph, actions, items, raw, optional_fields, redefined, .. } = binding;
+        let Binding { graph, actions, branches, items, raw, optional_fields, redefined, .. } = binding;
         let is_unchanged = earlier.is_none() && items == [Item::Fields(Edits::default())];
         let removed: Vec<&str> =
             items.iter().filter_map(Item::edits).flat_map(|edits| &edits.removed_keys).map(String::as_str).collect();
         let removed_keys = (!removed.is_empty()).then(|| RemovedKeys::new(&removed)).transpose();
         let removed_keys = removed_keys.map_err(|reason| Error::invalid("sql", reason))?;
-        let only_selects = is_unchanged && actions.iter().all(|action| matches!(action, Action::Filter(_)));
+        let only_selects =
+            is_unchanged && actions.iter().all(|action| matches!(action, Action::Filter(_) | Action::Assign(_)));
         let results = items.iter().flat_map(|item| item.ids(raw)).filter(|_| !only_selects).collect();
-        let (steps, scanned) = with_needs(&graph, actions, results);
+        let main = Arc::new(Chain::new(&graph, actions, results));
+        let branches = Branch::plan_all(&graph, &main, branches);
+        let chains = branches.iter().map(|branch| &branch.chain).chain([&main]);
+        let scanned = graph.needs(chains.flat_map(|chain| &chain.scanned).copied(), &[]);
         let graph = Arc::new(graph);
-        let is_stateless = |step: &&Step| matches!(step.action, Action::Filter(_) | Action::Join(_));
-        let first_stateful = steps.iter().take_while(is_stateless).count();
-        let windowing = Windowing::of(&graph, &steps[first_stateful..], &settings);
+        let windowing =
+            Windowing::of(&graph, &main.steps[main.first_stateful..], &settings).filter(|_| branches.is_empty());
         let is_by_window = windowing.is_some() && settings.follows;
         let uses = |built_in| scanned.iter().any(|&id| graph[id].op == Op::BuiltIn(built_in));
-        let has = |is_kind: fn(&Action) -> bool| steps.iter().any(|step| is_kind(&step.action));
         let listed = items.iter().map(|item| Some((item.name()?.to_owned(), graph[item.id()?].ty == Type::Time)));
         let mut outline = Outline {
             pace: match () {
                 () if is_by_window => Pace::ByWindow,
-                () if has(|action| matches!(action, Action::Aggregate(_) | Action::Sort { .. })) => Pace::AtTheEnd,
-                () if first_stateful < steps.len() => Pace::InOrder,
+                () if main.has(Action::holds_rows) => Pace::AtTheEnd,
+                () if main.first_stateful < main.steps.len() => Pace::InOrder,
                 () if only_selects => Pace::Selection,
                 () => Pace::RowByRow,
             },
             has_windows: windowing.is_some(),
             reshapes: !is_unchanged,
-            aggregates: has(|action| matches!(action, Action::Aggregate(_))),
+            aggregates: main.has(|action| matches!(action, Action::Aggregate(_))),
             columns: listed.collect(),
             depth: match () {
                 () if [BuiltIn::Time, BuiltIn::Level, BuiltIn::Message].into_iter().any(uses) => Depth::Meaning,
@@ -237,13 +288,14 @@ impl Query {
             outline,
             earlier,
             redefined,
-            // Every record moves a window's clock, so then none may be skipped.
-            candidates: pushdown::candidates(&graph, &steps, &settings.parser).filter(|_| !is_by_window),
+            // Every record moves a window's clock, and a branch has filters of its own, so then none may be skipped.
+            candidates: pushdown::candidates(&graph, &main.steps, &settings.parser)
+                .filter(|_| !is_by_window && branches.is_empty()),
             hints: Hints::new(&graph, &scanned, &optional_fields),
             graph,
             scanned,
-            steps,
-            first_stateful,
+            main,
+            branches,
             items,
             raw,
             removed_keys,
@@ -251,21 +303,21 @@ impl Query {
             settings,
             budget,
         };
-        query.joins().try_for_each(|(join, keep)| join.prepare(&query, keep))?;
+        query.chains().flat_map(Chain::joins).try_for_each(|(join, keep)| join.prepare(&query, keep))?;
         Ok(Arc::new(query))
     }
 
-    /// Each join, with the vectors that the steps after it need.
-    pub(super) fn joins(&self) -> impl Iterator<Item = (&Join, &[Id])> {
-        self.steps.iter().filter_map(|step| match &step.action {
-            Action::Join(join) => Some((&**join, &step.keep[..])),
-            _ => None,
-        })
+    fn chains(&self) -> impl Iterator<Item = &Chain> {
+        self.branches.iter().map(|branch| &*branch.chain).chain([&*self.main])
     }
 
-    /// The most rows that its joins can make of one record, which is 1 with no join.
-    pub(super) fn fan_out(&self) -> usize {
-        self.joins().fold(1, |rows, (join, _)| rows.saturating_mul(join.fan_out()))
+    fn fan_out(&self) -> usize {
+        self.chains().map(Chain::fan_out).max().unwrap_or(1)
+    }
+
+    /// Whether its result so far can be shown while more input comes.
+    pub(super) fn has_drafts(&self) -> bool {
+        self.branches.is_empty() && !self.main.has(|action| matches!(action, Action::Analyse(_)))
     }
 
     /// How many bytes of records to take at a time, so that the rows which its joins make of them fit in its memory. It
@@ -283,11 +335,6 @@ impl Query {
     pub(crate) fn hints(&self) -> Vec<Notice> {
         self.earlier.iter().flat_map(|earlier| earlier.hints.notices()).chain(self.hints.notices()).collect()
     }
-
-    /// The vectors of a frame that comes to this step.
-    pub(super) fn needs_before(&self, step: usize) -> &[Id] {
-        step.checked_sub(1).map_or(&self.scanned, |before| &self.steps[before].keep)
-    }
 }
 
 fn resources(pipeline: &Pipeline, settings: &QuerySettings) -> Result<Resources, Error> {
@@ -296,33 +343,12 @@ fn resources(pipeline: &Pipeline, settings: &QuerySettings) -> Result<Resources,
     let (parser, mut times) = (&settings.parser, settings.parser.times().clone());
     times.set_written(settings.started);
     let extracted = parser.extracted_names().to_vec();
-    Ok(Resources { times, backend: parser.backend, geo, extracted, parser: parser.clone() })
-}
-
-/// Works backwards from the results. Also gives what the first step needs.
-fn with_needs(graph: &Graph, mut actions: Vec<Action>, results: Vec<Id>) -> (Vec<Step>, Vec<Id>) {
-    let (mut steps, mut needs) = (Vec::new(), graph.needs(results, &given_after(&actions)));
-    while let Some(action) = actions.pop() {
-        let later = needs.iter().copied();
-        let used: Vec<Id> = match &action {
-            Action::Filter(condition) => later.chain([*condition]).collect(),
-            Action::Join(join) => later.chain(join.inputs()).collect(),
-            Action::Aggregate(grouping) => grouping.inputs().collect(),
-            Action::Distinct(keys) => later.chain(keys.iter().copied()).collect(),
-            Action::Sort { keys, .. } => later.chain(keys.iter().map(|key| key.id)).collect(),
-            Action::Limit { .. } => later.collect(),
-        };
-        let mut before = graph.needs(used, &given_after(&actions));
-        before.retain(|id| !matches!(&action, Action::Join(join) if join.fills(*id)));
-        steps.push(Step { action, keep: std::mem::replace(&mut needs, before) });
-    }
-    steps.reverse();
-    (steps, needs)
-}
-
-/// Whether an aggregate takes a value each time that it comes, or only once as with `DISTINCT`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Duplicates {
-    Counted,
-    Ignored,
+    Ok(Resources {
+        times,
+        backend: parser.backend,
+        geo,
+        extracted,
+        parser: parser.clone(),
+        never_ends: settings.never_ends,
+    })
 }

@@ -1,7 +1,8 @@
 //! Ruling lines out by substring, before they are scanned.
 
+use super::chain::Step;
 use super::graph::{BuiltIn, Comparison, Graph, Id, Op};
-use super::plan::{Action, Step};
+use super::plan::Action;
 use crate::base::regex::Case;
 use crate::record::filter::Patterns;
 use crate::record::formats::{HIDING_ESCAPE, markers_of_rewriting};

@@ -1,6 +1,6 @@
 //! Taking values out of a record, wherever they stand. What can't be shown to be free of them does not go out.
 
-use super::functions::{BadArgument, Function, Prepared, Setup, plain, prepared, routine};
+use super::functions::{BadArgument, Function, Prepared, Scratch, Setup, plain, prepared, routine};
 use super::path::Documents;
 use super::value::Type::{Any, Text};
 use super::value::Value;
@@ -186,20 +186,9 @@ fn edit_path(setup: &Setup<'_>, change: PathChange) -> Prepared {
     routine(move |args, out| {
         let Value::Json(document) = args[0] else { return keys.cut_value(args[0], out) };
         let (text, outer) = documents.open(document)?;
-        let edited = &mut edited;
-        edited.0.clear();
-        PathEdit { text, new: replaces.then(|| args[1]), keys: Some(&keys) }.write(&mut edited.0, outer, &path);
-        out.push_str(str::from_utf8(&edited.0).ok()?);
+        let edited = edited.cleared();
+        PathEdit { text, new: replaces.then(|| args[1]), keys: Some(&keys) }.write(edited, outer, &path);
+        out.push_str(str::from_utf8(edited).ok()?);
         Some(Value::Json(out))
     })
-}
-
-/// Each copy of a routine starts with an empty one.
-#[derive(Default)]
-struct Scratch(Buffer);
-
-impl Clone for Scratch {
-    fn clone(&self) -> Self {
-        Self::default()
-    }
 }

@@ -1,7 +1,8 @@
 //! The encoder's part of a query: the steps that need every row, in order.
 
+use super::branches::Branches;
 use super::groups::Groups;
-use super::head::Partial;
+use super::partial::Partial;
 use super::passage::Passage;
 use super::plan::{Action, Query};
 use super::results::Results;
@@ -32,6 +33,7 @@ pub(crate) struct Tail {
     output: Arc<OutputState>,
     handover: Arc<WindowHandover>,
     stages: Stages,
+    branches: Branches,
     windows: Option<Windows>,
     results: Results,
     /// Stands for the source of rows that many records went into.
@@ -68,7 +70,7 @@ impl Tail {
     ) -> Self {
         let windows = query.windowing.filter(|_| query.outline.pace == Pace::ByWindow).map(|windowing| {
             let inherited = lock(&handover.from_predecessor).take();
-            match (inherited, &query.steps[query.first_stateful].action) {
+            match (inherited, &query.main.steps[query.main.first_stateful].action) {
                 (Some(windows), Action::Aggregate(grouping)) => windows.reloaded(windowing, grouping),
                 _ => Windows::new(windowing, windows_delivered),
             }
@@ -77,7 +79,8 @@ impl Tail {
             query: query.clone(),
             output: output.clone(),
             handover,
-            stages: Stages::new(query, &output.notifier),
+            stages: Stages::new(query, &query.main, &output.notifier),
+            branches: Branches::new(query, &output.notifier),
             windows,
             results: Results::new(query),
             nowhere: Arc::new(Origin::nowhere()),
@@ -121,6 +124,8 @@ impl Tail {
         let &Provenance { ref origin, now, written, is_piped } = provenance;
         let mut needed_until = (self.query.outline.pace == Pace::AtTheEnd).then_some(i64::MAX);
         self.sequence = ticket.sequence;
+        partial.leave_chunk(origin);
+        self.branches.add(partial.branches, origin, &self.stages)?;
         for (start, groups) in partial.groups {
             if self.windows.is_some() {
                 needed_until = needed_until.max(self.add_to_window(start, groups, provenance));
@@ -133,15 +138,12 @@ impl Tail {
             let (records, written) = (partial.records, written.min(now.wall));
             windows.advance(ticket.source, BatchTimes { records, earliest, last, written, is_piped }, now);
         }
-        for envelope in partial.frames.iter_mut().flat_map(|frame| &mut frame.envelopes) {
-            envelope.origin.get_or_insert_with(|| origin.clone());
-        }
-        self.pass_now(Passage::of_frames(partial.frames, partial.next_step..self.query.steps.len()))?;
-        self.has_news |= partial.records > 0;
+        self.pass_now(Passage::of_frames(partial.frames, partial.next_step..self.query.main.steps.len()))?;
+        self.has_news |= partial.records > 0 && self.query.has_drafts();
         let mut done = None;
         match needed_until {
             // The rest of the batch was never looked at, so a later run has to read it.
-            _ if self.stages.exhausted_limit().is_some() => {}
+            _ if self.ending_limit().is_some() => {}
             // A run with an end is read again from its start after a reload, so its batches are held too.
             Some(end) if self.query.settings.has_checkpoints || !self.query.settings.follows => {
                 self.held.insert((end, ticket.sequence), ack);
@@ -155,10 +157,15 @@ impl Tail {
         Ok(done)
     }
 
+    /// A LIMIT that is met, and so ends the run. A query with branches goes on, since they need all of the input.
+    fn ending_limit(&self) -> Option<usize> {
+        self.stages.exhausted_limit().filter(|_| self.query.branches.is_empty())
+    }
+
     /// Tells the steps and the tables what else is held, and gives the bytes that are held in all.
     fn count_memory(&mut self) -> usize {
         let in_windows = self.windows.as_ref().map_or(0, |windows| windows.memory);
-        self.stages.held_elsewhere = in_windows + self.held.len() * HELD_TICKET_BYTES;
+        self.stages.held_elsewhere = in_windows + self.branches.memory() + self.held.len() * HELD_TICKET_BYTES;
         let leaving: usize = self.leaving.iter().map(|passage| passage.rows.memory()).sum();
         let memory = self.stages.memory() + self.stages.held_elsewhere + leaving;
         self.query.budget.note_state(memory);
@@ -177,7 +184,7 @@ impl Tail {
 
     /// Passes rows through their steps at once, and keeps those that come out until they are written.
     fn pass_now(&mut self, passage: Passage<'_>) -> Result<(), Error> {
-        let (frames, end) = (self.stages.collect_within_budget(passage)?, self.query.steps.len());
+        let (frames, end) = (self.stages.collect_within_budget(passage)?, self.query.main.steps.len());
         if !frames.is_empty() {
             self.leaving.push_back(Passage::of_frames(frames, end..end));
         }
@@ -185,10 +192,10 @@ impl Tail {
     }
 
     fn send_windows(&mut self, Closure { windows, until }: Closure) -> Result<(), Error> {
-        let after_aggregation = self.query.first_stateful + 1..self.query.steps.len();
+        let after_aggregation = self.query.main.first_stateful + 1..self.query.main.steps.len();
         // A LIMIT decides how far the windows have come, and a sort must be emptied after each. Otherwise a window's
         // rows are made only as they are written.
-        let later_steps = &self.query.steps[after_aggregation.clone()];
+        let later_steps = &self.query.main.steps[after_aggregation.clone()];
         let can_wait =
             !later_steps.iter().any(|step| matches!(step.action, Action::Limit { .. } | Action::Sort { .. }));
         let mut sent_until = until;
@@ -239,7 +246,11 @@ impl Tail {
             return Ok(());
         }
         match self.windows.take() {
-            None => self.finish(self.query.first_stateful)?,
+            None => {
+                self.branches.finish(&mut self.stages)?;
+                self.count_memory();
+                self.finish(self.query.main.first_stateful)?;
+            }
             // The next run will read the records of the open windows again, and the rest of them.
             Some(_) if ended.is_resumable => return Ok(()),
             Some(windows) if ended.has_successor && self.handover.has_successor() => {
@@ -247,7 +258,7 @@ impl Tail {
             }
             Some(mut windows) => {
                 self.send_windows(windows.close_all(self.now))?;
-                self.finish(self.query.first_stateful + 1)?;
+                self.finish(self.query.main.first_stateful + 1)?;
             }
         }
         self.answer_until(i64::MAX);
@@ -270,7 +281,7 @@ impl Tail {
 
     /// If [`Self::write_rows`] has something to give, tells the time to use for rows that have none.
     pub(crate) fn poll_ready(&mut self) -> Result<Option<i64>, Error> {
-        if let Some(limit) = self.stages.exhausted_limit().filter(|_| !self.is_over) {
+        if let Some(limit) = self.ending_limit().filter(|_| !self.is_over) {
             self.finish(limit + 1)?;
         }
         let is_ready = self.draft_at.is_some() || !self.leaving.is_empty() || !self.answered.is_empty() || self.is_over;

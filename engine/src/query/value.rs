@@ -298,6 +298,16 @@ impl<'a> Value<'a> {
     }
 }
 
+/// Writes the values as a JSON array.
+pub(super) fn write_array<'a>(out: &mut Buffer, values: impl IntoIterator<Item = Value<'a>>) {
+    out.push(b'[');
+    for (index, value) in values.into_iter().enumerate() {
+        out.extend(if index == 0 { b"" } else { b"," });
+        value.write_json(out);
+    }
+    out.push(b']');
+}
+
 /// Writes the value as `CAST(value AS TEXT)` gives it.
 impl fmt::Display for Value<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -346,6 +356,12 @@ pub(super) struct Datum {
 }
 
 impl Datum {
+    /// Text or JSON that was put together from values. It is NULL if it is too long for a column's 32-bit offsets.
+    pub(super) fn of_written<'a>(text: &'a [u8], kind: fn(&'a str) -> Value<'a>) -> Self {
+        const LONGEST: usize = 1 << 30;
+        str::from_utf8(text).ok().filter(|text| text.len() <= LONGEST).map_or(Value::Null, kind).into()
+    }
+
     pub(super) fn value(&self) -> Value<'_> {
         Value::unpack(self.tag, || self.word, || &self.spelling)
     }

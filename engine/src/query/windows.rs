@@ -4,10 +4,11 @@
 //! early loses nothing, and all the rules here only make it rare.
 
 use super::QuerySettings;
+use super::chain::Step;
 use super::functions::unit_length;
 use super::graph::{BuiltIn, Graph, Id, Op};
 use super::groups::Groups;
-use super::plan::{Action, Grouping, Step};
+use super::plan::{Action, Grouping};
 use super::source_clock::{BatchTimes, SourceClock};
 use crate::base::acknowledgements::SourceId;
 use crate::base::clock::{Now, SECOND, Tick};
@@ -49,9 +50,8 @@ impl Windowing {
         };
         let (key, width) = grouping.keys.iter().find_map(|&key| Some((key, width(key)?)))?;
         let needs_later_windows = later.iter().any(|step| match &step.action {
-            Action::Aggregate(_) => true,
             Action::Sort { keys, .. } => keys[0].id != key || keys[0].descending,
-            _ => false,
+            other => other.holds_rows(),
         });
         (!needs_later_windows).then_some(Self { key, width, lateness: settings.lateness })
     }

@@ -1,16 +1,16 @@
 //! From sqlparser's expressions to nodes of the graph.
 
 use super::Binder;
+use super::intervals::calendar_span;
 use super::refusal::{Bound, refuse, refuse_at, unsupported};
 use super::scope::Scope;
 use crate::base::regex::Case;
-use crate::query::functions::interval;
 use crate::query::graph::{Comparison, Id, Op};
 use crate::query::value::{Type, Value};
 use lograil_kernel::number;
 use sqlparser::ast::{
-    self, AccessExpr, BinaryOperator, CeilFloorKind, DataType, DateTimeField, Expr, InTarget, Spanned, Subscript,
-    TrimWhereField, UnaryOperator,
+    self, AccessExpr, BinaryOperator, CeilFloorKind, DataType, DateTimeField, Expr, Spanned, Subscript, TrimWhereField,
+    UnaryOperator,
 };
 use sqlparser::tokenizer::Location;
 
@@ -53,11 +53,11 @@ impl Binder<'_> {
         id.filter(|&id| self.graph[id].depth <= 4 * MAX_DEPTH).map_or_else(too_deep, Ok)
     }
 
-    fn all<'e>(&mut self, scope: &Scope, expressions: impl IntoIterator<Item = &'e Expr>) -> Bound<Vec<Id>> {
+    pub(super) fn all<'e>(&mut self, scope: &Scope, expressions: impl IntoIterator<Item = &'e Expr>) -> Bound<Vec<Id>> {
         expressions.into_iter().map(|expression| self.expression(scope, expression)).collect()
     }
 
-    fn call_on<'e>(
+    pub(super) fn call_on<'e>(
         &mut self,
         scope: &Scope,
         name: &str,
@@ -80,18 +80,44 @@ impl Binder<'_> {
                 let text = self.literal(&typed.value.value, at)?;
                 self.cast(text, &typed.data_type, at)
             }
-            Expr::Interval(written) => self.interval(written, at),
+            Expr::Interval(written) => self.interval(scope, written, at),
             Expr::Function(function) => self.function(scope, function),
+            Expr::Subquery(query) => self.subquery_value(scope, query),
+            Expr::Array(array) => self.call_on(scope, "make_array", &array.elem, at),
+            Expr::AtTimeZone { timestamp, time_zone } => {
+                let (time, zone) = (self.unread_time(scope, timestamp)?, self.expression(scope, time_zone)?);
+                self.at_time_zone(time, zone, start(time_zone))
+            }
             Expr::Cast { expr, data_type, format: None, .. } => {
                 let id = self.expression(scope, expr)?;
                 self.cast(id, data_type, at)
             }
-            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => self.call_on(scope, "- a", [&**expr], at),
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => {
+                let (id, minus_one) = (self.expression(scope, expr)?, self.graph.add_constant(Value::Int(-1)));
+                match self.graph[id].ty {
+                    Type::Interval => self.call("interval * number", &[id, minus_one], at),
+                    _ => self.call("- a", &[id], at),
+                }
+            }
             Expr::UnaryOp { op: UnaryOperator::Plus, expr } => self.call_on(scope, "as number", [&**expr], at),
             Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
                 let operands = chain(whole, op).into_iter().map(|operand| self.condition(scope, operand));
                 let operands = operands.collect::<Bound<Vec<_>>>()?;
                 Ok(self.connect(if *op == BinaryOperator::And { Op::And } else { Op::Or }, &operands))
+            }
+            Expr::BinaryOp { left, op: op @ (BinaryOperator::Plus | BinaryOperator::Minus), right }
+                if let Some(span) = calendar_span(right) =>
+            {
+                self.moved_by(scope, left, op, &span, start(right))
+            }
+            Expr::BinaryOp { left, op: BinaryOperator::Eq, right } if let Expr::Tuple(parts) = &**left => {
+                self.is_among_rows(scope, parts, std::slice::from_ref(right), at)
+            }
+            // sqlparser reads `a ->> 'b' || 'c'` as the key `bc`, which nobody means.
+            Expr::BinaryOp { op: op @ (BinaryOperator::Arrow | BinaryOperator::LongArrow), right, .. }
+                if matches!(**right, Expr::BinaryOp { .. } | Expr::Cast { .. }) =>
+            {
+                refuse_at(at, format!("put parentheses around this {op} and its key"))
             }
             Expr::BinaryOp { left, op, right } => {
                 let operands = self.all(scope, [&**left, right])?;
@@ -164,9 +190,16 @@ impl Binder<'_> {
                 let operands = self.all(scope, [&**left, right])?;
                 (matches!(whole, Expr::IsDistinctFrom(..)), self.is_same(operands[0], operands[1], at)?)
             }
-            Expr::In { expr, target: InTarget::List(list), negated, .. } if !list.is_empty() => {
-                let (value, list) = (self.expression(scope, expr)?, self.all(scope, list)?);
-                (*negated, self.is_among(value, &list, at)?)
+            Expr::In { expr, target, negated, .. } => (*negated, self.is_in(scope, expr, target, at)?),
+            Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. } => {
+                (false, self.equals_any(scope, left, right, at)?)
+            }
+            Expr::AllOp { left, compare_op: BinaryOperator::NotEq, right } => {
+                (true, self.equals_any(scope, left, right, at)?)
+            }
+            Expr::Exists { subquery, negated } => (*negated, self.exists(scope, subquery)?),
+            Expr::RLike { negated, expr, pattern, .. } => {
+                (*negated, self.call_on(scope, "regexp_like", [&**expr, pattern], start(pattern))?)
             }
             Expr::Between { expr, negated, low, high } => {
                 let ids = self.all(scope, [&**low, expr, high])?;
@@ -189,6 +222,20 @@ impl Binder<'_> {
         })
     }
 
+    /// The operand of `AT TIME ZONE`. A cast to TIMESTAMP is left out, so that text with no zone is read in that one.
+    fn unread_time(&mut self, scope: &Scope, operand: &Expr) -> Bound<Id> {
+        match operand {
+            Expr::Nested(inner) => self.unread_time(scope, inner),
+            Expr::Cast { expr, data_type: DataType::Timestamp(..), format: None, .. } => self.expression(scope, expr),
+            Expr::TypedString(typed) if matches!(typed.data_type, DataType::Timestamp(..)) => {
+                // Binding the whole refuses a literal that is no time.
+                self.expression(scope, operand)?;
+                self.literal(&typed.value.value, start(operand))
+            }
+            _ => self.expression(scope, operand),
+        }
+    }
+
     fn access(&mut self, scope: &Scope, root: &Expr, accesses: &[AccessExpr]) -> Bound<Id> {
         let key = |access: &AccessExpr| match access {
             AccessExpr::Dot(Expr::Identifier(key)) => Some(key.clone()),
@@ -206,6 +253,13 @@ impl Binder<'_> {
             let subscript = match (key(access), access) {
                 (Some(key), _) => self.graph.add_constant(Value::Text(&key.value)),
                 (_, AccessExpr::Subscript(Subscript::Index { index })) => self.expression(scope, index)?,
+                (_, AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride: None })) => {
+                    let [first, last] = [(lower_bound, 1), (upper_bound, -1)].map(|(bound, usual)| match bound {
+                        Some(bound) => self.expression(scope, bound),
+                        None => Ok(self.graph.add_constant(Value::Int(usual))),
+                    });
+                    return self.call("a [b:c]", &[outer, first?, last?], start(root));
+                }
                 _ => return refuse(access, "expected a key or an index here"),
             };
             self.subscript(outer, subscript, access.span().start)
@@ -224,40 +278,5 @@ impl Binder<'_> {
             },
             _ => return refuse_at(at, "this kind of value is not supported"),
         }))
-    }
-
-    fn interval(&mut self, written: &ast::Interval, at: Location) -> Bound<Id> {
-        let unit = written.leading_field.as_ref().map_or(String::new(), |unit| format!(" {unit}"));
-        let spelling = format!("{}{unit}", written.value.to_string().trim_matches('\''));
-        match interval(&spelling).filter(|_| written.last_field.is_none()) {
-            Some(length) => Ok(self.graph.add_constant(Value::Interval(length))),
-            None => refuse_at(at, "expected a fixed length, as in INTERVAL '5 minutes'; the longest unit is the week"),
-        }
-    }
-
-    fn cast(&mut self, id: Id, target: &DataType, at: Location) -> Bound<Id> {
-        let name = target.to_string();
-        let mut narrow = |low: i64, high: i64| {
-            let bounds = [low, high].map(|bound| self.graph.add_constant(Value::Int(bound)));
-            self.call("int within", &[id, bounds[0], bounds[1]], at)
-        };
-        match name.split('(').next().unwrap_or_default() {
-            "TINYINT" => narrow(i8::MIN.into(), i8::MAX.into()),
-            "SMALLINT" | "INT2" => narrow(i16::MIN.into(), i16::MAX.into()),
-            "INT" | "INTEGER" | "INT4" => narrow(i32::MIN.into(), i32::MAX.into()),
-            "BIGINT" | "INT8" | "INT64" => self.function_of("int", &[(id, at)], at),
-            "DOUBLE" | "DOUBLE PRECISION" | "FLOAT" | "FLOAT8" | "FLOAT64" | "REAL" => self.call("float", &[id], at),
-            "TEXT" | "VARCHAR" | "CHAR" | "STRING" => self.convert(id, Type::Text, at),
-            "BOOL" | "BOOLEAN" => self.call("as boolean", &[id], at),
-            "INTERVAL" => self.convert(id, Type::Interval, at),
-            "TIMESTAMP" | "TIMESTAMPTZ" | "TIMESTAMP WITH TIME ZONE" | "DATETIME" => {
-                self.call("to_timestamp", &[id], at)
-            }
-            "DATE" => {
-                let (day, time) = (self.graph.add_constant(Value::Text("day")), self.call("to_timestamp", &[id], at)?);
-                self.call("date_trunc", &[day, time], at)
-            }
-            _ => refuse_at(at, format!("there is no type {name}; cast to BIGINT, DOUBLE, TEXT, BOOLEAN or TIMESTAMP")),
-        }
     }
 }

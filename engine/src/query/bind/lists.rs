@@ -26,7 +26,7 @@ impl Binder<'_> {
     /// Joins conditions with `connective`, which is `Or` or `And`.
     pub(super) fn connect(&mut self, connective: Op, conditions: &[Id]) -> Id {
         // Any of them may turn out to be a group's key, which must stay whole.
-        if self.may_use_keys && !self.in_aggregate_call {
+        if self.clauses.may_use_keys && !self.clauses.in_aggregate_call {
             return self.graph.add(connective, conditions, Type::Bool);
         }
         self.merge(connective, conditions)

@@ -1,39 +1,55 @@
 //! From SQL text to a graph of typed expressions and a list of steps. What can't be run is refused here.
 
+mod aggregate;
+mod branch;
 mod call;
+mod cast;
+mod clauses;
 mod edited;
 mod expression;
 mod from;
+mod grouping;
+mod intervals;
 mod levels;
 mod lists;
+mod membership;
 mod nested_names;
 mod operators;
+mod order;
+mod over;
 mod refusal;
 mod scope;
 mod select;
 mod select_list;
+mod set_operation;
+mod shorthands;
 mod star;
 
 use super::budget::Budget;
+use super::chain::Purpose;
 use super::functions::Resources;
 use super::graph::{Graph, Id};
-use super::plan::{Action, AggregateCall, Item};
+use super::plan::{Action, Item};
+use super::value::Type;
 use crate::base::error::Error;
 use crate::config::Pipeline;
 use crate::query::OutputQuery;
+use clauses::Clauses;
 use nested_names::NestedNames;
 use refusal::{Bound, refuse};
-use scope::{Relation, Scope};
+use scope::{Definitions, Relation, Scope};
 use sqlparser::ast::Statement;
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 const MAX_QUERY_BYTES: usize = 256 << 10;
 
 pub(super) struct Binding {
     pub(super) graph: Graph,
     pub(super) actions: Vec<Action>,
+    /// Each comes before those that use it.
+    pub(super) branches: Vec<(Vec<Action>, Purpose)>,
     pub(super) items: Vec<Item>,
     pub(super) raw: Id,
     /// Fields that stand in for a table's column of the same name, and need not exist.
@@ -56,19 +72,29 @@ struct Binder<'a> {
     resources: &'a Resources,
     budget: &'a Budget,
     graph: Graph,
+    /// Those of the chain that is being bound.
     actions: Vec<Action>,
+    branches: Vec<(Vec<Action>, Purpose)>,
+    branches_begun: usize,
     optional_fields: Vec<Id>,
     /// The slots of the joined tables' columns, whose names match in any letter case.
     table_columns: Vec<Id>,
     /// What the table `logs` stands for: the records, and then for an output's own query the pipeline's result.
     logs: Relation,
-    /// It is `None` in a clause where no aggregate may stand.
-    aggregate_calls: Option<Vec<AggregateCall>>,
-    in_aggregate_call: bool,
-    /// The clause may use the keys of a GROUP BY that is not bound yet.
-    may_use_keys: bool,
+    /// What has made `logs` of the records, in order.
+    definitions: Vec<Definition<'a>>,
+    /// The names of the tables in the queries around the subquery that is being bound.
+    outer_tables: Vec<String>,
+    clauses: Clauses,
     nested_names: NestedNames,
     depth: usize,
+}
+
+/// A text that narrows or reshapes `logs` for the texts after it.
+#[derive(Clone, Copy)]
+enum Definition<'a> {
+    Condition(&'a str),
+    Statement(&'a str),
 }
 
 /// Conditions and the SQL that follows them, each with the name of its setting.
@@ -114,12 +140,14 @@ pub(super) fn bind(
             budget,
             graph: Graph::default(),
             actions: Vec::new(),
+            branches: Vec::new(),
+            branches_begun: 0,
             optional_fields: Vec::new(),
             table_columns: Vec::new(),
             logs: Relation::records(),
-            aggregate_calls: None,
-            in_aggregate_call: false,
-            may_use_keys: false,
+            definitions: Vec::new(),
+            outer_tables: Vec::new(),
+            clauses: Clauses::default(),
             nested_names: NestedNames::new(),
             depth: 0,
         };
@@ -129,22 +157,27 @@ pub(super) fn bind(
     })
 }
 
-impl Binder<'_> {
+impl<'a> Binder<'a> {
     /// The output's part reads the result of the pipeline's.
-    fn everything(mut self, [of_pipeline, of_output]: [Part<'_>; 2], first: FirstPart) -> Result<Binding, Error> {
+    fn everything(mut self, [of_pipeline, of_output]: [Part<'a>; 2], first: FirstPart) -> Result<Binding, Error> {
         if first == FirstPart::Pipeline {
-            self.logs.items = self.part(of_pipeline)?;
+            self.part(of_pipeline)?;
         }
         let is_unfinished = !of_output.is_empty() && self.logs.edits_records();
         let mut redefined = Vec::new();
         if !of_output.is_empty() && !is_unfinished {
             redefined = self.redefined_built_ins(&self.logs);
-            self.logs.items = self.part(of_output)?;
+            self.part(of_output)?;
         }
+        if !self.branches.is_empty() {
+            self.hold_until_the_end();
+        }
+        self.write_zones_out();
         let raw = self.raw();
         Ok(Binding {
             graph: self.graph,
             actions: self.actions,
+            branches: self.branches,
             items: self.logs.items,
             raw,
             optional_fields: self.optional_fields,
@@ -154,30 +187,53 @@ impl Binder<'_> {
     }
 
     /// The conditions come first, so the SQL sees only the rows that meet them.
-    fn part(&mut self, Part { conditions, sql }: Part<'_>) -> Result<Vec<Item>, Error> {
-        let scope = Scope { relations: vec![self.logs.clone()], ..Scope::default() };
-        let (setting, conditions) = conditions;
+    fn part(&mut self, Part { conditions, sql }: Part<'a>) -> Result<(), Error> {
+        let ((of_conditions, conditions), (of_sql, sql)) = (conditions, sql);
         for text in conditions {
-            self.filter(&scope, text).map_err(|refusal| Error::invalid(setting, refusal.explain(text)))?;
+            let defined = self.define(Definition::Condition(text));
+            defined.map_err(|refusal| Error::invalid(of_conditions, refusal.explain(text)))?;
         }
-        let (setting, Some(text)) = sql else { return Ok(self.logs.items.clone()) };
-        let result = self.statement(text).map_err(|refusal| Error::invalid(setting, refusal.explain(text)))?;
-        Ok(result.items)
+        let Some(text) = sql else { return Ok(()) };
+        self.define(Definition::Statement(text)).map_err(|refusal| Error::invalid(of_sql, refusal.explain(text)))
     }
 
-    fn filter(&mut self, scope: &Scope, text: &str) -> Bound<()> {
+    fn define(&mut self, definition: Definition<'a>) -> Bound<()> {
+        match definition {
+            Definition::Condition(text) => self.filter(text)?,
+            Definition::Statement(text) => self.logs.items = self.statement(text)?.items,
+        }
+        self.definitions.push(definition);
+        Ok(())
+    }
+
+    /// A time is written in UTC, so one in the result that has a zone becomes text with that zone's offset.
+    fn write_zones_out(&mut self) {
+        let mut items = std::mem::take(&mut self.logs.items);
+        let ids = items.iter_mut().flat_map(|item| match item {
+            Item::Column { id, .. } => vec![id],
+            Item::Fields(edits) => edits.replace.iter_mut().map(|replacement| &mut replacement.id).collect(),
+        });
+        for id in ids {
+            if self.graph[*id].zone.is_some() {
+                *id = self.convert(*id, Type::Text, Location::empty()).unwrap_or(*id);
+            }
+        }
+        self.logs.items = items;
+    }
+
+    fn filter(&mut self, text: &str) -> Bound<()> {
         let mut parser = Parser::new(&GenericDialect).try_with_sql(text)?;
         let expression = parser.parse_expr()?;
         if parser.peek_token().token != Token::EOF {
             return Ok(parser.expected("an operator or the end", parser.peek_token())?);
         }
-        let condition = self.condition(scope, &expression)?;
-        self.actions.push(Action::Filter(condition));
-        Ok(())
+        self.nested_names.clear();
+        let definitions = Definitions::shared(&[], &[]);
+        self.keep_where(&Scope { relations: vec![self.logs.clone()], definitions, ..Scope::default() }, &expression)
     }
 
     fn statement(&mut self, text: &str) -> Bound<Relation> {
-        let first_place = sqlparser::tokenizer::Location::new(1, 1);
+        let first_place = Location::new(1, 1);
         let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(ParserError::from)?;
         let (tokens, nested_names) = nested_names::take(tokens);
         self.nested_names = nested_names;

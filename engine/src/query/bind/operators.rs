@@ -17,6 +17,7 @@ impl Binder<'_> {
         }
         let converted = match wanted {
             _ if ty == wanted => id,
+            Type::Text if self.graph[id].zone.is_some() => self.call("time with offset", &[id], at)?,
             Type::Text => self.graph.add(Op::AsText, &[id], Type::Text),
             Type::Bool => self.call("as boolean", &[id], at)?,
             Type::Time => self.call("to_timestamp", &[id], at)?,
@@ -44,6 +45,7 @@ impl Binder<'_> {
         let setup = Setup {
             constants: inputs.iter().map(|&id| self.graph.constant(id)).collect(),
             types: inputs.iter().map(|&id| self.graph[id].ty).collect(),
+            zone: self.graph.zone_among(&inputs),
             resources: self.resources,
         };
         let ty = function.result_type(&setup.types);
@@ -117,7 +119,7 @@ impl Binder<'_> {
     pub(super) fn case(&mut self, parts: &[Id]) -> Id {
         let results = parts.chunks(2).filter_map(|branch| branch.last());
         let ty = results.map(|&id| self.graph[id].ty).fold(Type::Null, Type::either);
-        let setup = Setup { constants: Vec::new(), types: Vec::new(), resources: self.resources };
+        let setup = Setup { constants: Vec::new(), types: Vec::new(), zone: None, resources: self.resources };
         let routine = Function::named("case when").and_then(|function| function.prepare(&setup).ok());
         self.graph.add_with(Op::Call("case when"), parts, ty, routine)
     }
@@ -168,6 +170,15 @@ impl Binder<'_> {
                     matches
                 });
             }
+            (PGLikeMatch | PGILikeMatch | PGNotLikeMatch | PGNotILikeMatch, ..) => {
+                let case =
+                    if matches!(operator, PGILikeMatch | PGNotILikeMatch) { Case::Ignored } else { Case::Sensitive };
+                let (is_like, is_negated) =
+                    (self.like(left, right, case, at)?, matches!(operator, PGNotLikeMatch | PGNotILikeMatch));
+                return Ok(if is_negated { self.not(is_like) } else { is_like });
+            }
+            (Arrow, ..) => return self.json_part(left, right, at),
+            (LongArrow, ..) => return self.function_of("json_extract_string", &[(left, at), (right, at)], at),
             (Plus, Type::Interval, Type::Interval) => "interval + interval",
             (Minus, Type::Interval, Type::Interval) => "interval - interval",
             (Plus, _, Type::Interval) | (Plus, Type::Time, _) => "time + interval",
@@ -178,7 +189,14 @@ impl Binder<'_> {
             (Plus, ..) => "a + b",
             (Minus, ..) => "a - b",
             (Multiply, ..) => "a * b",
-            (Divide, ..) => "a / b",
+            (Divide, Type::Interval, _) => "interval / number",
+            (Divide | DuckIntegerDivide, ..) => "a / b",
+            (PGStartsWith, ..) => "starts_with",
+            (BitwiseAnd, ..) => "a & b",
+            (BitwiseOr, ..) => "a | b",
+            (BitwiseXor, ..) => {
+                return refuse_at(at, "databases disagree on what ^ means; for a power, write power(a, b)");
+            }
             (Modulo, ..) => "a % b",
             (StringConcat, ..) => "a || b",
             _ => return refuse_at(at, format!("the operator {operator} is not supported")),

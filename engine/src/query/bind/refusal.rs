@@ -32,8 +32,12 @@ pub(super) fn refuse_any(at: Location, clauses: &[(bool, &str)]) -> Bound<()> {
 
 pub(super) fn unsupported<T>(expression: &Expr) -> Bound<T> {
     match expression {
-        Expr::Subquery(_) | Expr::Exists { .. } | Expr::In { .. } => {
-            refuse(expression, "a subquery can stand only in FROM or WITH")
+        Expr::AnyOp { .. } | Expr::AllOp { .. } => {
+            refuse(expression, "only = ANY and <> ALL are supported; compare with a subquery's min or max")
+        }
+        Expr::SimilarTo { .. } => refuse(expression, "SIMILAR TO is not supported; use LIKE, or ~ with a regex"),
+        Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_) => {
+            refuse(expression, "ROLLUP, CUBE and GROUPING SETS are not supported; add the totals with UNION ALL")
         }
         _ => refuse(expression, "this kind of expression is not supported"),
     }

@@ -7,7 +7,8 @@ use crate::query::path::{Access, Path};
 use crate::query::plan::{Edits, Item};
 use crate::query::table::is_same_name;
 use crate::query::value::{Type, Value};
-use sqlparser::ast::Ident;
+use sqlparser::ast::{Cte, Ident, NamedWindowDefinition};
+use std::rc::Rc;
 
 /// The columns of a table or a subquery.
 #[derive(Clone, Default)]
@@ -22,13 +23,18 @@ impl Relation {
         Self { name: "logs".to_owned(), items: vec![Item::Fields(Edits::default())] }
     }
 
+    /// Whether a record's own fields are among its columns.
+    pub(super) fn has_fields(&self) -> bool {
+        self.items.iter().any(|item| item.edits().is_some())
+    }
+
     /// Whether it has a record's own fields, and may leave one out or give it another value.
     pub(super) fn edits_records(&self) -> bool {
         let edits = |item: &Item| match item {
             Item::Column { yields, .. } => !yields,
             Item::Fields(edits) => *edits != Edits::default(),
         };
-        self.items.iter().any(|item| item.edits().is_some()) && self.items.iter().any(edits)
+        self.has_fields() && self.items.iter().any(edits)
     }
 
     pub(super) fn column(&self, wanted: &str) -> Option<Id> {
@@ -49,9 +55,23 @@ impl Relation {
 pub(super) struct Scope {
     /// The one in FROM, then the joined ones.
     pub(super) relations: Vec<Relation>,
-    /// Names from the select list, for HAVING and ORDER BY.
+    /// Names from the select list, for HAVING, QUALIFY and ORDER BY.
     pub(super) aliases: Relation,
     pub(super) matching: Matching,
+    /// It is `None` in ON and LIMIT, where nothing may stand that needs a step or a branch of its own.
+    pub(super) definitions: Option<Rc<Definitions>>,
+}
+
+/// What `WITH` and `WINDOW` have named.
+pub(super) struct Definitions {
+    pub(super) tables: Vec<Rc<Cte>>,
+    pub(super) windows: Vec<NamedWindowDefinition>,
+}
+
+impl Definitions {
+    pub(super) fn shared(tables: &[Rc<Cte>], windows: &[NamedWindowDefinition]) -> Option<Rc<Self>> {
+        Some(Rc::new(Self { tables: tables.to_vec(), windows: windows.to_vec() }))
+    }
 }
 
 /// How a name finds the column of a joined table. A record's own fields are always matched exactly.
@@ -67,9 +87,15 @@ impl Binder<'_> {
     /// Binds `name`, `table.name` or `name.key.key`.
     pub(super) fn name(&mut self, scope: &Scope, parts: &[Ident]) -> Bound<Id> {
         let qualifier = scope.relations.iter().position(|relation| parts.len() > 1 && relation.name == parts[0].value);
+        // It would otherwise be taken for a way into a field, and quietly be NULL.
+        if qualifier.is_none() && parts.len() > 1 && self.outer_tables.contains(&parts[0].value) {
+            let reason = "a subquery can't use the rows of the query around it; use IN, or OVER (PARTITION BY ...)";
+            return refuse_at(parts[0].span.start, reason);
+        }
         let (relations, parts) =
             qualifier.map_or((&scope.relations[..], parts), |at| (&scope.relations[at..=at], &parts[1..]));
-        let alias = scope.aliases.column(&parts[0].value).filter(|_| qualifier.is_none() && !self.in_aggregate_call);
+        let alias =
+            scope.aliases.column(&parts[0].value).filter(|_| qualifier.is_none() && !self.clauses.in_aggregate_call);
         let outer = match (alias, scope.matching) {
             (Some(alias), _) => alias,
             (None, Matching::AnyCase) => self.column_in_any_case(relations, &parts[0])?,
@@ -136,7 +162,11 @@ impl Binder<'_> {
             [] => {
                 let items = relations.iter().flat_map(|relation| &relation.items);
                 let known: Vec<&str> = items.filter_map(Item::name).collect();
-                let advice = if known.is_empty() { String::new() } else { format!("; there is {}", known.join(", ")) };
+                let advice = match &known[..] {
+                    _ if relations.is_empty() => "; a query reads its columns FROM logs".to_owned(),
+                    [] => String::new(),
+                    known => format!("; there is {}", known.join(", ")),
+                };
                 return refuse_at(ident.span.start, format!("there is no column {name} here{advice}"));
             }
             [only] => only,

@@ -7,20 +7,22 @@ use super::refusal::{Bound, refuse, refuse_at};
 use super::scope::{Relation, Scope};
 use crate::query::graph::Id;
 use crate::query::plan::Item;
-use sqlparser::ast::{Expr, SelectItem, SelectItemQualifiedWildcardKind};
+use sqlparser::ast::{Expr, SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions};
 use sqlparser::tokenizer::Location;
 
 impl Binder<'_> {
     /// Also gives each expression that the list uses, with its place.
     pub(super) fn select_list(&mut self, scope: &Scope, list: &[SelectItem]) -> Bound<(Relation, Vec<(Id, Location)>)> {
         let (mut items, mut used, raw) = (Vec::<Item>::new(), Vec::new(), self.raw());
-        for written in list {
+        // `FROM logs` alone selects everything.
+        let everything = [SelectItem::Wildcard(WildcardAdditionalOptions::default())];
+        for written in if list.is_empty() { &everything } else { list } {
             let (at, new) = match written {
                 SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
                     let id = self.expression(scope, expr)?;
                     let name = match written {
                         SelectItem::ExprWithAlias { alias, .. } => alias.value.clone(),
-                        _ => natural_name(scope, expr),
+                        _ => numbered_if_repeated(natural_name(scope, expr), id, &items),
                     };
                     if items
                         .iter()
@@ -46,6 +48,13 @@ impl Binder<'_> {
         }
         Ok((Relation { name: String::new(), items }, used))
     }
+}
+
+/// Only a column with the very same value gets a number, as the padding in `UNION ALL SELECT 'all', NULL, NULL` does.
+/// Different values under one name are a mistake.
+fn numbered_if_repeated(name: String, id: Id, earlier: &[Item]) -> String {
+    let is_repeat = earlier.contains(&Item::Column { name: name.clone(), id, yields: false });
+    if is_repeat { format!("{name}_{}", earlier.len() + 1) } else { name }
 }
 
 /// A field is named by its path, without the table. Anything else is named as it was written.

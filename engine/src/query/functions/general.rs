@@ -1,9 +1,10 @@
 //! Conditions and conversions.
 
-use super::{Function, Prepared, Setup, plain, prepared, routine};
-use crate::query::value::Type::{Any, Bool, Number};
-use crate::query::value::{Collation, Type, Value};
+use super::{Function, Prepared, Scratch, Setup, plain, prepared, routine};
+use crate::query::value::Type::{Any, Bool, Number, Text};
+use crate::query::value::{self, Collation, Type, Value};
 use std::cmp::Ordering;
+use std::fmt::Write;
 
 pub(super) const TABLE: &[Function] = &[
     plain(&["coalesce", "ifnull", "nvl"], &[Any], Any, |args, _| args.iter().find_map(|value| value.present()))
@@ -15,6 +16,17 @@ pub(super) const TABLE: &[Function] = &[
     plain(&["float"], &[Any], Number, |args, _| {
         Value::from_float(args[0].truth().map(f64::from).or_else(|| args[0].float())?)
     }),
+    plain(&["typeof"], &[Any], Text, |args, _| Some(Value::Text(type_name(args[0])))),
+    // A text that is the same for two rows only if each of its values is in the same group.
+    prepared(&["key of"], &[Any], Text, |_| {
+        let mut key = Scratch::default();
+        routine(move |args, out| {
+            let key = key.cleared();
+            args.iter().for_each(|value| value.write_key(key));
+            write!(out, "{}", key.escape_ascii()).ok().map(|()| Value::Text(out))
+        })
+    })
+    .variadic(),
     // Conditions and results in turn, then the result for when no condition holds.
     plain(&["case when"], &[Any], Any, |args, _| {
         let (branches, otherwise) = args.as_chunks();
@@ -43,6 +55,21 @@ pub(super) const TABLE: &[Function] = &[
         }
     }),
 ];
+
+/// The name of the type that DuckDB would give the value.
+fn type_name(value: Value<'_>) -> &'static str {
+    match (value, value.number()) {
+        (Value::Null, _) => "NULL",
+        (Value::Bool(_), _) => "BOOLEAN",
+        (Value::Text(_), _) => "VARCHAR",
+        (Value::Json(_), _) => "JSON",
+        (Value::Time(_), _) => "TIMESTAMP",
+        (Value::Interval(_), _) => "INTERVAL",
+        (_, Some(value::Number::Int(int))) if i64::try_from(int).is_ok() => "BIGINT",
+        (_, Some(value::Number::Int(_))) => "HUGEINT",
+        (Value::Int(_) | Value::Float(_) | Value::Digits(_), _) => "DOUBLE",
+    }
+}
 
 fn extreme(setup: &Setup<'_>, wanted: Ordering) -> Prepared {
     let is_text = setup.types.iter().all(|ty| matches!(ty, Type::Text | Type::Null));

@@ -13,6 +13,8 @@ pub(super) const TABLE: &[Function] = &[
     plain(&["a * b"], TWO, Numeric, |args, _| binary(args, i128::checked_mul, |a, b| a * b)),
     plain(&["a / b"], TWO, Numeric, |args, _| binary(args, i128::checked_div, |a, b| a / b)),
     plain(&["mod", "a % b"], TWO, Numeric, |args, _| binary(args, i128::checked_rem, |a, b| a % b)),
+    plain(&["a & b"], TWO, Numeric, |args, _| Some(Value::Int(args[0].int()? & args[1].int()?))),
+    plain(&["a | b"], TWO, Numeric, |args, _| Some(Value::Int(args[0].int()? | args[1].int()?))),
     plain(&["power", "pow"], TWO, Numeric, |args, _| Value::from_float(args[0].float()?.powf(args[1].float()?))),
     plain(&["- a"], ONE, Numeric, |args, _| unary(args, i128::checked_neg, |a| -a)),
     plain(&["abs"], ONE, Numeric, |args, _| unary(args, i128::checked_abs, f64::abs)),

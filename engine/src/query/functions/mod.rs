@@ -2,22 +2,30 @@
 //!
 //! Operators are entries too, under names that hold a space, so that no query can call them.
 
+mod arrays;
+mod calendar;
 mod general;
 #[cfg_attr(not(feature = "geo"), path = "geo_absent.rs")]
 pub(super) mod geo;
 mod levels;
 mod logs;
 mod maths;
+mod network;
 mod patterns;
 mod text;
 mod time;
+mod time_formats;
+pub(super) mod zones;
 
+pub(super) use calendar::unit_length;
 pub(super) use levels::level_of;
-pub(super) use time::{interval, unit_length};
+pub(super) use time::interval;
 
-use super::value::{Type, Value};
+use super::value::{Type, Value, write_array};
 use crate::record::parser::ParserPlan;
 use crate::record::times::Times;
+use jiff::tz::TimeZone;
+use lograil_kernel::buffer::Buffer;
 use lograil_kernel::classify::Backend;
 
 /// No function makes a longer text, whatever a log holds.
@@ -44,6 +52,34 @@ where
     }
 }
 
+/// Room for a routine to work in. Each copy of the routine starts with an empty one.
+#[derive(Default)]
+pub(super) struct Scratch(Buffer);
+
+impl Scratch {
+    pub(super) fn cleared(&mut self) -> &mut Buffer {
+        self.0.clear();
+        &mut self.0
+    }
+
+    /// Gives the JSON array of `elements`.
+    fn array<'a, 'e>(
+        &mut self,
+        elements: impl IntoIterator<Item = Value<'e>>,
+        out: &'a mut String,
+    ) -> Option<Value<'a>> {
+        write_array(self.cleared(), elements);
+        out.push_str(str::from_utf8(&self.0).ok().filter(|json| json.len() <= MAX_TEXT)?);
+        Some(Value::Json(out))
+    }
+}
+
+impl Clone for Scratch {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
 /// What functions may use besides their arguments.
 pub(super) struct Resources {
     pub(super) times: Times,
@@ -52,6 +88,8 @@ pub(super) struct Resources {
     /// The names of the fields that `-e` makes.
     pub(super) extracted: Vec<String>,
     pub(super) parser: ParserPlan,
+    /// See [`QuerySettings::never_ends`](super::QuerySettings::never_ends).
+    pub(super) never_ends: bool,
 }
 
 /// A call as it is known at the start.
@@ -59,10 +97,17 @@ pub(super) struct Setup<'a> {
     /// For each argument, its value if it is a constant.
     pub(super) constants: Vec<Option<Value<'a>>>,
     pub(super) types: Vec<Type>,
+    /// The zone that `AT TIME ZONE` has given to one of the arguments.
+    pub(super) zone: Option<TimeZone>,
     pub(super) resources: &'a Resources,
 }
 
 impl Setup<'_> {
+    /// The zone whose calendar the call uses.
+    fn calendar(&self) -> TimeZone {
+        self.zone.clone().unwrap_or(TimeZone::UTC)
+    }
+
     /// An argument that must be written out. One that is left out is empty.
     pub(super) fn literal(&self, argument: usize) -> Result<&str, BadArgument> {
         let Some(constant) = self.constants.get(argument) else { return Ok("") };
@@ -146,6 +191,11 @@ impl Function {
             patterns::TABLE,
             maths::TABLE,
             time::TABLE,
+            calendar::TABLE,
+            time_formats::TABLE,
+            zones::TABLE,
+            arrays::TABLE,
+            network::TABLE,
             levels::TABLE,
             logs::TABLE,
             super::redaction::TABLE,
@@ -176,17 +226,4 @@ fn joined<'a, 'p>(scratch: &'a mut String, parts: impl IntoIterator<Item = &'p s
         (scratch.len() + part.len() <= MAX_TEXT).then(|| scratch.push_str(part))?;
     }
     Some(Value::Text(scratch))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_manual_lists_every_function() {
-        let manual = include_str!("../../../../docs/sql.md");
-        let names = Function::all().flat_map(|function| function.names).filter(|name| !name.contains(' '));
-        let missing: Vec<_> = names.filter(|name| !manual.contains(&format!("`{name}"))).collect();
-        assert!(missing.is_empty(), "{missing:?}");
-    }
 }

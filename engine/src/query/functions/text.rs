@@ -10,16 +10,28 @@ use std::iter;
 const MAX_PADDED: usize = 4 << 10;
 
 pub(super) const TABLE: &[Function] = &[
-    plain(&["lower"], &[Text], Text, |args, out| {
+    plain(&["lower", "lcase"], &[Text], Text, |args, out| {
         recased(args[0].text()?, out, str::make_ascii_lowercase, str::to_lowercase)
     }),
-    plain(&["upper"], &[Text], Text, |args, out| {
+    plain(&["upper", "ucase"], &[Text], Text, |args, out| {
         recased(args[0].text()?, out, str::make_ascii_uppercase, str::to_uppercase)
+    }),
+    plain(&["initcap"], &[Text], Text, |args, out| {
+        let mut is_in_word = false;
+        for letter in args[0].text()?.chars() {
+            if is_in_word {
+                out.extend(letter.to_lowercase())
+            } else {
+                out.extend(letter.to_uppercase())
+            }
+            is_in_word = letter.is_alphanumeric();
+        }
+        Some(Value::Text(out))
     }),
     plain(&["length", "char_length", "character_length"], &[Text], Number, |args, _| {
         count(args[0].text()?.chars().count())
     }),
-    plain(&["octet_length"], &[Text], Number, |args, _| count(args[0].text()?.len())),
+    plain(&["octet_length", "strlen"], &[Text], Number, |args, _| count(args[0].text()?.len())),
     plain(&["substr", "substring"], &[Text, Number, Number], Text, |args, _| {
         let first = args[1].int()?.saturating_sub(1);
         let end =

@@ -235,7 +235,7 @@ pub(super) fn plan_sharing(outputs: &mut [OutputPlan], plan: &Plan) {
 }
 
 /// A run that follows ends by itself only with standard input, or with an embedder's sources.
-fn never_ends(plan: &Plan) -> bool {
+pub(super) fn never_ends(plan: &Plan) -> bool {
     let is_embedders = |input: &InputPlan| match input {
         InputPlan::Pipe(pipe) => pipe.is_embedders(),
         InputPlan::Puller(_) => true,

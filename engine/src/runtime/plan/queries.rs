@@ -63,6 +63,7 @@ fn compile(plan: &Plan, pipeline: &Pipeline, output: &Output, started: i64) -> R
     let settings = QuerySettings {
         parser: plan.parser.clone(),
         follows: plan.is_live,
+        never_ends: super::output::never_ends(plan),
         has_checkpoints: pipeline.state_dir.is_some(),
         started,
         lateness: nanoseconds(pipeline.lateness),
