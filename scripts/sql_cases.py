@@ -1,7 +1,7 @@
 """Queries for each aggregate, function and clause, under the databases whose meaning it has.
 
 They run on the rows of sql_queries.py, and take its [kind] for a leaf of that kind. The answer of each is defined: a
-sort key that can tie is followed by id, unless the function treats ties alike.
+sort key that can tie is followed by id, unless the function treats ties alike, and a mode has a clear winner.
 """
 
 from itertools import product
@@ -75,7 +75,13 @@ AGGREGATES_OF_DATAFUSION = ["first_value(s ORDER BY x, id)", "last_value(n ORDER
 AGGREGATES_OF_DUCKDB = [
     *["quantile_cont([int], 0.3)", "quantile_cont([float], [0, 0.95, 1])", "quantile_disc([int], 0.3)"],
     *["percentile_cont(0.9) WITHIN GROUP (ORDER BY x DESC)", "percentile_disc(0.25) WITHIN GROUP (ORDER BY s)"],
-    *["percentile_disc(0.7) WITHIN GROUP (ORDER BY n DESC)", "count_if([bool])", "mode(m)", "mode(w)", "any_value(s)"],
+    *[
+        "percentile_disc(0.7) WITHIN GROUP (ORDER BY n DESC)",
+        "count_if([bool])",
+        "mode(least(m, 2))",
+        "mode(least(w, 'db'))",
+        "any_value(s)",
+    ],
     *["mode() WITHIN GROUP (ORDER BY y)", "first(n)", "last(w)", "string_agg(w)", "list(n)", "histogram(m)"],
     *["arg_min(s, n * 1000 + id)", "arg_max(n, x * 10000 + id)", "min_by(id, id % 7 * 1000 - id)", "max_by(w, id)"],
     *["arg_max(s, id) FILTER (WHERE [bool])", "stddev(DISTINCT m)", "variance(x)", "count(DISTINCT (n, x, b))"],
@@ -120,7 +126,7 @@ QUERIES_OF_BOTH = [
     "(SELECT id FROM logs ORDER BY id LIMIT 3) UNION ALL (SELECT id FROM logs ORDER BY id DESC LIMIT 2)",
     "SELECT w, sum(n) AS t FROM (SELECT * FROM logs WHERE b UNION ALL SELECT * FROM logs WHERE m > 2) GROUP BY w",
     "WITH p AS (SELECT id, n FROM logs WHERE b) SELECT n FROM p UNION ALL (SELECT id FROM p UNION SELECT m FROM logs)",
-    "SELECT id FROM logs WHERE [int] [not]IN (SELECT n FROM logs WHERE [bool])",
+    "SELECT id FROM logs WHERE m [not]IN (SELECT n FROM logs WHERE [bool])",
     "SELECT id FROM logs WHERE m < 3 AND id [not]IN (SELECT n FROM logs WHERE n > 0)",
     "SELECT id FROM logs WHERE s [not]IN (SELECT w FROM logs WHERE id < 0)",
     "SELECT id FROM logs WHERE w IN (SELECT w FROM logs GROUP BY w ORDER BY count(*) DESC, w LIMIT 2)",

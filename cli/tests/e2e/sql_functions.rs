@@ -24,7 +24,8 @@ fn order_and_ties_are_those_of_the_input_however_it_is_split() {
 
 #[test]
 fn aggregates_judge_types_value_by_value() {
-    let input = "{\"v\":\"n/a\",\"level\":\"warn\"}\n{\"v\":200,\"level\":\"error\"}\n{\"v\":\"200\",\"level\":\"info\"}\n\
+    let input = "{\"v\":\"n/a\",\"level\":\"warn\"}\n{\"v\":200,\"level\":\"error\"}\n\
+                 {\"v\":\"200\",\"level\":\"info\"}\n\
                  {\"v\":5.5}\n{\"v\":[1]}\n{}\n";
     let query =
         "SELECT median(v), mode(v), arg_max(v, _level), array_agg(DISTINCT v), count(DISTINCT (v, 1)) FROM logs";
@@ -35,7 +36,8 @@ fn aggregates_judge_types_value_by_value() {
 #[test]
 fn each_call_of_random_gives_each_row_one_number() {
     let input = "a=1\n".repeat(5000);
-    let query = "SELECT count(DISTINCT r) = count(*), count_if(r = other), count_if(r >= 0.5), count(*) BETWEEN 2000 AND 3000 \
+    let query = "SELECT count(DISTINCT r) = count(*), count_if(r = other), count_if(r >= 0.5), \
+                 count(*) BETWEEN 2000 AND 3000 \
                  FROM (SELECT random() AS r, random() AS other FROM logs ORDER BY a) WHERE r < 0.5";
     assert_eq!(rows(&input, "", query), "true 0 0 true\n");
     let sampled = piped(&input, "lograil --where 'random() < 0.5'").success().lines().count();
@@ -61,7 +63,8 @@ fn odd_values_are_null_and_never_stop_a_query() {
     let input = r#"{"ip":"::ffff:10.1.2.3","net":"10.1.0.0/16","bad":"%ff","n":-9223372036854775808}"#;
     let query = "SELECT cidr_match(ip, net), cidr_match(ip, '10.2.0.0/16'), coalesce(cidr_match(bad, net), \
                  cidr_match(ip, bad), url_decode(bad), json_keys(bad), bad ->> 'a', strptime(bad, '%Y'), epoch_ms(n), \
-                 date_diff('day', to_timestamp_nanos(n) AT TIME ZONE '-08:00', _time), 'none'), bad[n:n] = '' FROM logs";
+                 date_diff('day', to_timestamp_nanos(n) AT TIME ZONE '-08:00', _time), 'none'), \
+                 bad[n:n] = '' FROM logs";
     assert_eq!(rows(input, "", query), "true false none true\n");
 }
 

@@ -1,4 +1,6 @@
-//! Exact quantiles, interpolated between two neighbours. Of 1, 2, 5 and 10, the quantile 0.3 is at place 0.9, and is 1.9.
+//! Exact quantiles, interpolated between two neighbours.
+//!
+//! Of 1, 2, 5 and 10, the quantile 0.3 is at place 0.9, and is 1.9.
 
 /// Where a quantile lies among sorted numbers.
 pub(in crate::query) struct Position {

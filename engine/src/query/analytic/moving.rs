@@ -71,8 +71,8 @@ trait Moving {
 }
 
 /// Works for any aggregate, since it only merges. For the rows 3 to 7, `front` may hold the states of 5, of 4 to 5 and
-/// of 3 to 5, and `back` that of 6 to 7. A row leaves by a pop, and once `front` is used up it is made anew from all the
-/// rows that stay. So each row is merged a few times, however wide the extent is.
+/// of 3 to 5, and `back` that of 6 to 7. A row leaves by a pop, and once `front` is used up it is made anew from all
+/// the rows that stay. So each row is merged a few times, however wide the extent is.
 ///
 /// A state that grows with its rows would make `front` huge, so for those `back` is made anew whenever a row leaves.
 struct Stacks {

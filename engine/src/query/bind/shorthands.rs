@@ -9,14 +9,15 @@ use lograil_kernel::time::DAY;
 use sqlparser::tokenizer::Location;
 use std::ops::RangeInclusive;
 
-/// The functions that are in no table of scalar functions, or take more here than there, each with how many arguments it takes.
+/// The functions that are in no table of scalar functions, or take more here than there. Each comes with how many
+/// arguments it takes.
 pub(super) const SHORTHANDS: &[(&[&str], RangeInclusive<usize>)] = &[
     (&["now", "current_timestamp", "today", "current_date"], 0..=0),
     (&["epoch"], 1..=1),
     (&["date", "to_date", "array_length"], 1..=2),
     (&["nullif", "timezone", "json_extract", "json_extract_string"], 2..=2),
     (&["time_bucket"], 2..=3),
-    (&["if", "iif", "nvl2"], 3..=3),
+    (&["if", "nvl2"], 3..=3),
 ];
 
 /// `time_bucket` counts from Monday, 2000-01-03.
@@ -43,7 +44,7 @@ impl Binder<'_> {
                     (self.compare(Comparison::Equal, value, other, at)?, self.graph.add_constant(Value::Null));
                 self.case(&[equal, null, value])
             }
-            ("if" | "iif", &[(condition, at), ..]) => {
+            ("if", &[(condition, at), ..]) => {
                 let condition = self.convert(condition, Type::Bool, at)?;
                 self.case(&[condition, ids[1], ids[2]])
             }

@@ -111,7 +111,7 @@ fn moved(setup: &Setup<'_>, direction: i64) -> Prepared {
     })
 }
 
-/// Counts the starts of a unit that lie between two times, so 10:59 to 11:00 is an hour. Weeks are whole sevens of days.
+/// Counts the starts of a unit that lie between two times, so 10:59 to 11:00 is an hour. A week is seven days.
 fn date_diff(setup: &Setup<'_>) -> Prepared {
     let (unit, zone) = (Unit::of(setup)?, setup.calendar());
     routine(move |args, _| {
