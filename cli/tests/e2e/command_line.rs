@@ -19,6 +19,7 @@ fn a_bad_flag_or_value_is_status_64_and_names_the_cause() {
         ("--since 2026-01-02 --until 2026-01-01", "--until: must be later"),
         ("--tz Mars/Olympus", "--tz: \"Mars/Olympus\""),
         ("--time-format %!", "--time-format:"),
+        ("--time-format HH24:MI", "no codes"),
         ("--threads 0", "--threads: must be from 1"),
         ("--pin 9999", "--pin: core 9999"),
         ("--memory 1k", "--memory: must be at least"),

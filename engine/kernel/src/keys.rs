@@ -78,8 +78,11 @@ impl Meaning {
     }
 }
 
-/// The further keys, best first. Each has the key that must be in the record too, if it is too common a word by itself.
-const FURTHER: &[(Meaning, &[(&str, Option<&str>)])] = &[
+/// A key, and the one that must be in the record too, if it is too common a word by itself.
+type Candidate = (&'static str, Option<&'static str>);
+
+/// The further keys, best first.
+const FURTHER: &[(Meaning, &[Candidate])] = &[
     (
         Meaning::Time,
         &[

@@ -77,6 +77,9 @@ impl Times {
             dates: Dates::default(),
         };
         let Some(format) = custom_format else { return Ok(times) };
+        if !format.contains('%') {
+            return Err(Error::invalid("time_format", "it has no codes; write them as in %Y-%m-%d %H:%M:%S"));
+        }
         times.with_format(format).map_err(|reason| Error::invalid("time_format", reason))
     }
 

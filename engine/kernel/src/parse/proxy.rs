@@ -100,7 +100,7 @@ pub fn aws(text: &mut Buffer, line: Span, tape: &mut Vec<Field>) -> Option<Span>
     let is_network = kind.is_some_and(|kind| reader.text.at(kind) == b"tls");
     if is_network {
         reader.columns(&[Text("version")])?;
-    } else if kind.is_none() && !reader.peek().get(26..28).is_some_and(|end| end == b"Z ") {
+    } else if kind.is_none() && reader.peek().get(26..28).is_none_or(|end| end != b"Z ") {
         return None;
     }
     reader.timestamp()?;

@@ -120,7 +120,7 @@ impl Filter {
     pub(crate) fn select(&mut self, chunk: &mut Chunk, selection: &mut Selection) {
         let (was_listed, mut only_candidates) = (chunk.listed, false);
         let has_patterns = self.include.is_some() || self.exclude.is_some();
-        let survey = has_patterns.then(|| chunk.splitter.survey(chunk.text.at(chunk.lines))).unwrap_or_default();
+        let survey = if has_patterns { chunk.splitter.survey(chunk.text.at(chunk.lines)) } else { Default::default() };
         // A colour code may stand inside a match, so a search over lines that have any rules nothing out.
         let searchable = if survey.has_escapes { Span::default() } else { chunk.lines };
         match &mut self.include {
