@@ -84,6 +84,7 @@ pub(crate) fn notice(notice: &Notice) -> String {
         Notice::Crowded { .. } => " (--max-connections and ulimit -n raise the limit)",
         Notice::ReloadWaits { .. } => " (--drain-timeout bounds the wait)",
         Notice::Late { .. } => " (--lateness waits longer, and --no-follow gives one row)",
+        Notice::NoLevels => " (--level-field names its key)",
         Notice::UnknownName { name, keys, .. } => &match nearest(name, keys.iter().map(String::as_str)) {
             Some(near) => format!("; did you mean {near}?"),
             None => "; if it is meant as text, put it in single quotes".to_owned(),

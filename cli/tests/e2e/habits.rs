@@ -14,6 +14,8 @@ fn a_level_keeps_what_is_as_severe_with_its_stack_trace() {
     assert_eq!(piped(&log, "lograil -l error -o raw").success(), error);
     assert_eq!(piped(&log, "lograil -l WARNING -o raw").success(), format!("{error}{warning}"));
     assert_eq!(piped(&log, "lograil -l warn --where \"_message LIKE '%slow%'\" -c").success(), "1\n");
+    assert_eq!(piped(&log, "lograil -l fatal").stderr, "");
+    piped("status=500\n", "lograil -l error").ends_with(0, "no record has a level");
     piped(&log, "lograil -l loud").ends_with(64, "not one of trace, debug");
 }
 

@@ -368,6 +368,9 @@ pub enum Notice {
         /// The cause, in words.
         reason: String,
     },
+    /// A query compares levels, and no record had one.
+    #[error("no record has a level")]
+    NoLevels,
     /// A query names a field that no record had.
     #[error("no record has a field {name}")]
     #[non_exhaustive]

@@ -44,11 +44,11 @@ impl Query {
 
 impl Partial {
     pub(crate) fn rows(&self) -> usize {
-        match self.never {}
+        match *self {}
     }
 
     pub(crate) fn memory(&self) -> usize {
-        match self.never {}
+        match *self {}
     }
 }
 
@@ -58,15 +58,15 @@ impl Head {
     }
 
     pub(crate) fn prefilter(&mut self) -> Option<&mut Filter> {
-        match self.never {}
+        match *self {}
     }
 
     pub(crate) fn run(&mut self, _: &mut Scan<'_, '_>) -> Result<Option<Partial>, Error> {
-        match self.never {}
+        match *self {}
     }
 
     pub(crate) fn first_keys(&mut self, _: &mut Partial, _: &Arc<Origin>) -> Vec<String> {
-        match self.never {}
+        match *self {}
     }
 
     pub(crate) fn write_rows(&mut self, _: Partial, _: &Arc<Origin>, _: &mut impl RecordSink) {}
@@ -84,22 +84,22 @@ impl Tail {
         _: Ack,
         _: &Provenance,
     ) -> Result<Option<Ack>, Error> {
-        match self.never {}
+        match *self {}
     }
 
     pub(crate) fn handle_tick(&mut self, _: &[SourceId], _: Now) -> Result<(), Error> {
-        match self.never {}
+        match *self {}
     }
 
     pub(crate) fn handle_end(&mut self, _: EndOfInput) -> Result<(), Error> {
-        match self.never {}
+        match *self {}
     }
 
     pub(crate) fn poll_ready(&mut self) -> Result<Option<i64>, Error> {
-        match self.never {}
+        match *self {}
     }
 
     pub(crate) fn write_rows(&mut self, _: &mut impl RecordSink) -> Result<Manifest, Error> {
-        match self.never {}
+        match *self {}
     }
 }

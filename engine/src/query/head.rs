@@ -109,6 +109,7 @@ impl Head {
         self.query.hints.note_seen(|id| {
             self.picked.iter().position(|picked| *picked == id).is_some_and(|column| self.builder.has_seen(column))
         });
+        self.query.hints.note_level(|| frame.envelopes.iter().any(|envelope| envelope.record.level.is_some()));
         let (storage, len) = std::mem::take(text).into_parts();
         let lent = ArrowBuffer::from_vec(storage);
         let partial = self.evaluate(frame, &lent, scan);
