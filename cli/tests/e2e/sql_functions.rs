@@ -85,3 +85,13 @@ fn a_call_that_cannot_be_meant_is_refused_with_what_to_write() {
         piped("", &format!("lograil --sql \"SELECT {expression} FROM logs\"")).ends_with(64, advice);
     }
 }
+
+#[test]
+fn a_date_and_a_parsed_time_keep_their_day_in_any_zone() {
+    let sql = "SELECT day(DATE '2026-03-28') AS a, _time::date = '2026-03-28'::date AS b, \
+        strftime(strptime('2026-01-01 20:00', '%Y-%m-%d %H:%M'), '%d %H') AS c FROM logs";
+    for zone in ["Asia/Tokyo", "America/Los_Angeles", "UTC"] {
+        let ended = piped("2026-03-28T12:00:00Z a\n", &format!("lograil -o csv --tz {zone} --sql \"{sql}\""));
+        assert_eq!(ended.success(), "a,b,c\n28,true,01 20\n", "{zone}");
+    }
+}

@@ -118,3 +118,12 @@ fn what_cannot_be_answered_is_refused() {
         piped(numbers(3), &format!("lograil --sql '{query}'")).ends_with(64, reason);
     }
 }
+
+#[test]
+fn a_window_sees_a_field_and_not_the_alias_that_is_made_from_it() {
+    let first =
+        |sql: &str| piped("f=1 id=1\nf=2 id=2\n", &format!("lograil -o csv --sql '{sql}'")).success().to_owned();
+    assert_eq!(first("SELECT id, -f AS f FROM logs QUALIFY row_number() OVER (ORDER BY f) = 1"), "id,f\n1,-1\n");
+    assert_eq!(first("SELECT id, -f AS g FROM logs QUALIFY row_number() OVER (ORDER BY g) = 1"), "id,g\n2,-2\n");
+    assert_eq!(first("SELECT id, -f AS f FROM logs ORDER BY rank() OVER (ORDER BY f) LIMIT 1"), "id,f\n1,-1\n");
+}

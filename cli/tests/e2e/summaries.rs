@@ -68,8 +68,8 @@ fn estimates_are_marked_and_close() {
     let user = row(&rows, "field", "user");
     let ratio = |estimate: &Value, truth: u64| estimate.as_f64().unwrap() / truth as f64;
     assert_eq!([&user["estimated"], &user["top"][0]["value"]], [&json!(["distinct", "top"]), &json!(7)]);
-    assert!((0.95..1.05).contains(&ratio(&user["distinct"], users.len() as u64)), "{user}");
-    assert!((0.85..1.15).contains(&ratio(&user["top"][0]["count"], users[&7])), "{user}");
+    assert!((0.85..1.15).contains(&ratio(&user["distinct"], users.len() as u64)), "{user}");
+    assert!((0.7..1.3).contains(&ratio(&user["top"][0]["count"], users[&7])), "{user}");
     assert_eq!([&user["min"], &user["max"]], [7, *users.keys().max().unwrap()]);
     let shown = scratch.shell("lograil a.log --describe");
     assert!(shown.contains("~ marks an estimate") && shown.contains("Only 1,000 fields"), "{shown}");

@@ -21,6 +21,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Of more fields than this, the first by [`rank`] are described.
 const MOST_FIELDS: usize = 1000;
+/// More fields than this share the memory that these would have. It is a power of two.
+const FIELDS_WITH_FULL_ROOM: usize = 64;
 const TOP_VALUES: usize = 5;
 /// A value is told from others by all of its text, and shown up to this many bytes.
 const LONGEST_VALUE: usize = 200;
@@ -163,7 +165,14 @@ impl Description {
             numbers: Extremes(None),
             texts: Extremes(None),
         });
-        Some(self.fields.len() - 1)
+        let count = self.fields.len();
+        let halvings = count.min(MOST_FIELDS).div_ceil(FIELDS_WITH_FULL_ROOM).next_power_of_two().ilog2();
+        let changed = if (count - 1).is_power_of_two() { 0 } else { count - 1 };
+        for field in &mut self.fields[changed..] {
+            field.distinct.shrink(halvings);
+            field.frequent.shrink(halvings);
+        }
+        Some(count - 1)
     }
 
     fn leave_out_last(&mut self) {

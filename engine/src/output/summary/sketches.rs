@@ -23,6 +23,7 @@ pub(super) fn rarity(hash: u64) -> usize {
 pub(super) struct Distinct {
     /// The hashes that are at least as rare as `level`.
     hashes: HashTable<u64>,
+    halvings: u32,
     level: usize,
 }
 
@@ -31,9 +32,16 @@ impl Distinct {
     pub(super) fn add(&mut self, hash: u64) {
         if rarity(hash) >= self.level {
             self.hashes.entry(hash, |&other| other == hash, |&other| other).or_insert(hash);
-            while self.hashes.len() > MOST_HASHES {
-                self.rise_to(self.level + 1);
-            }
+            self.shrink(self.halvings);
+        }
+    }
+
+    /// From now on it has the room that is left after this many halvings.
+    #[inline]
+    pub(super) fn shrink(&mut self, halvings: u32) {
+        self.halvings = halvings;
+        while self.hashes.len() > MOST_HASHES >> halvings {
+            self.rise_to(self.level + 1);
         }
     }
 
@@ -70,6 +78,7 @@ pub(super) struct Sighted {
 pub(super) struct Frequent {
     /// The values of the records that are at least as rare as `level`.
     values: HashTable<Sighted>,
+    halvings: u32,
     level: usize,
 }
 
@@ -90,10 +99,17 @@ impl Frequent {
             counts.resize(rarity + 1, 0);
         }
         counts[rarity] += count;
-        while self.values.len() > MOST_VALUES {
+        self.shrink(self.halvings);
+        is_known
+    }
+
+    /// As [`Distinct::shrink`].
+    #[inline]
+    pub(super) fn shrink(&mut self, halvings: u32) {
+        self.halvings = halvings;
+        while self.values.len() > MOST_VALUES >> halvings {
             self.rise_to(self.level + 1);
         }
-        is_known
     }
 
     fn rise_to(&mut self, level: usize) {

@@ -47,10 +47,7 @@ impl Binder<'_> {
             "TIMESTAMP" | "TIMESTAMPTZ" | "TIMESTAMP WITH TIME ZONE" | "DATETIME" => {
                 self.call("to_timestamp", &[id], at)
             }
-            "DATE" => {
-                let time = self.call("to_timestamp", &[id], at)?;
-                self.start_of_day(time, at)
-            }
+            "DATE" => self.date_of(&[(id, at)], at),
             "TIME" => refuse_at(at, "there is no type TIME; use strftime(time, '%H:%M:%S')"),
             other if other.eq_ignore_ascii_case("inet") || other.eq_ignore_ascii_case("cidr") => {
                 refuse_at(at, format!("there is no type {name}; use cidr_match(address, '10.0.0.0/8')"))

@@ -15,6 +15,9 @@ pub(super) struct Clauses {
     /// It has no keys yet. It is `None` in a clause where no aggregate, window function or `unnest` may stand.
     pub(super) grouping: Option<Grouping>,
     pub(super) in_aggregate_call: bool,
+    pub(super) has_group_by: bool,
+    /// QUALIFY and `OVER` see the rows before the select list has renamed anything.
+    pub(super) precedes_select_list: bool,
     /// The clause may use the keys of a GROUP BY that is not bound yet.
     pub(super) may_use_keys: bool,
     pub(super) analyses: Vec<Analysis>,

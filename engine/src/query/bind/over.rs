@@ -142,8 +142,10 @@ impl Binder<'_> {
         };
         self.require_end("a window function", at)?;
         let spec = resolved(spec_of(over), &definitions.windows)?;
+        let around = std::mem::replace(&mut self.clauses.precedes_select_list, true);
         let partition = self.all(scope, &spec.partition_by)?;
         let mut order = self.order_in_call(scope, &spec.order_by)?;
+        self.clauses.precedes_select_list = around;
         let extent = spec.window_frame.as_ref().map(|frame| self.extent(scope, frame, &mut order, at)).transpose()?;
         Ok(Window { partition, order, extent: extent.unwrap_or(USUAL_EXTENT), at })
     }

@@ -96,6 +96,7 @@ impl Binder<'_> {
             qualifier.map_or((&scope.relations[..], parts), |at| (&scope.relations[at..=at], &parts[1..]));
         let alias =
             scope.aliases.column(&parts[0].value).filter(|_| qualifier.is_none() && !self.clauses.in_aggregate_call);
+        let alias = alias.filter(|&alias| !self.gives_way_to_field(alias, relations, &parts[0]));
         let outer = match (alias, scope.matching) {
             (Some(alias), _) => alias,
             (None, Matching::AnyCase) => self.column_in_any_case(relations, &parts[0])?,
@@ -112,6 +113,13 @@ impl Binder<'_> {
             let key_id = self.graph.add_constant(Value::Text(&key.value));
             self.subscript(outer, key_id, key.span.start)
         })
+    }
+
+    /// Where a field would win over an alias, as in DuckDB, the only sign that there is one is that the alias is made
+    /// from it, as in `round(f) AS f`.
+    fn gives_way_to_field(&mut self, alias: Id, relations: &[Relation], name: &Ident) -> bool {
+        let may_give_way = self.clauses.precedes_select_list && !self.clauses.has_group_by;
+        may_give_way && self.column(relations, name).is_ok_and(|field| self.graph.uses_any(alias, &[field]))
     }
 
     /// The tables' columns that are `name` in another letter case. There are none if a column has it exactly.

@@ -80,10 +80,14 @@ impl Binder<'_> {
         select.selection.iter().try_for_each(|condition| self.keep_where(&scope, condition))?;
 
         self.clauses = Clauses::of_select_list();
+        self.clauses.has_group_by =
+            !matches!(&select.group_by, ast::GroupByExpr::Expressions(keys, _) if keys.is_empty());
         let (result, mut used) = self.select_list(&scope, &select.projection)?;
         scope.aliases = result.clone();
         let having = self.placed_condition(&scope, select.having.as_ref())?;
+        self.clauses.precedes_select_list = true;
         let qualify = self.placed_condition(&scope, select.qualify.as_ref())?;
+        self.clauses.precedes_select_list = false;
         let sort_keys = self.sort_keys(&scope, order_by)?;
         let on = if let Some(Distinct::On(keys)) = &select.distinct { &keys[..] } else { &[] };
         let on = on.iter().map(|key| Ok((self.selected_or_expression(&scope, key)?, start(key))));

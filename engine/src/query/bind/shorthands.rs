@@ -35,9 +35,14 @@ impl Binder<'_> {
                 let now = self.graph.add(Op::Now, &[], Type::Time);
                 self.start_of_day(now, at)?
             }
-            ("date" | "to_date", _) => {
-                let time = self.function_of("to_timestamp", arguments, at)?;
-                self.start_of_day(time, at)?
+            ("date" | "to_date", _) => self.date_of(arguments, at)?,
+            ("strptime" | "try_strptime", &[_, (format, at)])
+                if text(format).is_some_and(|text| text.starts_with("[\"")) =>
+            {
+                return refuse_at(
+                    at,
+                    "strptime takes one format; for several, write coalesce(strptime(...), strptime(...))",
+                );
             }
             ("nullif", &[(value, _), (other, at)]) => {
                 let (equal, null) =
@@ -61,6 +66,14 @@ impl Binder<'_> {
                     && text(part).is_some_and(|part| part.eq_ignore_ascii_case("epoch")) =>
             {
                 self.call("seconds in", &[length], at)?
+            }
+            ("strptime" | "try_strptime", &[_, (format, _)])
+                if text(format).is_some_and(|format| !format.contains("%z") && !format.contains("%s"))
+                    && let Some((zone, routine)) = zones::local(self.resources) =>
+            {
+                // It was read on the zone's clocks, so `hour` and `strftime` must give back what was written.
+                let time = self.apply(Function::named(name).expect("it is in the table of formats"), arguments)?;
+                self.graph.add_in_zone(Op::Call("in the local zone"), &[time], Type::Time, Some(routine), Some(zone))
             }
             // DuckDB takes the two in either order.
             ("strftime", &[format, time]) if text(format.0).is_some() && text(time.0).is_none() => {
@@ -91,7 +104,20 @@ impl Binder<'_> {
         }))
     }
 
-    pub(super) fn start_of_day(&mut self, time: Id, at: Location) -> Bound<Id> {
+    /// A date is a midnight of UTC. So a literal is read in UTC, or east of there it would fall on the day before.
+    pub(super) fn date_of(&mut self, arguments: &[(Id, Location)], at: Location) -> Bound<Id> {
+        let time = match *arguments {
+            [(id, _)] if matches!(self.graph.constant(id), Some(Value::Text(_))) => {
+                let (_, routine) =
+                    zones::reader("+00:00", self.resources).or_else(|BadArgument(_, reason)| refuse_at(at, reason))?;
+                self.graph.add_with(Op::Call("read in UTC"), &[id], Type::Time, Some(routine))
+            }
+            _ => self.function_of("to_timestamp", arguments, at)?,
+        };
+        self.start_of_day(time, at)
+    }
+
+    fn start_of_day(&mut self, time: Id, at: Location) -> Bound<Id> {
         let day = self.graph.add_constant(Value::Text("day"));
         self.call("date_trunc", &[day, time], at)
     }

@@ -8,6 +8,7 @@ use crate::query::value::Type::{Text, Time};
 use crate::query::value::Value;
 use crate::record::times::{Times, timestamp};
 use jiff::tz::{Offset, TimeZone};
+use lograil_kernel::time::DAY;
 use std::fmt::Write;
 
 pub(super) const TABLE: &[Function] = &[prepared(&["time with offset"], &[Time], Text, |setup| {
@@ -24,6 +25,14 @@ pub(in crate::query) fn reader(name: &str, resources: &Resources) -> Result<(Tim
     let mut times = resources.times.clone();
     times.zone = Times::new(Some(name), None).map_err(unknown)?.zone;
     Ok((TimeZone::clone(&times.zone), routine(move |args, _| instant(args[0], &mut times).map(Value::Time))?))
+}
+
+/// The zone of the run and a routine that passes times on, unless that zone keeps to UTC all year.
+pub(in crate::query) fn local(resources: &Resources) -> Option<(TimeZone, Box<dyn Routine>)> {
+    const JANUARY_AND_JULY: [i64; 2] = [20_454 * DAY, 20_635 * DAY];
+    let zone = TimeZone::clone(&resources.times.zone);
+    let differs = JANUARY_AND_JULY.iter().any(|&time| lead(&zone, time) != 0);
+    differs.then_some(zone).zip(routine(|args, _| args[0].nanoseconds().map(Value::Time)).ok())
 }
 
 /// How far the zone's clocks are ahead of UTC at a time.
