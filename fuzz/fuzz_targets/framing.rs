@@ -13,7 +13,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let whole = support::run(pipeline.clone(), input, usize::MAX).unwrap();
     let in_pieces = support::run(pipeline, input, piece_len).unwrap();
     // A header that only its rows bear out is a record if it comes by itself, and a run that is too long is cut.
-    if piece_len % 5 == 1 && input.len() <= support::MAX_RECORD {
+    // An array's objects go out as they arrive, before the rest of their line can show that it was no array.
+    let may_be_array = input.contains(&b',') && whole.contains(r#"{"message":"#);
+    if piece_len % 5 == 1 && input.len() <= support::MAX_RECORD && !may_be_array {
         assert_eq!(in_pieces, whole);
     }
 });

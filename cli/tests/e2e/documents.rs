@@ -72,3 +72,9 @@ fn brackets_among_lines_of_text_swallow_nothing() {
     let torn = piped("{\n  \"a\": 1,\n{\n  \"b\": 2\n}\n", "lograil -o json").json();
     assert_eq!(torn, [json!({"a": 1, "_truncated": true}), json!({"b": 2})]);
 }
+
+#[test]
+fn an_object_that_ends_in_a_nul_is_a_record_whatever_follows() {
+    let found = piped("{\"a\":1}\0{\"a\":2}\0torn\n", "lograil -o json").json();
+    assert_eq!(found, [json!({"a": 1}), json!({"a": 2}), json!({"message": "torn"})]);
+}

@@ -46,12 +46,18 @@ pub(super) fn shape(line: &[u8]) -> Shape {
         let mut nesting = Nesting::default();
         let Some(len) = nesting.advance(rest) else { break count > 0 || opens_document(line, nesting) };
         match documents::next(&rest[len..]) {
+            _ if rest.get(len) == Some(&0) => break true,
             Next::End => break len < line.trim_ascii().len(),
             Next::Object(gap) => (rest, count) = (&rest[len + gap..], count + 1),
             Next::Other => break false,
         }
     };
     if has_more { Shape::Objects } else { Shape::Ordinary }
+}
+
+/// Whether an object is a record of its own if this comes after it on its line.
+fn may_follow_object(text: &[u8]) -> bool {
+    text.first() == Some(&0) || documents::next(text) != Next::Other
 }
 
 /// A line that only breaks off is a torn record. The start of an indented object ends with a bracket.
@@ -74,7 +80,7 @@ impl Document {
             rest.start += start as u32;
             let mut nesting = Nesting::default();
             let len = nesting.advance(chunk.text.at(rest));
-            let len = len.filter(|&len| documents::next(&chunk.text.at(rest)[len..]) != Next::Other);
+            let len = len.filter(|&len| may_follow_object(&chunk.text.at(rest)[len..]));
             // Each object is told from the others by its own offset. Only the last can have lost its end.
             let mut object = Record {
                 text: rest.part(0..len.unwrap_or(rest.len())),
@@ -90,6 +96,13 @@ impl Document {
                 return self.record.add(text, object, &[object.id.start], occasion.plan.max_record, due);
             }
             take(chunk, object, &[object.id.start]);
+        }
+        // After a NUL there may be anything, such as the remains of a torn object.
+        if documents::next(chunk.text.at(rest)) == Next::Other {
+            rest.start += chunk.text.at(rest).iter().take_while(|&&byte| byte == 0).count() as u32;
+            let mut remains = Record { text: rest, ..line };
+            remains.id.start.offset += u64::from(rest.start - line.text.start);
+            take(chunk, remains, &[remains.id.start]);
         }
     }
 
@@ -119,7 +132,7 @@ impl Document {
     ) {
         let text = chunk.text.at(line.text);
         let end = self.nesting.advance(text);
-        let len = end.filter(|&end| documents::next(&text[end..]) != Next::Other).unwrap_or(text.len());
+        let len = end.filter(|&end| may_follow_object(&text[end..])).unwrap_or(text.len());
         self.record.add_line(&text[..len], line, holds, occasion.plan.max_record, occasion.now + PART_TIMEOUT);
         if end.is_some() {
             self.record.hand_over(chunk, take);
