@@ -41,17 +41,18 @@ class Lograil:
 
 
 def check_nothing_is_dropped(lograil: Lograil) -> None:
+    # The names are long, so that the field "late" comes after the 4 MiB that choose a Parquet file's columns.
     records: Records = [
-        {"seq": n, "name": f"näme\n{n}", "ratio": n / 8 + 0.0625, "ok": n % 2 == 0} for n in range(30_000)
+        {"seq": n, "name": f"näme\n{n:250}", "ratio": n / 8 + 0.0625, "ok": n % 2 == 0} for n in range(30_000)
     ]
     records[5].pop("name")
     records[20_000] |= {"seq": "n/a", "late": {"a": [1, 2]}}
     records[20_001] |= {"ok": "maybe", "ratio": [1], "seq": 2**70}
     for table in lograil.tables(records):
         types = [str(field.type) for field in table.schema]
-        assert table.column_names == ["seq", "name", "ratio", "ok", "_extra"], table.schema
+        assert table.column_names[:5] == ["seq", "name", "ratio", "ok", "_extra"], table.schema
         assert types[0] == "int64" and types[2:4] == ["double", "bool"], types
-        for row, record in zip(table.to_pylist(), records, strict=True):
+        for row, record in zip(table.select(range(5)).to_pylist(), records, strict=True):
             extra = json.loads(row.pop("_extra") or "{}")
             assert {key: value for key, value in row.items() if value is not None} | extra == record, row
 

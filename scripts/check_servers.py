@@ -94,6 +94,29 @@ def check_grpc(lograil: Lograil) -> None:
         lograil.run(f"--to otlp-grpc=http://{address}", 74, "rejected 1 records: a partial success: old")
 
 
+def check_ecs(lograil: Lograil, url: str) -> None:
+    """The mapping has objects where ECS does, and many logs have text under the same names."""
+    sets = {"host": "name", "user": "name", "service": "name", "log": "level", "error": "message", "url": "original"}
+    sets |= {"source": "address", "client": "address", "agent": "name", "event": "action", "trace": "id"}
+    properties: dict[str, Any] = {name: {"properties": {key: {"type": "keyword"}}} for name, key in sets.items()}
+    mappings = {"properties": properties | {"@timestamp": {"type": "date"}, "message": {"type": "text"}}}
+    call(f"{url}/_index_template/ecs", {"index_patterns": ["ecs-*"], "template": {"mappings": mappings}}, "PUT")
+    access = '10.0.0.1 - bob [31/Jan/2026:10:00:00 +0000] "GET / HTTP/1.1" 200 5 "-" "curl"'
+    own = {"log": {"logger": "a"}, "log.level": "warn", "service": {"name": "web"}, "message": "own"}
+    clashing = {name: "text" for name in sets} | {"level": "WARN", "msg": "clashing", "service": "web"}
+    lograil.write([clashing, own, access, "<12>Jan  2 03:04:05 east app[7]: hello"])
+    for index, flags in [("ecs-flat", ""), ("ecs-nested-{_level}", "--nest-under app")]:
+        lograil.run(f"--stats --to elasticsearch={url}/{index} --schema ecs {flags}", 0, "delivered=4 rejected=0 ")
+    call(f"{url}/ecs-*/_refresh", method="POST")
+    for index, query, count in [
+        ("ecs-flat", "_exists_:_refused_reason", 0),
+        ("ecs-flat", "log.level:warn AND _exists_:host.name AND _exists_:log.file.path", 3),
+        ("ecs-flat", "service.name:web OR user.name:bob", 3),
+        ("ecs-nested-warn", "log.level:warn AND app.user:text", 1),
+    ]:
+        assert call(f"{url}/{index}/_count?{urlencode({'q': query})}")["count"] == count, query
+
+
 def check_opensearch(lograil: Lograil, url: str) -> None:
     def search(index: str, **query: Any) -> Any:
         call(f"{url}/{index}/_refresh?ignore_unavailable=true", method="POST")
@@ -149,6 +172,7 @@ def check_opensearch(lograil: Lograil, url: str) -> None:
     lograil.write([*syslog, *({key: "value"} for key in reserved)])
     lograil.run(f"--stats --to elasticsearch={url}/own", 0, " delivered=12 rejected=0 undelivered=0 lost=0 reshaped=0 ")
 
+    check_ecs(lograil, url)
     call(f"{url}/dated-2026.01.01", {}, "PUT")
     call(f"{url}/dated-2026.01.01/_close", method="POST")
     lograil.write({"ts": 1767311990 + number} for number in range(30))

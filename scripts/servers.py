@@ -34,6 +34,25 @@ def wait_until(condition: Callable[[], object], seconds: float = 180) -> None:
         time.sleep(0.05)
 
 
+def install(prefix: Path, *packages: str) -> None:
+    create = ["micromamba", "create", "--quiet", "--yes", "--override-channels", "--channel=conda-forge"]
+    subprocess.run([*create, f"--prefix={prefix}", *packages], check=True)
+
+
+@contextmanager
+def background(command: list[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextmanager
 def serving(command: list[str], ready_url: str, directory: Path, **options: Any) -> Iterator[None]:
     log = directory / "server.log"
@@ -57,8 +76,7 @@ def serving(command: list[str], ready_url: str, directory: Path, **options: Any)
 def opensearch(directory: Path) -> Iterator[str]:
     """Installs it from conda-forge into the directory. Gives its URL."""
     prefix, port = directory / "conda", free_port()
-    install = ["micromamba", "create", "--quiet", "--yes", "--override-channels", "--channel=conda-forge"]
-    subprocess.run([*install, f"--prefix={prefix}", "--always-copy", OPENSEARCH], check=True)
+    install(prefix, "--always-copy", OPENSEARCH)
     home = prefix / "libexec/opensearch"
     (home / "plugins").mkdir(exist_ok=True)
     # It refuses to run as root.

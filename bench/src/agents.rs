@@ -52,7 +52,7 @@ impl Contender {
     }
 
     pub(crate) fn name(&self) -> String {
-        format!("{}{}", self.get("name"), if self.get("untried").is_empty() { "" } else { " (untried)" })
+        self.get("name").to_owned()
     }
 
     pub(crate) fn program(&self) -> &str {

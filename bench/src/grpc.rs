@@ -64,8 +64,14 @@ fn serve(mut socket: &TcpStream, connection: usize, answer: &impl Handler) -> io
         }
         let encoding = (wire[0] == 1).then_some(if wire[5] == 0x1F { "gzip" } else { "zstd" });
         let body = decompress(encoding, &wire[5..], &mut plain)?;
-        let Reply { status, headers, body } =
-            answer(&Request { connection, target: String::new(), headers: Vec::new(), body, wire_len: wire.len() });
+        let Reply { status, headers, body } = answer(&Request {
+            connection,
+            method: "POST".to_owned(),
+            target: String::new(),
+            headers: Vec::new(),
+            body,
+            wire_len: wire.len(),
+        });
         let trailers = [("grpc-status", "0")]
             .into_iter()
             .filter(|_| headers.is_empty())

@@ -7,6 +7,7 @@ use std::net::TcpStream;
 pub struct Request<'a> {
     /// Counts the server's connections from 0.
     pub connection: usize,
+    pub method: String,
     pub target: String,
     /// The names are in lower case.
     pub headers: Vec<(String, String)>,
@@ -72,6 +73,7 @@ fn serve(mut stream: &TcpStream, connection: usize, answer: impl Fn(&Request<'_>
             .map(|header| (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into_owned()));
         let mut request = Request {
             connection,
+            method: parsed.method.unwrap_or_default().to_owned(),
             target: parsed.path.unwrap_or_default().to_owned(),
             headers: headers.collect(),
             body: &[],

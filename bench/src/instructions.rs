@@ -10,6 +10,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 const TOLERANCE: f64 = 1.02;
+/// Valgrind counts `rep movsb` once for each byte. How often whole buffers are copied or cleared depends on the timing of
+/// threads, which would then move a count by up to 9%. So glibc is told to use its vector loops at every size.
+const VECTOR_COPIES: &str = "glibc.cpu.x86_rep_movsb_threshold=1073741824:glibc.cpu.x86_rep_stosb_threshold=1073741824";
 const OTLP: &str = "--to otlp=http://127.0.0.1:PORT --compress none";
 
 const JOBS: &[(&str, Workload, &str)] = &[
@@ -18,6 +21,8 @@ const JOBS: &[(&str, Workload, &str)] = &[
     ("otlp-wide", Wide, OTLP),
     ("otlp-escapes", Escapes, OTLP),
     ("otlp-new-keys", NewKeys, OTLP),
+    ("otlp-sparse", Sparse, OTLP),
+    ("otlp-gzip", App, "--to otlp=http://127.0.0.1:PORT"),
     ("syslog", Syslog, "-o json"),
     ("search", App, "-m ERROR -o raw"),
     ("extract", Access, r#"-o csv -e '"(?P<method>\w+) (?P<path>\S+) [^"]*" (?P<status>\d+)'"#),
@@ -30,13 +35,18 @@ const JOBS: &[(&str, Workload, &str)] = &[
 ];
 
 /// Compares with the counts in `baseline`, or saves them there if it does not exist.
-pub(crate) fn run(lines: u64, baseline: &Path) -> Result<()> {
+/// With no `names`, it counts every job.
+pub(crate) fn run(names: &[String], lines: u64, baseline: &Path) -> Result<()> {
+    for name in names {
+        ensure!(JOBS.iter().any(|job| job.0 == name), "there is no job {name}");
+    }
     let earlier: Option<BTreeMap<String, f64>> = File::open(baseline).ok().map(serde_json::from_reader).transpose()?;
     let (scratch, server) = (tempfile::tempdir()?, Counter::default().listen(0)?);
     let (log, output) = (scratch.path().join("a.log"), scratch.path().join("counts"));
     let (mut counts, mut worse) = (BTreeMap::new(), Vec::new());
     println!("| Job | Instructions a line | Against the baseline |\n|---|---|---|");
-    for (name, workload, flags) in JOBS {
+    for (name, workload, flags) in JOBS.iter().filter(|job| names.is_empty() || names.iter().any(|name| name == job.0))
+    {
         let count = |lines| -> Result<f64> {
             workload.write(File::create(&log)?, lines, 1)?;
             let mut command = Command::new(find("valgrind").context("valgrind is not on PATH")?);
@@ -51,12 +61,11 @@ pub(crate) fn run(lines: u64, baseline: &Path) -> Result<()> {
                 "1",
             ]);
             command.args(shlex::split(&flags.replace("PORT", &server.address.port().to_string())).unwrap_or_default());
-            let ended = command.stdout(Stdio::null()).output()?;
+            let ended = command.env("GLIBC_TUNABLES", VECTOR_COPIES).stdout(Stdio::null()).output()?;
             ensure!(ended.status.success(), "{name} failed: {}", String::from_utf8_lossy(&ended.stderr));
             Ok(fs::read_to_string(&output)?.rsplit("summary:").next().unwrap_or_default().trim().parse()?)
         };
-        // The difference leaves out the start. How many buffers a run clears depends on its threads' timing, which is
-        // 2% of the count at 50,000 lines.
+        // The difference leaves out the start.
         let per_line = (count(2 * lines)? - count(lines)?) / lines as f64;
         let ratio = earlier.as_ref().and_then(|earlier| Some(per_line / earlier.get(*name)?));
         println!("| {name} | {per_line:.0} | {} |", ratio.map_or(String::new(), |ratio| format!("{ratio:.3}")));

@@ -2,12 +2,14 @@
 
 mod agents;
 mod instructions;
+mod kafka;
 mod print;
 mod process;
 mod race;
 mod races;
 mod receiver;
 mod results;
+mod rising;
 mod scale;
 mod ship;
 mod soak;
@@ -22,11 +24,11 @@ use std::time::Duration;
 
 const AGENTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/agents");
 const USAGE: &str = "\
-usage: lograil-bench workload app|wide|cri|access|syslog|escapes|many-keys|new-keys [--lines 1000000] [--seed 1]
+usage: lograil-bench workload app|wide|cri|access|syslog|escapes|many-keys|new-keys|sparse [--lines 1000000] [--seed 1]
        lograil-bench receive [--port 4318]
        lograil-bench race [NAME]... [--lines 1000000] [--rounds 5] [--agents bench/agents] [--out target/race] [--logs DIR]
-       lograil-bench instructions [--lines 200000] [--baseline target/instructions.json]
-       lograil-bench scale [files|churn|far|outputs]...
+       lograil-bench instructions [NAME]... [--lines 200000] [--baseline target/instructions.json]
+       lograil-bench scale [files|churn|far|outputs|tier]...
            files, churn:  [--seconds 20]
            files:         [--files 10000,100000] [--layout flat|pods] [--new-files 30] [--busy-files 100] [--busy-rate 2000]
            churn:         [--pod-rate 500]
@@ -69,8 +71,8 @@ fn main() -> Result<()> {
             race::Meet { names, lines, rounds, agents: path("agents", AGENTS), logs, out: path("out", "target/race") }
                 .run()
         }
-        ("instructions", []) => {
-            instructions::run(number("lines", 200_000)?.max(1), path("baseline", "target/instructions.json"))
+        ("instructions", names) => {
+            instructions::run(names, number("lines", 200_000)?.max(1), path("baseline", "target/instructions.json"))
         }
         ("scale", names) => {
             let positive = |name: &str, default: u64| number(name, default).map(|value| value.max(1));

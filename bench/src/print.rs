@@ -7,7 +7,11 @@ use crate::races::Answer;
 use crate::receiver::{IdSet, seqs};
 use crate::results::Measurement;
 use anyhow::{Result, ensure};
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::RowAccessor;
+use parquet::schema::types::Type;
 use serde_json::Value;
+use std::fs::File;
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
@@ -25,24 +29,31 @@ fn values(log: &Log) -> Values {
         .into()
 }
 
-fn run(contender: &Contender, log: &Log, stdout: Stdio) -> Result<Measurement> {
+fn start(contender: &Contender, log: &Log, stdout: Stdio) -> Result<Running> {
     let mut command = contender.command(&values(log))?;
-    let (mut start, started) = (|stdout| Running::start(command.stdout(stdout)), Instant::now());
-    let running =
-        if contender.get("cores") == "one" { on_cores(Cores::First, || start(stdout))? } else { start(stdout) };
-    let (succeeded, cpu) = running?.finish()?;
+    let mut start = |stdout| Running::start(command.stdout(stdout));
+    if contender.get("cores") == "one" { on_cores(Cores::First, || start(stdout))? } else { start(stdout) }
+}
+
+/// Adds the times to what [`verify`] has found.
+pub(crate) fn measure(contender: &Contender, log: &Log, untimed: Measurement) -> Result<Measurement> {
+    let started = Instant::now();
+    let (succeeded, cpu) = start(contender, log, Stdio::null())?.finish()?;
     ensure!(succeeded, "it failed");
-    Ok(Measurement { cpu: cpu.as_secs_f64(), wall: started.elapsed().as_secs_f64(), ..Measurement::default() })
+    Ok(Measurement { cpu: cpu.as_secs_f64(), wall: started.elapsed().as_secs_f64(), ..untimed })
 }
 
-pub(crate) fn measure(contender: &Contender, log: &Log, records: u64) -> Result<Measurement> {
-    run(contender, log, Stdio::null()).map(|measurement| Measurement { records, ..measurement })
-}
-
-/// Runs it once, untimed, and checks what it prints against the first contender. Gives the number of records.
-pub(crate) fn verify(contender: &Contender, log: &Log, answer: Answer, first: &mut Option<(u64, u64)>) -> Result<u64> {
+/// Runs it once, untimed, and checks what it prints against the first contender. Gives its records and its memory.
+pub(crate) fn verify(
+    contender: &Contender,
+    log: &Log,
+    answer: Answer,
+    first: &mut Option<(u64, u64)>,
+) -> Result<Measurement> {
     let output = tempfile::NamedTempFile::new()?;
-    run(contender, log, output.reopen()?.into())?;
+    let running = start(contender, log, output.reopen()?.into())?;
+    let peak_kib = running.watch_peak();
+    ensure!(running.finish()?.0, "it failed");
     let mut file = BufReader::new(&output);
     let text: Box<dyn Read> = if file.fill_buf()?.starts_with(ZSTD_MAGIC) {
         Box::new(zstd::Decoder::with_buffer(file)?)
@@ -62,6 +73,12 @@ pub(crate) fn verify(contender: &Contender, log: &Log, answer: Answer, first: &m
             ensure!(count as u64 == log.lines, "it printed {count} of {} records", log.lines);
             count
         }
+        Answer::ParquetRows => {
+            let found = seqs_in_parquet(output.reopen()?)?;
+            let count = found.iter().filter(|&&seq| seq < log.lines && ids.insert(seq)).count();
+            ensure!([count, found.len()] == [log.lines as usize; 2], "it has {count} of {} records", log.lines);
+            count
+        }
         Answer::CountsEveryLine => {
             let counts: Vec<u64> =
                 printed.filter_map(|row| serde_json::from_str::<Value>(&row).ok()?["count"].as_u64()).collect();
@@ -78,7 +95,15 @@ pub(crate) fn verify(contender: &Contender, log: &Log, answer: Answer, first: &m
     } as u64;
     let own = (count, hasher.finish());
     ensure!(*first.get_or_insert(own) == own, "its {count} lines differ from the first contender's");
-    Ok(count)
+    Ok(Measurement { records: count, peak_kib, ..Measurement::default() })
+}
+
+pub(crate) fn seqs_in_parquet(file: File) -> Result<Vec<u64>> {
+    let reader = SerializedFileReader::new(file)?;
+    let schema = reader.metadata().file_metadata().schema();
+    let seq = schema.get_fields().iter().filter(|field| field.name() == "seq").cloned().collect();
+    let rows = reader.get_row_iter(Some(Type::group_type_builder(schema.name()).with_fields(seq).build()?))?;
+    rows.map(|row| Ok(row?.get_long(0)?.try_into()?)).collect()
 }
 
 /// A sum of floats depends on the order of its terms.

@@ -78,6 +78,11 @@ impl Running {
         self.proc_figure("status", "VmHWM:")
     }
 
+    /// Waits for its end, and gives the last peak that was seen before that.
+    pub(crate) fn watch_peak(&self) -> Option<u64> {
+        std::iter::from_fn(|| self.peak_kib().inspect(|_| std::thread::sleep(Duration::from_millis(2)))).last()
+    }
+
     /// Waits for its end. Gives whether it succeeded, and its CPU time.
     pub(crate) fn finish(mut self) -> Result<(bool, Duration)> {
         let ended = self.0.take().context("already ended")?.wait4()?;

@@ -4,7 +4,7 @@ use crate::agents::{self, Contender};
 use crate::process::find;
 use crate::races::{Feed, Job, RACES, Race};
 use crate::results::{self, Measurement, Row};
-use crate::{print, ship};
+use crate::{kafka, print, ship};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -83,20 +83,21 @@ impl Meet<'_> {
         let (log, mut first_answer) = (Log::of(race, self.lines, self.logs)?, None);
         let mut entrants = Vec::new();
         for contender in contenders {
-            let records = match race.job {
+            let untimed = match race.job {
                 Job::Print(answer) => print::verify(contender, &log, answer, &mut first_answer),
-                Job::Ship(_) => Ok(0),
+                Job::Ship(_) | Job::Produce => Ok(Measurement::default()),
             };
-            entrants.push((contender, records.map(|records| (records, Vec::new()))));
+            entrants.push((contender, untimed.map(|untimed| (untimed, Vec::new()))));
         }
-        let is_slow = matches!(race.job, Job::Ship(Feed::Trickle | Feed::Silence));
+        let is_slow = matches!(race.job, Job::Ship(Feed::Trickle | Feed::Silence | Feed::Rising));
         for _ in 0..if is_slow { self.rounds.min(SLOW_ROUNDS) } else { self.rounds } {
             for (contender, outcome) in &mut entrants {
-                let Ok((records, measurements)) = outcome else { continue };
+                let Ok((untimed, measurements)) = outcome else { continue };
                 log.warm()?;
                 let measured = match race.job {
                     Job::Ship(feed) => ship::measure(contender, &log, feed),
-                    Job::Print(_) => print::measure(contender, &log, *records),
+                    Job::Print(_) => print::measure(contender, &log, *untimed),
+                    Job::Produce => kafka::measure(contender, &log),
                 };
                 if let Err(error) = measured.map(|measurement| measurements.push(measurement)) {
                     *outcome = Err(error);

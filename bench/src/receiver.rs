@@ -42,6 +42,7 @@ pub(crate) struct Tally {
     pub(crate) distinct: u64,
     pub(crate) without_id: u64,
     pub(crate) wire_bytes: u64,
+    pub(crate) requests: u64,
     pub(crate) ids: IdSet,
     /// Kept only while it is `Some`.
     pub(crate) arrivals: Option<Vec<(u64, Instant)>>,
@@ -71,7 +72,9 @@ impl Counter {
         while let ready @ 1.. = reader.fill_buf()?.len() {
             reader.by_ref().take(ready as u64 - 1).read_to_end(&mut text)?;
             reader.read_until(b'\n', &mut text)?;
-            self.note(text.len(), seqs(&text));
+            // A line's message may repeat its id.
+            let ids = text.split(|&byte| byte == b'\n').filter_map(|line| seqs(line).next());
+            self.note(text.len(), ids);
             text.clear();
         }
         Ok(())
@@ -85,7 +88,9 @@ impl Counter {
     pub(crate) fn wait_for(&self, distinct: u64, patience: Duration) -> bool {
         let mut tally = self.tally();
         while tally.distinct < distinct {
-            let (next, wait) = self.0.1.wait_timeout(tally, patience).expect("counting does not panic");
+            let before = tally.distinct;
+            let waited = self.0.1.wait_timeout_while(tally, patience, |tally| tally.distinct == before);
+            let (next, wait) = waited.expect("counting does not panic");
             if wait.timed_out() {
                 return false;
             }
@@ -96,12 +101,16 @@ impl Counter {
 
     /// Counts the records of a request, and gives the answer to it.
     pub(crate) fn count(&self, request: &Request<'_>) -> Reply {
+        self.tally().requests += 1;
         if request.target.is_empty() || request.target.starts_with("/v1/logs") {
             self.note(request.wire_len, otlp::records(request.body).map(|(_, record)| seq(record)));
             return 200.into();
         }
         // Loki's lines can be searched too, when they are not compressed.
         self.note(request.wire_len, seqs(request.body));
+        if request.target.starts_with("/loki/") {
+            return 204.into();
+        }
         Reply { status: 200, headers: Vec::new(), body: br#"{"errors":false}"#.into() }
     }
 

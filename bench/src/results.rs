@@ -7,8 +7,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-pub(crate) const TABLE_HEAD: &str =
-    "| Race | Program | Figure | Ratio | CPU s | Wall s | Peak MiB | Sent MiB |\n|---|---|---|---|---|---|---|---|\n";
+pub(crate) const TABLE_HEAD: &str = "| Race | Program | Figure | Ratio | CPU s | Wall s | Peak MiB | Sent MiB | Requests |\n|---|---|---|---|---|---|---|---|---|\n";
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub(crate) struct Measurement {
@@ -19,6 +18,9 @@ pub(crate) struct Measurement {
     pub(crate) wall: f64,
     pub(crate) peak_kib: Option<u64>,
     pub(crate) wire_bytes: Option<u64>,
+    pub(crate) requests: Option<u64>,
+    /// In lines a second.
+    pub(crate) held_rate: Option<f64>,
     pub(crate) p99_ms: Option<f64>,
     pub(crate) idle_percent: Option<f64>,
 }
@@ -28,7 +30,7 @@ pub(crate) struct Row {
     race: &'static str,
     title: &'static str,
     program: String,
-    /// What the race is judged by. Less is better.
+    /// What the race is judged by. Less is better, except of a rate.
     figure: f64,
     unit: &'static str,
     /// Against the race's first row.
@@ -43,7 +45,8 @@ pub(crate) fn rows(race: &Race, outcomes: Vec<(String, Result<Vec<Measurement>>)
     let (unit, read): (_, fn(&Measurement) -> f64) = match race.job {
         Job::Ship(Feed::Trickle) => ("ms at p99", |round| round.p99_ms.unwrap_or_default()),
         Job::Ship(Feed::Silence) => ("% CPU", |round| round.idle_percent.unwrap_or_default()),
-        Job::Ship(_) => ("s CPU", |round| round.cpu),
+        Job::Ship(Feed::Rising) => ("million lines a second", |round| round.held_rate.unwrap_or_default() / 1e6),
+        Job::Ship(_) | Job::Produce => ("s CPU", |round| round.cpu),
         Job::Print(_) => ("s wall", |round| round.wall),
     };
     let mut first = None;
@@ -83,12 +86,13 @@ impl Row {
             bytes.map_or(String::new(), |bytes| format!("{:.1}", bytes as f64 / f64::from(1 << 20)))
         };
         let (peak, sent) = (mebibytes(self.median.peak_kib.map(|kib| kib << 10)), mebibytes(self.median.wire_bytes));
+        let requests = self.median.requests.map_or(String::new(), |count| count.to_string());
         match &self.failure {
             Some(reason) => {
-                format!("| {race} | {program} | no result: {} | | | | | |\n", reason.replace(['|', '\n'], " "))
+                format!("| {race} | {program} | no result: {} | | | | | | |\n", reason.replace(['|', '\n'], " "))
             }
             None => format!(
-                "| {race} | {program} | {figure:.3} {unit} | {ratio:.2} | {cpu:.3} | {wall:.3} | {peak} | {sent} |\n"
+                "| {race} | {program} | {figure:.3} {unit} | {ratio:.2} | {cpu:.3} | {wall:.3} | {peak} | {sent} | {requests} |\n"
             ),
         }
     }

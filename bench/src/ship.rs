@@ -1,18 +1,19 @@
 //! Races of agents. The agent has the first core, and the feeding and receiving have the others.
 
 use crate::agents::{Contender, Values};
-use crate::process::{Cores, Running, on_cores};
+use crate::process::{Cores, Running, find, on_cores};
 use crate::race::Log;
 use crate::races::Feed;
 use crate::receiver::{Counter, IdSet, seqs};
 use crate::results::Measurement;
+use crate::rising::{self, PODS, path_of_pod};
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
@@ -23,6 +24,7 @@ const SETTLING: Duration = Duration::from_secs(1);
 /// Long enough to hold work that is done every few seconds.
 const SILENCE: Duration = Duration::from_secs(10);
 const LINES_PER_WRITE: usize = 10;
+const STEADY_FILES: usize = 100;
 
 /// Reads a file as it appears and grows, until its owner is gone.
 struct Tail {
@@ -75,22 +77,29 @@ fn connect(port: u16, since: Instant) -> Result<TcpStream> {
     }
 }
 
-/// The 99th percentile, in milliseconds.
-fn trickle(lines: impl Iterator<Item = Vec<u8>>, mut file: &File, counter: &Counter) -> Result<f64> {
+/// Writes each line by itself, to each file in turn. Gives the 99th percentile of their delays, in milliseconds.
+fn trickle(lines: impl Iterator<Item = Vec<u8>>, files: &[File], per_second: u32, counter: &Counter) -> Result<f64> {
     sleep(SETTLING);
     counter.tally().arrivals = Some(Vec::new());
     let (mut written, started) = (Vec::new(), Instant::now());
-    for (line, milliseconds) in lines.zip(0..) {
-        sleep(Duration::from_millis(milliseconds).saturating_sub(started.elapsed()));
+    for ((line, mut file), number) in lines.zip(files.iter().cycle()).zip(0..) {
+        sleep((Duration::from_secs(number) / per_second).saturating_sub(started.elapsed()));
         written.push(Instant::now());
         file.write_all(&line)?;
     }
-    counter.wait_for(written.len() as u64 + 1, PATIENCE);
+    counter.wait_for((written.len() + files.len()) as u64, PATIENCE);
     let arrivals = counter.tally().arrivals.take().unwrap_or_default();
-    let delay = |&(seq, at): &(u64, Instant)| Some(at - *written.get((seq as usize).checked_sub(1)?)?);
+    let delay = |&(seq, at): &(u64, Instant)| Some(at - *written.get((seq as usize).checked_sub(files.len())?)?);
     let mut delays: Vec<Duration> = arrivals.iter().filter_map(delay).collect();
     delays.sort_unstable();
     Ok(1000.0 * delays.get(delays.len() * 99 / 100).context("nothing came")?.as_secs_f64())
+}
+
+fn send_requests(log: &Log, output: &str, port: u16) -> Result<()> {
+    let mut sender = Command::new(find("lograil").context("lograil is not built")?);
+    sender.arg(&log.path).args(["--no-follow", "--compress=none", &format!("--to={output}=http://127.0.0.1:{port}")]);
+    ensure!(sender.stderr(Stdio::null()).status()?.success(), "its requests were not taken");
+    Ok(())
 }
 
 pub(crate) fn measure(contender: &Contender, log: &Log, feed: Feed) -> Result<Measurement> {
@@ -100,7 +109,7 @@ pub(crate) fn measure(contender: &Contender, log: &Log, feed: Feed) -> Result<Me
 }
 
 fn run(contender: &Contender, log: &Log, feed: Feed, scratch: &Path) -> Result<Measurement> {
-    let (counter, wanted, mut lines, owner) = (Counter::default(), wanted(log, feed)?, lines(log)?, Arc::new(()));
+    let (counter, mut wanted, mut lines, owner) = (Counter::default(), wanted(log, feed)?, lines(log)?, Arc::new(()));
     let [server, grpc, tcp] = on_cores(Cores::Others, || {
         anyhow::Ok([counter.listen(0)?, counter.listen_for_grpc()?, counter.listen_for_lines()?])
     })??;
@@ -108,19 +117,24 @@ fn run(contender: &Contender, log: &Log, feed: Feed, scratch: &Path) -> Result<M
         (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port(), |name: &str| scratch.join(name));
     let file_count = match feed {
         Feed::GrowingFiles(count) => count,
+        Feed::Steady => STEADY_FILES,
+        Feed::Rising => PODS,
         Feed::Trickle | Feed::Silence => 1,
-        Feed::Backlog | Feed::FilteredBacklog | Feed::Connections(_) => 0,
+        Feed::Backlog | Feed::FilteredBacklog | Feed::Connections(_) | Feed::Requests(_) => 0,
     };
-    ["state", "logs"].into_iter().try_for_each(|name| fs::create_dir(at(name)))?;
-    let mut files = (0..file_count)
-        .map(|number| File::create(at(&format!("logs/{number}.log"))))
-        .collect::<io::Result<Vec<_>>>()?;
+    fs::create_dir(at("state"))?;
+    let create = |number| {
+        let path = if feed == Feed::Rising { path_of_pod(scratch, number) } else { at(&format!("logs/{number}.log")) };
+        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path))
+    };
+    let mut files = (0..file_count).map(create).collect::<io::Result<Vec<_>>>()?;
+    let glob = at(if feed == Feed::Rising { "pods/*/*/*.log" } else { "logs/*.log" });
     // Each file's first line shows when the agent has found it.
     deal(lines.by_ref().take(file_count), &mut files, 1)?;
     let shown = |path: PathBuf| path.display().to_string();
     let values: Values = [
         ("log", shown(if files.is_empty() { log.path.clone() } else { at("logs/0.log") })),
-        ("logs", shown(if files.is_empty() { log.path.clone() } else { at("logs/*.log") })),
+        ("logs", shown(if files.is_empty() { log.path.clone() } else { glob })),
         ("port", server.address.port().to_string()),
         ("grpc_port", grpc.address.port().to_string()),
         ("tcp_port", tcp.address.port().to_string()),
@@ -148,7 +162,15 @@ fn run(contender: &Contender, log: &Log, feed: Feed, scratch: &Path) -> Result<M
         match feed {
             Feed::Backlog | Feed::FilteredBacklog => {}
             Feed::GrowingFiles(_) => deal(lines, &mut files, LINES_PER_WRITE)?,
-            Feed::Trickle => measurement.p99_ms = Some(trickle(lines, &files[0], &counter)?),
+            Feed::Trickle => measurement.p99_ms = Some(trickle(lines, &files, 1000, &counter)?),
+            Feed::Steady => measurement.p99_ms = Some(trickle(lines, &files, 10_000, &counter)?),
+            Feed::Rising => {
+                let (held, written) = rising::run(scratch, files, &lines.collect::<Vec<_>>(), &counter)?;
+                (measurement.held_rate, wanted) = (Some(held), (0..written).collect());
+            }
+            Feed::Requests(output) => {
+                connect(listen_port, started).and_then(|_| send_requests(log, output, listen_port))?
+            }
             Feed::Silence => {
                 sleep(SETTLING);
                 let before = agent.cpu_so_far()?;
@@ -180,5 +202,10 @@ fn run(contender: &Contender, log: &Log, feed: Feed, scratch: &Path) -> Result<M
         tally.ids == wanted && records == count,
         "it delivered {records} records, {distinct} distinct, for {count}"
     );
-    Ok(Measurement { records, wire_bytes: Some(tally.wire_bytes), ..measurement })
+    Ok(Measurement {
+        records,
+        wire_bytes: Some(tally.wire_bytes),
+        requests: Some(tally.requests).filter(|&count| count > 0),
+        ..measurement
+    })
 }

@@ -15,6 +15,22 @@ const CALM: [&str; 5] =
 const LOUD: [&str; 3] =
     ["upstream \"db-2\" timed out", "connection reset by peer", "panic: nil map\n\tat handler.go:88"];
 
+/// Each has the percentage of records that it is in.
+const OPTIONAL_KEYS: [(&str, u8); 12] = [
+    ("unit", 90),
+    ("code", 85),
+    ("caller", 80),
+    ("owner", 75),
+    ("elapsed_ms", 70),
+    ("tenant", 65),
+    ("queue", 60),
+    ("size", 25),
+    ("zone", 20),
+    ("cause", 20),
+    ("attempt", 15),
+    ("peer_service", 10),
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Workload {
     /// JSON with 10 or 11 fields, about 260 bytes a line, 2% errors, some escapes and non-ASCII text.
@@ -33,14 +49,25 @@ pub enum Workload {
     ManyKeys,
     /// `App` lines with three keys that no other line has.
     NewKeys,
+    /// JSON in the Kubernetes wrapper, with 3 keys that are always there and 12 that may be. So it has thousands of layouts.
+    Sparse,
 }
 
 impl Workload {
-    pub const ALL: [Self; 8] =
-        [Self::App, Self::Wide, Self::Cri, Self::Access, Self::Syslog, Self::Escapes, Self::ManyKeys, Self::NewKeys];
+    pub const ALL: [Self; 9] = [
+        Self::App,
+        Self::Wide,
+        Self::Cri,
+        Self::Access,
+        Self::Syslog,
+        Self::Escapes,
+        Self::ManyKeys,
+        Self::NewKeys,
+        Self::Sparse,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["app", "wide", "cri", "access", "syslog", "escapes", "many-keys", "new-keys"][self as usize]
+        ["app", "wide", "cri", "access", "syslog", "escapes", "many-keys", "new-keys", "sparse"][self as usize]
     }
 
     pub fn write(self, out: impl Write, lines: u64, seed: u64) -> io::Result<()> {
@@ -65,6 +92,7 @@ impl Workload {
                 event.extend((0..3).map(|number| (format!("k{seq}_{number}"), json!(number))));
                 writeln!(out, "{}", Value::from(event))?;
             }
+            Self::Sparse => writeln!(out, "{time:.9} stdout F {}", Value::from(sparse_event(random, seq)))?,
             Self::Escapes => {
                 let frame = |_| format!("\n\tat \"C:\\app\\{}.go\":{}", pick(random, &SERVICES), random.u8(..));
                 event["message"] = json!(format!("échec 🔥{}", (0..5).map(frame).collect::<String>()));
@@ -138,6 +166,19 @@ fn event(random: &mut Rng, seq: u64) -> Map<String, Value> {
     ];
     let client = (random.u8(..10) < 6).then(|| ("client_ip", json!(format!("198.51.100.{}", random.u8(..)))));
     fields.into_iter().chain(client).map(|(key, value)| (key.to_owned(), value)).collect()
+}
+
+fn sparse_event(random: &mut Rng, seq: u64) -> Map<String, Value> {
+    let always = [
+        ("sent_at", json!(time_of(seq).as_nanosecond() as i64)),
+        ("text", json!(pick(random, &CALM))),
+        ("seq", json!(seq)),
+    ];
+    let optional = OPTIONAL_KEYS.into_iter().zip(0..).filter_map(|((key, percent), place)| {
+        let value = if place % 3 == 1 { json!(random.u32(..10_000)) } else { json!(pick(random, &SERVICES)) };
+        (random.u8(..100) < percent).then_some((key, value))
+    });
+    always.into_iter().chain(optional).map(|(key, value)| (key.to_owned(), value)).collect()
 }
 
 fn widen(event: &mut Map<String, Value>, random: &mut Rng, seq: u64, fields: usize) {

@@ -9,6 +9,15 @@ const USAGE: u8 = 64;
 const INTERNAL: u8 = 70;
 pub(crate) const OUTPUT_FAILED: u8 = 74;
 
+/// In a build that does not unwind, a panic never reaches the engine. It still ends the run with the usual status.
+pub(crate) fn end_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::exit(INTERNAL.into());
+    }));
+}
+
 /// Why the command can't do what it was asked.
 pub(crate) struct Failure {
     pub(crate) status: u8,

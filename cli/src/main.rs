@@ -24,6 +24,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    if cfg!(panic = "abort") {
+        exit::end_on_panic();
+    }
     ExitCode::from(obey().unwrap_or_else(|failure| {
         messages::say(&failure.message);
         failure.status

@@ -75,6 +75,7 @@ pub(crate) fn notice(notice: &Notice) -> String {
             " (if it is UTF-16, say --encoding utf-16le; to read it as it is, give it as standard input)"
         }
         Notice::RejectedOverflow { .. } => " (--max-rejected raises the cap)",
+        Notice::ManyRoutes { .. } => " (raise --max-routes)",
         Notice::ManyLabelValues { .. } => " (use --loki-metadata for it, or raise --max-label-values)",
         Notice::Listening { listener, address, .. } if !listener.ends_with(&format!("/{address}")) => {
             &format!(" at {address}")
@@ -116,6 +117,7 @@ pub(crate) fn stats(report: &Report, elapsed: Duration) {
             ("retries", output.retries),
             ("bytes_read", output.bytes_read),
             ("bytes_lost", output.bytes_lost),
+            ("rate_limited", output.rate_limited),
         ];
         let pipeline = if has_several { format!("{}/", output.pipeline) } else { String::new() };
         say(&format!("{pipeline}{}:{} seconds={:.3}", output.name, list(&counts), elapsed.as_secs_f64()));

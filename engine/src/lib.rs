@@ -18,7 +18,7 @@
 //! ```
 
 // The stages keep their hooks for what a build leaves out.
-#![cfg_attr(not(all(feature = "sql", feature = "grpc")), allow(dead_code))]
+#![cfg_attr(not(all(feature = "sql", feature = "grpc", feature = "journal", feature = "kubernetes")), allow(dead_code))]
 #![deny(missing_docs)]
 
 // A module imports only from those above it, and `query`, `input` and `output` not from each other.
@@ -45,9 +45,9 @@ pub use base::error::Error;
 pub use base::notice::Notice;
 pub use base::report::{FileReport, ListenerReport, OutputReport, Progress, Report, StageReport};
 pub use config::{
-    Compression, Format, Framing, Input, InputOptions, Layout, Listener, Multiline, Output, Pinning, Pipeline,
-    Protocol, Pulled, PulledRecords, Puller, Settings, Sink, SinkBatch, SinkOrigin, Source, Start, Summary, Target,
-    Terminal,
+    Compression, CredentialService, Format, Framing, Input, InputOptions, Journal, Kafka, Kubernetes, Layout, Listener,
+    Mask, Multiline, Output, Pinning, Pipeline, Protocol, Pulled, PulledRecords, Puller, RateLimit, Schema, Settings,
+    Sink, SinkBatch, SinkOrigin, Source, Start, Summary, Target, Terminal,
 };
 pub use runtime::{Engine, Handle};
 

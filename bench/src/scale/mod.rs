@@ -1,4 +1,4 @@
-//! What lograil costs with many files, short-lived pods, a distant receiver and many outputs.
+//! What lograil costs with many files, short-lived pods, a distant receiver, many outputs and a tier behind Kafka.
 //!
 //! Each scenario runs the real binary with a state directory, checks by their ids that all lines arrived, and prints a
 //! Markdown table. Unlike the races, these hold lograil to no core, since its defaults depend on how many it has.
@@ -11,6 +11,7 @@ mod figures;
 mod files;
 mod logs;
 mod outputs;
+mod tier;
 
 pub(crate) use churn::Churn;
 pub(crate) use far::Far;
@@ -21,11 +22,12 @@ use anyhow::{Result, bail, ensure};
 
 type Scenario = fn(&Scale) -> Result<()>;
 
-const SCENARIOS: [(&str, Scenario); 4] = [
+const SCENARIOS: [(&str, Scenario); 5] = [
     ("files", |scale| scale.files.run()),
     ("churn", |scale| scale.churn.run()),
     ("far", |scale| scale.far.run()),
     ("outputs", |scale| scale.outputs.run()),
+    ("tier", |_| tier::run()),
 ];
 
 /// The sizes of each scenario.

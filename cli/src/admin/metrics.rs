@@ -11,6 +11,7 @@ pub(super) const OF_OUTPUTS: &[Figure<OutputReport>] = &[
     ("records_read_total", "Records that were read for the output.", |output| output.read),
     ("records_made_total", "Rows that a query made.", |output| output.made),
     ("records_filtered_total", "Records that a filter dropped.", |output| output.filtered),
+    ("records_rate_limited_total", "Filtered records that the rate limit dropped.", |output| output.rate_limited),
     ("records_aggregated_total", "Rows that went into an aggregate.", |output| output.aggregated),
     ("records_late_total", "Rows whose window had closed.", |output| output.late),
     ("records_delivered_total", "Records that the output acknowledged.", |output| output.delivered),

@@ -41,7 +41,8 @@ impl CommandLine {
             }?;
             let value = match flag.takes {
                 Takes::Nothing => (!flag.long.starts_with("no-")).to_string().into(),
-                Takes::Optional(_) => optional_value(&mut parser),
+                Takes::Optional("INTERVAL") => optional_interval(&mut parser),
+                Takes::Optional(_) => parser.optional_value().unwrap_or_else(|| "auto".into()),
                 _ => parser.value().map_err(|_| {
                     format!("--{}: needs a value, {}", flag.long, flag.value_name().unwrap_or_default())
                 })?,
@@ -82,12 +83,14 @@ impl CommandLine {
                 _ if has_config => return Err(entry.fault("with --config, this goes in the config")),
                 (Scope::Pipeline(_) | Scope::Reading(_), _) => pipeline.entries.push(entry),
                 (Scope::Source, _) => {
-                    if let Input::Listen(_) = entry.read(|value| values::source(value.path))? {
+                    if let Input::Listen(_) | Input::Journal(_) | Input::Kafka(_) =
+                        entry.read(|value| values::source(value.path))?
+                    {
                         last_listener = Some(pipeline.inputs.len());
                     }
                     pipeline.inputs.push(vec![entry]);
                 }
-                (Scope::Listener(..), _) => {
+                (Scope::Listener(..) | Scope::Input(..), _) => {
                     last_listener.map_or(&mut for_listeners, |last| &mut pipeline.inputs[last]).push(entry)
                 }
                 (Scope::To, _) => pipeline.outputs.push(vec![entry]),
@@ -103,13 +106,21 @@ impl CommandLine {
         if pipeline.outputs.is_empty() {
             pipeline.outputs.push(vec![Entry::new(keyed("to"), "stdout")]);
         }
+        // A pipeline that only reads from Kafka has no other use for these options.
+        if !pipeline.outputs.iter().any(|item| item[0].value.as_encoded_bytes().starts_with(b"kafka=")) {
+            for entries in pipeline.outputs.iter_mut().chain([&mut for_outputs]) {
+                let options = entries.extract_if(.., |entry| entry.flag.long == "kafka-option");
+                for_listeners.extend(options.map(|entry| Entry { flag: keyed("consumer_options"), ..entry }));
+            }
+        }
         // Whether an output takes `meta` depends on its layout.
-        for_outputs.sort_by_key(|entry| entry.flag.setting != "layout");
+        for_outputs.sort_by_key(|entry| !matches!(entry.flag.setting, "layout" | "line"));
         share(&for_listeners, &mut pipeline.inputs, |item, flag| {
             Ok(describe::input_takes(&describe::input(&item[..1])?, flag))
         })?;
         share(&for_outputs, &mut pipeline.outputs, |item, flag| {
-            let shape: Item = item.iter().filter(|entry| matches!(entry.flag.long, "to" | "output")).cloned().collect();
+            let shape: Item =
+                item.iter().filter(|entry| matches!(entry.flag.long, "to" | "output" | "line")).cloned().collect();
             Ok(describe::output_takes(&describe::output(&shape, Syntax::Flags)?, flag))
         })?;
         document.pipelines.push(PipelineSection { name: "main".to_owned(), ..pipeline });
@@ -141,7 +152,7 @@ fn share(
             entry.read(|value| Ok(entry.flag.long == "color" || (entry.flag.long == "meta" && !value.is_on)))?;
         match uses {
             0 if !is_harmless => return Err(entry.fault(refusal)),
-            2.. if entry.flag.setting == "headers" || entry.flag.long == "tenant" => {
+            2.. if matches!(entry.flag.setting, "headers" | "tenant") => {
                 return Err(entry.fault("with several outputs, put it after the --to that it is for"));
             }
             _ => {}
@@ -159,9 +170,8 @@ fn unknown(flag: &str) -> String {
     format!("there is no flag {flag}; {advice}")
 }
 
-/// The one flag with an optional value takes an interval. People leave out the equals sign, so a next word that is a
-/// duration, and no file's name, is taken too.
-fn optional_value(parser: &mut lexopt::Parser) -> OsString {
+/// People leave out the equals sign, so a next word that is a duration, and no file's name, is taken too.
+fn optional_interval(parser: &mut lexopt::Parser) -> OsString {
     let is_interval = |word: &OsStr| {
         word.to_str().is_some_and(|word| super::values::duration(word).is_ok() && !Path::new(word).exists())
     };

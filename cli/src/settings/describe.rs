@@ -73,7 +73,24 @@ fn pipeline(section: &PipelineSection, syntax: Syntax) -> Result<Pipeline, Fault
             _ => {}
         }
     }
-    let PipelineDraft { mut pipeline, reading, follow, summary, level, before, after, context, .. } = draft;
+    let PipelineDraft {
+        mut pipeline,
+        reading,
+        follow,
+        summary,
+        level,
+        before,
+        after,
+        context,
+        watches_pods,
+        kubernetes,
+        ..
+    } = draft;
+    if !watches_pods && (kubernetes.node.is_some() || !kubernetes.annotations.is_empty()) {
+        let entry = section.entries.iter().find(|entry| matches!(entry.flag.long, "node" | "pod-annotation"));
+        return Err(entry.expect("one of them has set it").fault("it is for a pipeline with kubernetes"));
+    }
+    pipeline.kubernetes = watches_pods.then_some(kubernetes);
     pipeline.format = reading.format.unwrap_or(pipeline.format);
     pipeline.multiline = reading.multiline.or(level.map(|_| Multiline::Auto));
     pipeline.conditions.extend(level.map(|level| format!("_level >= '{level}'")));
@@ -118,6 +135,13 @@ fn pipeline(section: &PipelineSection, syntax: Syntax) -> Result<Pipeline, Fault
 pub(super) fn input_takes(input: &Input, flag: &Flag) -> Result<(), &'static str> {
     match (input, flag.scope) {
         (Input::Listen(listener), Scope::Listener(setting, _)) if !listener.takes(setting) => Err(setting.refusal()),
+        (_, Scope::Input(takes, refusal, _)) => {
+            if takes(input) {
+                Ok(())
+            } else {
+                Err(refusal)
+            }
+        }
         (Input::Listen(_), _) | (_, Scope::Reading(_)) => Ok(()),
         _ => Err(NOT_A_LISTENER),
     }
@@ -135,8 +159,10 @@ pub(crate) fn input(item: &[Entry]) -> Result<Input, Fault> {
     let mut input = item[0].read(|source| values::source(source.path))?;
     for entry in &item[1..] {
         input_takes(&input, entry.flag).map_err(|reason| entry.fault(reason))?;
-        if let (Input::Listen(listener), Scope::Listener(_, apply)) = (&mut input, entry.flag.scope) {
-            entry.read(|value| apply(listener, value))?;
+        match (&mut input, entry.flag.scope) {
+            (Input::Listen(listener), Scope::Listener(_, apply)) => entry.read(|value| apply(listener, value))?,
+            (input, Scope::Input(.., apply)) => entry.read(|value| apply(input, value))?,
+            _ => {}
         }
     }
     Ok(input)
@@ -150,7 +176,10 @@ pub(crate) fn output(item: &[Entry], syntax: Syntax) -> Result<Output, Fault> {
     let known = |cells: u16, usual| if cells == 0 { usual } else { cells.into() };
     let size = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|_| is_stdout);
     output.terminal = size.map(|size| Terminal::new(known(size.ws_col, 80), known(size.ws_row, 24)));
-    for entry in item {
+    // The proxy may depend on an endpoint that is named after it.
+    let mut entries: Vec<_> = item.iter().collect();
+    entries.sort_by_key(|entry| entry.flag.long == "proxy");
+    for entry in entries {
         if let Scope::Output(_, apply) | Scope::AnyOutput(apply) = entry.flag.scope {
             entry.read(|value| apply(&mut output, value))?;
         }

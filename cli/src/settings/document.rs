@@ -116,7 +116,7 @@ impl Document {
         };
         let section = &self.pipelines[pipeline.unwrap_or(0)];
         let items = match flag.scope {
-            Scope::Source | Scope::Listener(..) => &section.inputs[..],
+            Scope::Source | Scope::Listener(..) | Scope::Input(..) => &section.inputs[..],
             Scope::Reading(_) if item.is_some() => &section.inputs[..],
             Scope::To | Scope::Output(..) | Scope::AnyOutput(_) => &section.outputs[..],
             _ => &[],

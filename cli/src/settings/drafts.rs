@@ -3,7 +3,7 @@
 use super::values;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use lograil_engine::{InputOptions, Pipeline, Settings, Summary};
+use lograil_engine::{InputOptions, Kubernetes, Pipeline, Settings, Summary};
 use std::mem::discriminant;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -47,6 +47,8 @@ pub(crate) struct PipelineDraft {
     /// It is set if a flag has said whether to follow.
     pub(crate) follow: Option<bool>,
     pub(crate) summary: Option<Summary>,
+    pub(crate) watches_pods: bool,
+    pub(crate) kubernetes: Kubernetes,
     /// The least level to keep.
     pub(crate) level: Option<&'static str>,
     pub(crate) before: Option<usize>,

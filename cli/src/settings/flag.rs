@@ -3,7 +3,7 @@
 use super::drafts::{Actions, PipelineDraft, Run};
 use crate::nearest::nearest;
 use lograil_engine::command::{ListenerSetting, OutputSetting};
-use lograil_engine::{InputOptions, Listener, Output};
+use lograil_engine::{Input, InputOptions, Listener, Output};
 use std::ffi::OsStr;
 use std::path::Path;
 
@@ -48,6 +48,8 @@ pub(crate) enum Scope {
     /// It starts an input.
     Source,
     Listener(ListenerSetting, fn(&mut Listener, Value<'_>) -> Applied),
+    /// It is for the inputs that pass the test. The text says which those are.
+    Input(fn(&Input) -> bool, &'static str, fn(&mut Input, Value<'_>) -> Applied),
     /// It starts an output.
     To,
     /// Only some kinds of output have a use for it.

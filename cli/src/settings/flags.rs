@@ -2,13 +2,13 @@
 
 use super::drafts::Manual;
 use super::flag::Count::{Many, Pairs};
-use super::flag::Scope::{AnyOutput, Command, Listener, Output, Pipeline, Reading, Run, Source, To};
+use super::flag::Scope::{AnyOutput, Command, Input, Listener, Output, Pipeline, Reading, Run, Source, To};
 use super::flag::Takes::{Directory, File, Nothing, OneOf, Optional, Text};
 use super::flag::{Applied, ChoiceTable, Flag, flag};
-use super::values;
+use super::{proxy, values};
 use crate::environment::shows_color;
 use lograil_engine::command::{ListenerSetting as L, OutputSetting as O};
-use lograil_engine::{Compression, Format, Framing, Layout, Multiline, Start, Summary};
+use lograil_engine::{Compression, CredentialService, Format, Framing, Layout, Multiline, Schema, Start, Summary};
 
 const FRAMINGS: ChoiceTable<Option<Framing>> =
     &[("auto", None), ("newline", Some(Framing::Newline)), ("counted", Some(Framing::Counted))];
@@ -23,6 +23,9 @@ const LAYOUTS: ChoiceTable<Layout> = &[
     ("parquet", Layout::Parquet),
 ];
 const COLORS: ChoiceTable<Option<bool>> = &[("auto", None), ("always", Some(true)), ("never", Some(false))];
+const SCHEMAS: ChoiceTable<Schema> = &[("ecs", Schema::Ecs)];
+const CREDENTIAL_SERVICES: ChoiceTable<CredentialService> =
+    &[("instance", CredentialService::Instance), ("container", CredentialService::Container)];
 const ON_OFF: ChoiceTable<bool> = &[("on", true), ("off", false)];
 const COMPRESSIONS: ChoiceTable<Compression> =
     &[("gzip", Compression::Gzip), ("zstd", Compression::Zstd), ("none", Compression::None)];
@@ -74,6 +77,19 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("context", Text("N"), Pipeline(|p, v| set(&mut p.context, values::number::<usize>(v.text))),
         "Also keep N records before and after each match.")
         .short('C'),
+
+    flag("redact", Text("KEY"), Pipeline(|p, v| add(&mut p.pipeline.redacted_keys, Ok(v.text))),
+        "Replace this key's value with REDACTED, at any depth and in any letter case, and after KEY= in text. Repeatable.")
+        .times(Many).sets("redacted_keys").opens("Removing"),
+    flag("mask", Text("email|card|ip|token|RE"), Pipeline(|p, v| add(&mut p.pipeline.masks, Ok(values::mask(v.text)))),
+        "Replace text of this kind, or what this regex matches, in every value. Repeatable.")
+        .times(Many).sets("masks"),
+    flag("rate-limit", Text("N/s"), Pipeline(|p, v| set(&mut p.pipeline.rate_limit, values::rate(v.text))),
+        "Drop what a source writes past this rate, by its records' times, and add a record that says how many.")
+        .sets("rate_limit"),
+    flag("rate-key", Text("FIELD"), Pipeline(|p, v| set(&mut p.pipeline.rate_key, Ok(v.text.to_owned()))),
+        "Give that rate to each value of this field, or of a column such as _namespace, and not to each source.")
+        .sets("rate_key"),
 
     flag("since", Text("TIME"), Pipeline(|p, v| p.time(v.text, None).map(|time| p.pipeline.since = Some(time))),
         "Keep records from this time on. TIME is an age (10m, 1h30m, 2d), a date (2026-01-31), a date and time \
@@ -136,7 +152,7 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("follow", Nothing, Pipeline(|p, v| set(&mut p.follow, Ok(v.is_on))),
         "Keep reading as the files grow. This is the default, except for a summary.")
         .short('f'),
-    flag("", File, Source, "A file, a directory, a glob, - for standard input, or a listener such as tcp://0.0.0.0:514.")
+    flag("", File, Source, "A file, a directory, a glob, - for standard input, journal://, or a listener such as tcp://0.0.0.0:514.")
         .keyed("source").sets("inputs"),
     flag("lines", Text("N"), Pipeline(|p, v| set(&mut p.pipeline.start, values::number(v.text).map(Start::LastLines))),
         "Start at each file's last N lines, counted before filtering. Default: 10 when following to stdout.")
@@ -178,9 +194,22 @@ pub(crate) const FLAGS: &[Flag] = &[
          than once, the first that matches wins.")
         .short('e').times(Many).sets("extracts"),
 
+    flag("kubernetes", Optional("KUBECONFIG"), Pipeline(|p, v| {
+        p.watches_pods = v.text != "false";
+        set(&mut p.kubernetes.kubeconfig, Ok((!matches!(v.text, "auto" | "true" | "false")).then(|| v.path.to_owned())))
+    }), "Give the logs of pods their labels, workload and image, from the Kubernetes API. By default it logs in as the \
+         pod that it runs in.")
+        .sets("kubernetes").opens("Kubernetes"),
+    flag("node", Text("NAME"), Pipeline(|p, v| set(&mut p.kubernetes.node, Ok(v.text.to_owned()))),
+        "The node whose pods to watch. Default: this machine's host name.")
+        .sets("node"),
+    flag("pod-annotation", Text("KEY"), Pipeline(|p, v| add(&mut p.kubernetes.annotations, Ok(v.text))),
+        "Send this annotation with each record of a pod that has it. Repeatable.")
+        .keyed("pod_annotations").times(Many),
+
     flag("framing", OneOf("HOW", &FRAMINGS), Listener(L::Framing, |l, v| set(&mut l.framing, Ok(v.choice(FRAMINGS)))),
-        "How tcp:// finds where records end. The default, auto, recognises counted syslog.")
-        .opens("For the listener before them, or for all if they come first"),
+        "How a stream of lines shows where records end. The default, auto, recognises counted syslog.")
+        .opens("For the listener or journal before them, or for all if they come first"),
     flag("tls-cert", File, Listener(L::TlsCert, |l, v| set(&mut l.tls_cert, Ok(v.path.to_owned()))),
         "Speak TLS, with this PEM certificate chain."),
     flag("tls-key", File, Listener(L::TlsKey, |l, v| set(&mut l.tls_key, Ok(v.path.to_owned()))),
@@ -188,7 +217,7 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("tls-client-ca", File, Listener(L::TlsClientCa, |l, v| set(&mut l.tls_client_ca, Ok(v.path.to_owned()))),
         "Take only clients whose certificates were signed by one of these."),
     flag("token", Text("SECRET"), Listener(L::Token, |l, v| set(&mut l.token, values::secret(v.text))),
-        "The bearer token that otlp:// requires. A value of @FILE or @env:NAME is read from there.")
+        "The bearer token that otlp://, otlp-grpc:// and http:// require. A value of @FILE or @env:NAME is read from there.")
         .indirect(),
     flag("socket-buffer", Text("SIZE"), Listener(L::SocketBuffer, |l, v| set(&mut l.socket_buffer, values::size::<usize>(v.text))),
         "The kernel's receive buffer for udp://. Default: 4MiB, or as much as the system allows."),
@@ -197,12 +226,24 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("max-connections", Text("N"), Listener(L::MaxConnections, |l, v| set(&mut l.max_connections, values::number::<usize>(v.text))),
         "Further connections wait to be accepted. Default: 1024."),
     flag("max-request", Text("SIZE"), Listener(L::MaxRequest, |l, v| set(&mut l.max_request, values::size::<usize>(v.text))),
-        "The largest request that otlp:// takes, after decompression. Default: 32MiB."),
+        "The largest request or message that a listener takes, after decompression. Default: 32MiB."),
+    flag("unit", Text("NAME"), Input(|i| matches!(i, lograil_engine::Input::Journal(_)), "it is for journal://", |i, v| match i {
+        lograil_engine::Input::Journal(journal) => add(&mut journal.units, Ok(v.text)),
+        _ => Ok(()),
+    }), "Read only the entries of this systemd unit from journal://. It may be a glob. Repeatable.")
+        .keyed("units").times(Many).sets("units"),
+    flag("consumer-option", Text("K=V"), Input(|i| matches!(i, lograil_engine::Input::Kafka(_)), "it is for kafka://", |i, v| match i {
+        lograil_engine::Input::Kafka(kafka) => add(&mut kafka.options, values::pair(v.text)),
+        _ => Ok(()),
+    }), "Set this option of librdkafka for kafka://. Repeatable.")
+        .keyed("consumer_options").times(Pairs).indirect().sets("consumer_options"),
 
     flag("output", OneOf("LAYOUT", &LAYOUTS), Output(O::Layout, |o, v| set(&mut o.layout, Ok(v.choice(LAYOUTS)))),
         "How stdout and files get records. Stdout's default is stream, which is 'label | text'; with -e or a select \
          list, table. A file's is json.")
         .short('o').keyed("layout").opens("Showing"),
+    flag("line", Text("TEMPLATE"), Output(O::Line, |o, v| set(&mut o.line, Ok(v.text.to_owned()))),
+        "Write each record as this text, with {field}, {field|fallback} and strftime codes: '%T {host} {_message}'."),
     flag("hide", Text("KEY"), Output(O::Hidden, |o, v| add(&mut o.hidden, Ok(v.text))),
         "Leave this field out of what is shown. Dots lead into objects. The default layout is then pretty. Repeatable.")
         .times(Many),
@@ -211,12 +252,13 @@ pub(crate) const FLAGS: &[Flag] = &[
         set(&mut o.color, Ok(color))
     }), "The default, auto, uses colour on a terminal unless NO_COLOR is set."),
     flag("meta", OneOf("on|off", &ON_OFF), Output(O::Meta, |o, v| set(&mut o.meta, Ok(v.is_on))),
-        "Add _log to JSON records: time, source, stream and Kubernetes names. Default: on, except on stdout."),
+        "Add _log to JSON records: time, source, stream and origin. Default: on, except on stdout."),
 
     flag("to", Text("KIND[=TARGET]"), To,
         "Where records go: otlp=URL, otlp-grpc=URL, loki=URL, elasticsearch=URL/INDEX, JSON lines to http=URL, \
-         tcp=[tls://]HOST:PORT or file=PATH, stdout (the default), or null. Repeatable; each output keeps its own \
-         position.")
+         tcp=[tls://]HOST:PORT or file=PATH, syslog=udp|tcp|tls://HOST:PORT, rolling files to file=DIR/ or \
+         s3=s3://BUCKET/PREFIX/, kafka=[tls://]HOST:PORT,.../TOPIC, stdout (the default), or null. A path, prefix, index or \
+         topic may have {field} and strftime codes. Repeatable; each output keeps its own position.")
         .sets("target").opens("Shipping"),
     flag("", Text("NAME"), AnyOutput(|o, v| set(&mut o.name, values::name(v.text))),
         "Its name in checkpoints, metrics and messages. With a name, its target can change and its position stays.")
@@ -255,8 +297,14 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("auth", Text("KIND=SECRET"), Output(O::Headers, |o, v| add(&mut o.headers, values::authorization(v.text))),
         "Log in with basic=USER:PASSWORD, api-key=KEY or bearer=TOKEN.")
         .times(Pairs).indirect(),
+    flag("max-delay", Text("DURATION"), AnyOutput(|o, v| set(&mut o.max_delay, values::duration(v.text))),
+        "Under load, let a record wait this long, for fewer reads and requests. One that follows a silence goes at once. \
+         Default: 100ms, and 0 for stdout."),
     flag("timeout", Text("DURATION"), Output(O::Timeout, |o, v| set(&mut o.timeout, values::duration(v.text))),
         "How long a connect, a write or a reply may take. Default: 30s."),
+    flag("proxy", Text("URL|env"), Output(O::Proxy, |o, v| proxy::for_output(v.text, o).map(|proxy| o.proxy = proxy)),
+        "Go through this HTTP proxy, or the one that HTTPS_PROXY, HTTP_PROXY and NO_PROXY give.")
+        .indirect(),
     flag("ca-file", File, Output(O::CaFile, |o, v| set(&mut o.ca_file, Ok(v.path.to_owned()))),
         "Trust these PEM certificates instead of the system's."),
     flag("client-cert", File, Output(O::ClientCert, |o, v| set(&mut o.client_cert, Ok(v.path.to_owned()))),
@@ -267,8 +315,8 @@ pub(crate) const FLAGS: &[Flag] = &[
         "Add an attribute to OTLP's resource. Repeatable.")
         .times(Pairs).indirect(),
     flag("label", Text("K[=V]"), Output(O::Labels, |o, v| add(&mut o.labels, values::field_or_pair(v.text))),
-        "Give Loki a label from a field, or a constant one. Repeatable. Default: service_name, host, filename and \
-         the Kubernetes names. A file's records always have host and filename.")
+        "Give Loki a label from a field, or a constant one. Repeatable. Default: service_name, host, peer, filename \
+         and the Kubernetes names. A file's records always have host and filename.")
         .keyed("labels").times(Pairs).indirect(),
     flag("loki-metadata", Text("K[=V]"), Output(O::Metadata, |o, v| add(&mut o.metadata, values::field_or_pair(v.text))),
         "Give Loki structured metadata, in the same way.")
@@ -277,10 +325,32 @@ pub(crate) const FLAGS: &[Flag] = &[
         "How many values a field may give a label. Further ones go as metadata. Default: 100."),
     flag("max-line", Text("SIZE"), Output(O::MaxLine, |o, v| set(&mut o.max_line, values::size::<usize>(v.text))),
         "Cut and mark longer lines for Loki. Default: 256KiB."),
-    // A tenant is a header, but only the outputs that take labels have tenants.
-    flag("tenant", Text("NAME"), Output(O::Labels, |o, v| add(&mut o.headers, values::tenant(v.text))),
-        "Send this tenant to Loki, as X-Scope-OrgID.")
+    flag("tenant", Text("NAME"), Output(O::Tenant, |o, v| set(&mut o.tenant, values::secret(v.text))),
+        "Send this tenant to Loki, as X-Scope-OrgID. It may be a template, such as {_namespace}.")
         .indirect(),
+    flag("max-routes", Text("N"), Output(O::MaxRoutes, |o, v| set(&mut o.max_routes, values::number::<usize>(v.text))),
+        "How many values a template may have in use. Others go to its fallback. Default: 10000 for paths, 1000 for \
+         tenants, 500 for indices, 100 for topics."),
+    flag("roll-size", Text("SIZE"), Output(O::RollSize, |o, v| set(&mut o.roll_size, values::size::<u64>(v.text))),
+        "Close a rolling file when its records take this much, before compression. Default: 256MiB."),
+    flag("roll-every", Text("DURATION"), Output(O::RollEvery, |o, v| set(&mut o.roll_every, values::duration(v.text))),
+        "Close a rolling file at most this long after its first record. Default: 5m."),
+    flag("s3-endpoint", Text("URL"), Output(O::S3Endpoint, |o, v| set(&mut o.s3_endpoint, Ok(v.text.to_owned()))),
+        "Use this store that is compatible with S3. Default: AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, or Amazon's."),
+    flag("s3-region", Text("NAME"), Output(O::S3Region, |o, v| set(&mut o.s3_region, Ok(v.text.to_owned()))),
+        "The bucket's region. Default: AWS_REGION, the profile's, or us-east-1."),
+    flag("s3-credentials", OneOf("SERVICE", &CREDENTIAL_SERVICES), Output(O::S3Credentials, |o, v| {
+        set(&mut o.s3_credentials, Ok(v.choice(CREDENTIAL_SERVICES)))
+    }), "Ask this service of the machine for credentials, in place of the AWS_ variables and the profile."),
+    flag("kafka-key", Text("FIELD"), Output(O::KafkaKey, |o, v| set(&mut o.kafka_key, Ok(v.text.to_owned()))),
+        "Give each Kafka message this field, or a template of several, as its key. One key's records stay in order."),
+    flag("kafka-option", Text("K=V"), Output(O::KafkaOptions, |o, v| add(&mut o.kafka_options, values::pair(v.text))),
+        "Set this option of librdkafka for an output to Kafka. Repeatable.")
+        .keyed("kafka_options").times(Pairs).indirect(),
+    flag("schema", OneOf("SCHEMA", &SCHEMAS), Output(O::Schema, |o, v| set(&mut o.schema, Ok(v.choice(SCHEMAS)))),
+        "Give JSON records and documents the names of the Elastic Common Schema for their time, level, message and origin."),
+    flag("nest-under", Text("KEY"), Output(O::NestUnder, |o, v| set(&mut o.nest_under, Ok(v.text.to_owned()))),
+        "Put a record's own fields in an object with this key."),
     flag("dedot", Nothing, Output(O::Dedot, |o, v| set(&mut o.dedot, Ok(v.is_on))),
         "Replace the dots in keys with underscores for Elasticsearch, which takes them for nesting."),
 

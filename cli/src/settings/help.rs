@@ -7,7 +7,9 @@ use super::flags::flags;
 const SUMMARY: &str = "follow logs, filter them, and show or ship them";
 const USAGE: &str = "lograil [OPTIONS] [SOURCE]...";
 const SOURCES: &str = "A SOURCE is a file, a directory, a quoted glob, or - for standard input, which is also the default. \
-    tcp://ADDRESS and udp://ADDRESS listen for lines or syslog, and otlp://ADDRESS for OTLP/HTTP. \
+    tcp://ADDRESS, udp://ADDRESS, unix://PATH and unixgram://PATH listen for lines or syslog. otlp://, otlp-grpc://, \
+    http:// and fluent:// listen for those protocols. journal:// reads systemd's journal, and \
+    kafka://HOST:PORT/TOPIC?group=NAME a topic. \
     Files are followed through rotation, and directories and globs pick up new files. JSON, logfmt, syslog, Kubernetes \
     and Docker logs, gzip and zstd are recognised without help.";
 
@@ -38,6 +40,7 @@ pub(super) const ENVIRONMENT: &[(&str, &str)] = &[
     ),
     ("OTEL_EXPORTER_OTLP_*", "Defaults for OTLP outputs, and the URL of a bare --to otlp."),
     ("OTEL_RESOURCE_ATTRIBUTES", "Attributes for OTLP's resource, as is OTEL_SERVICE_NAME."),
+    ("AWS_*", "The keys, profile, web identity token, region and endpoint for s3."),
     ("STATE_DIRECTORY", "Where a config's pipelines keep their state. Default: XDG_STATE_HOME/lograil."),
     ("NO_COLOR", "Turns off --color auto."),
 ];

@@ -12,6 +12,7 @@ mod flag;
 mod flags;
 pub(crate) mod help;
 mod otel;
+mod proxy;
 #[cfg(test)]
 mod reference;
 mod values;

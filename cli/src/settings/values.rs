@@ -8,7 +8,7 @@ use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use lograil_engine::command::{Level, TargetKind, read_pasted_time};
-use lograil_engine::{Input, Listener, Pinning, Protocol, Summary, Target};
+use lograil_engine::{Input, Journal, Kafka, Listener, Mask, Pinning, Protocol, RateLimit, Summary, Target};
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -116,10 +116,24 @@ pub(crate) fn source(path: &Path) -> Result<Input, String> {
     let Some((scheme, address)) = path.to_str().and_then(|text| text.split_once("://")) else {
         return Ok(if path.as_os_str() == "-" { Input::Stdin } else { Input::Path(path.to_owned()) });
     };
+    match scheme {
+        "kafka" => return Ok(Input::Kafka(Kafka::new(address))),
+        "kafka+tls" => return Ok(Input::Kafka(Kafka::new(format!("tls://{address}")))),
+        _ => {}
+    }
+    if scheme == "journal" {
+        let mut journal = Journal::default();
+        journal.directory = (!address.is_empty()).then(|| address.into());
+        return Ok(Input::Journal(journal));
+    }
     match Protocol::ALL.iter().find(|protocol| protocol.scheme() == scheme) {
         Some(&protocol) => Ok(Input::Listen(Box::new(Listener::new(protocol, address.trim_end_matches('/'))))),
         None if scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) && !path.exists() => {
-            let schemes = Protocol::ALL.iter().map(|protocol| format!("{}://", protocol.scheme()));
+            let schemes = Protocol::ALL
+                .iter()
+                .map(|protocol| protocol.scheme())
+                .chain(["journal", "kafka"])
+                .map(|scheme| format!("{scheme}://"));
             Err(format!("there is no source {scheme}://; write a path, {}", alternatives(schemes)))
         }
         None => Ok(Input::Path(path.to_owned())),
@@ -214,14 +228,22 @@ pub(crate) fn authorization(text: &str) -> Result<(String, String), String> {
     Ok(("authorization".to_owned(), value))
 }
 
-/// Gives the header that names a tenant of Loki.
-pub(crate) fn tenant(text: &str) -> Result<(String, String), String> {
-    let tenant = secret(text)?;
-    let is_valid = (1..=150).contains(&tenant.len())
-        && tenant.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!-_.*'()".contains(&byte));
-    if is_valid {
-        Ok(("x-scope-orgid".to_owned(), tenant))
-    } else {
-        Err("a tenant has up to 150 letters, digits and !-_.*'()".to_owned())
+/// A word that names no kind of text is a regex.
+pub(crate) fn mask(text: &str) -> Mask {
+    match text {
+        "email" => Mask::Email,
+        "card" => Mask::Card,
+        "ip" => Mask::Ip,
+        "token" => Mask::Token,
+        pattern => Mask::Pattern(pattern.to_owned()),
     }
+}
+
+/// Reads `100/s`, `5000/m`, `1/h` or `500/10s`. A number alone is for a second.
+pub(crate) fn rate(text: &str) -> Result<RateLimit, String> {
+    let (records, per) = text.split_once('/').unwrap_or((text, "s"));
+    let per = duration(per).or_else(|_| duration(&format!("1{per}")));
+    let rate = records.trim().parse().ok().zip(per.ok());
+    rate.map(|(records, per)| RateLimit::new(records, per))
+        .ok_or_else(|| format!("{text:?} is not a rate like 100/s or 5000/m"))
 }

@@ -25,7 +25,7 @@ fn a_bad_flag_or_value_is_status_64_and_names_the_cause() {
         ("--memory 1k", "--memory: must be at least"),
         ("--max-record 1GiB", "--max-record: must be from"),
         ("--retry-for soon", "not a duration"),
-        ("--to kafka=x", "no output kind \"kafka\""),
+        ("--to pulsar=x", "no output kind \"pulsar\""),
         ("--to otlp=localhost:4318", "must look like http://"),
         ("--to otlp=http://127.0.0.1:99999", "port"),
         ("--to null --to null", "given twice"),

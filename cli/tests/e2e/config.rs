@@ -1,4 +1,7 @@
+use crate::support::client::send;
+use crate::support::cluster::{Cluster, cri, log_of, page, pod};
 use crate::support::receiver::Receiver;
+use crate::support::recorder::{Recorder, reply};
 use crate::support::{Ended, Scratch, json_lines, numbered};
 use serde_json::json;
 
@@ -190,38 +193,56 @@ fn every_config_in_the_docs_runs() {
     let configs: Vec<_> = pages.split("```yaml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
     assert!(configs.len() >= 2);
     for config in configs {
-        let (scratch, receiver) = (Scratch::new(), Receiver::new());
+        let scratch = Scratch::new();
+        let server = Recorder::new(|request, _: &mut Vec<()>| {
+            let mut reply = reply(
+                if request.method == "GET" { 404 } else { 200 },
+                if request.target.starts_with("/_bulk") { r#"{"errors":false}"# } else { "" },
+            );
+            reply.headers.push(("etag", "1".to_owned()));
+            reply
+        });
+        let _cluster = Cluster::new(&scratch, [page(&[pod("web", 1, serde_json::json!({}))], 1, "")]);
+        scratch.write(&format!("var/log/{}", log_of("web")), cri("hello"));
+        scratch.write("var/log/journal/none", "");
         scratch.write("var/log/app/a.log", "{\"level\":\"error\",\"service\":\"web\",\"status\":500}\n");
         scratch.write("etc/lograil/teams.csv", "service,team\nweb,front\n");
         scratch.write("etc/lograil/token", "s3cret\n");
-        let moved = config.replace("/var/", "var/").replace("/etc/", "etc/").replace("admin: 9090", "admin: 0");
-        let moved = ["0.0.0.0:514", "0.0.0.0:4318"].iter().fold(moved, |config, address| config.replace(address, "0"));
-        let moved = ["http://collector:4318", "http://loki:3100"]
-            .iter()
-            .fold(moved, |config, url| config.replace(url, &receiver.url()));
-        assert_eq!(moved.matches("http://").count(), moved.matches(&receiver.url()).count(), "{moved}");
+        let moves = [
+            ("/var/", "var/"),
+            ("/etc/", "etc/"),
+            ("/dev/log", "dev-log"),
+            ("admin: 9090", "admin: 0"),
+            ("kubernetes: true", "kubernetes: kubeconfig"),
+            ("${NODE_NAME}", "n1"),
+            ("roll_every: 10m", "roll_every: 10ms"),
+        ];
+        let mut moved = moves.iter().fold(config.to_owned(), |config, (from, to)| config.replace(from, to));
+        for port in [514, 4317, 4318, 8080, 24224] {
+            moved = moved.replace(&format!("0.0.0.0:{port}"), "127.0.0.1:0");
+        }
+        for url in ["http://collector:4318", "http://loki:3100", "http://search:9200", "http://store:9000"] {
+            moved = moved.replace(url, &server.url());
+        }
+        assert_eq!(moved.matches("http://").count(), moved.matches("http://127.0.0.1").count(), "{moved}");
         assert!(!moved.contains("0.0.0.0") && !moved.contains("https://"), "{moved}");
         scratch.write("c.yaml", &moved);
-        let running = scratch.start("lograil --config c.yaml --admin 0");
-        running.reports("/outputs/0/records_delivered", moved.contains("var/log/app").into());
+        let running = scratch.start("AWS_ACCESS_KEY_ID=a AWS_SECRET_ACCESS_KEY=b lograil --config c.yaml --admin 0");
+        let has_syslog = moved.contains("tcp://127.0.0.1:0");
+        if has_syslog {
+            send(running.address("tcp://"), "<11>1 - web app - - - hello\n");
+        }
+        let has_records = has_syslog || moved.contains("var/log/app") || moved.contains("var/log/pods");
+        running.reports("/outputs/0/records_delivered", has_records.into());
         running.stop().success();
     }
 }
 
 #[test]
-fn the_packaged_configs_pass_the_check() {
-    let (scratch, packaging) = (Scratch::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/packaging"));
-    scratch.shell(&format!("sed -n '/lograil.yaml: |/,/^---/s/^    //p' {packaging}/daemonset.yaml > pods.yaml"));
-    for config in [&format!("{packaging}/lograil.yaml"), "pods.yaml"] {
-        let variables = "OTLP_URL=http://127.0.0.1:1 NODE_NAME=a";
-        scratch.run(&format!("{variables} lograil --check --config {config}")).ends_with(0, "valid");
-    }
-    assert!(
-        scratch.shell(&format!("lograil --print-config --config {packaging}/lograil.yaml")).contains("/var/log/syslog")
-    );
-    let docker_mounts =
-        scratch.shell(&format!("grep -c '[pP]ath: /var/lib/docker/containers,' {packaging}/daemonset.yaml"));
-    assert_eq!(docker_mounts, "2\n", "the links into it lead somewhere only if it is mounted at its own path");
+fn the_packaged_config_passes_the_check() {
+    let (scratch, config) = (Scratch::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/packaging/lograil.yaml"));
+    scratch.run(&format!("OTLP_URL=http://127.0.0.1:1 lograil --check --config {config}")).ends_with(0, "valid");
+    assert!(scratch.shell(&format!("lograil --print-config --config {config}")).contains("/var/log/syslog"));
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn compressing_for_a_stalled_output_keeps_to_a_small_budget() {
     receiver.answer(200);
     receiver.gets(0..300_000);
     // The budget, and the program's own relocated data and stacks.
-    assert!(running.peak_memory() < 7 << 10, "{} KiB", running.peak_memory());
+    assert!(running.peak_memory() < 8 << 10, "{} KiB", running.peak_memory());
 }
 
 #[test]

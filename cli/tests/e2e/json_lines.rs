@@ -21,7 +21,7 @@ fn meta_is_on_when_shipping_and_never_repeats_a_key() {
     let scratch = Scratch::new();
     let path = "shop_web-1_uid/nginx/0.log";
     scratch.write(path, "2026-01-01T00:00:00.25Z stderr F {}\n2026-01-01T00:00:01Z stdout F {\"_log\": 1}\n");
-    let meta = json!({"time": "2026-01-01T00:00:00.250Z", "source": scratch.path(path), "namespace": "shop", "pod": "web-1", "container": "nginx", "stream": "stderr"});
+    let meta = json!({"time": "2026-01-01T00:00:00.250Z", "source": scratch.path(path), "host": scratch.shell("uname -n").trim(), "namespace": "shop", "pod": "web-1", "container": "nginx", "stream": "stderr"});
     let mut second = meta.clone();
     (second["time"], second["stream"]) = (json!("2026-01-01T00:00:01Z"), json!("stdout"));
     let with = format!("{}\n{}\n", json!({"_log": meta}), json!({"_log_original": 1, "_log": second}));

@@ -153,7 +153,9 @@ fn a_port_in_use_is_status_2_and_is_retried_beside_other_sources() {
 fn a_setting_that_a_listener_cannot_use_is_refused() {
     for (flags, message) in [
         ("tcp://nowhere", "write HOST:PORT"),
-        ("http://127.0.0.1:1", "there is no source http://"),
+        ("ftp://127.0.0.1:1", "there is no source ftp://"),
+        ("unix://", "write the socket's path"),
+        ("tcp://0 --unit a", "it is for journal://"),
         ("tcp://0 --no-follow", "must be followed"),
         ("tcp://0 tcp://0", "given twice"),
         ("tcp://0 --token x", "--token: it is for otlp://"),

@@ -271,3 +271,21 @@ fn a_pod_cannot_choose_its_namespace_and_its_line_is_the_redacted_one() {
     assert!(labels.contains(r#"namespace="team-a""#), "{labels}");
     assert_eq!(entry.line, r#"{"msg":"x","namespace":"kube-system"}"#);
 }
+
+#[test]
+fn each_sender_has_its_own_stream_up_to_a_cap_and_a_label_with_an_origins_name_is_the_origins() {
+    let (scratch, usual, chosen) = (Scratch::new(), server(&[]), server(&[]));
+    let outputs =
+        format!("--to loki={} --max-routes 2 --to loki={} --label pod --label job=a", usual.url(), chosen.url());
+    let running = scratch.start(&format!("lograil tcp://0 {outputs}"));
+    let lines = ["east", "west", "north"].map(|host| format!("<14>1 - {host} app - - - pod=forged host=forged\n"));
+    drop(crate::support::client::send(running.address("tcp://"), lines.concat()));
+    [&usual, &chosen].iter().for_each(|server| server.wait_for(3));
+    running.stop().ends_with(0, "has 2 routes in use");
+    let of = |server: &Recorder<(String, Entry)>, host: &str| {
+        server.kept().into_iter().find(|(_, entry)| entry.line.contains(host)).unwrap()
+    };
+    assert_eq!(of(&usual, "west").0, r#"{host="west", peer="127.0.0.1", service_name="app"}"#);
+    assert_eq!(of(&usual, "north").1.metadata["sender_host"], "north");
+    assert_eq!(of(&chosen, "north").0, r#"{host="north", job="a"}"#);
+}

@@ -1,7 +1,7 @@
 use crate::support::client::{JSON, answer, numbered_request, post, send, start_post};
 use crate::support::receiver::Receiver;
 use crate::support::recorder::Recorder;
-use crate::support::{Scratch, gzip, zstd};
+use crate::support::{Scratch, gzip, wait_until, zstd};
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue, InstrumentationScope, KeyValue, KeyValueList};
@@ -106,17 +106,66 @@ fn everything_in_a_request_survives_from_otlp_in_to_otlp_out() {
     };
     let request = ExportLogsServiceRequest { resource_logs: (0..500).map(|_| group(random)).collect() };
 
-    let recorder = Recorder::new(|request, kept| {
+    // With a filter, each record goes through JSON.
+    for filter in ["", "-x absent"] {
+        let (scratch, recorder) = (Scratch::new(), recording());
+        let running = scratch.start(&format!("lograil otlp://0 {filter} --to otlp={}", recorder.url()));
+        assert_eq!(post(running.address("otlp://"), PROTOBUF, request.encode_to_vec()).status, 200);
+        let (sent, mut received) = (records_of(request.clone()), recorder.kept());
+        received.sort_by_key(|group| group.scope_logs[0].log_records[0].observed_time_unix_nano);
+        assert_eq!(received.len(), sent.len());
+        received.iter().zip(&sent).for_each(|(received, sent)| assert_eq!(received, sent));
+    }
+}
+
+fn recording() -> Recorder<ResourceLogs> {
+    Recorder::new(|request, kept| {
         kept.extend(records_of(ExportLogsServiceRequest::decode(request.body).unwrap()));
         200.into()
-    });
-    let scratch = Scratch::new();
-    let running = scratch.start(&format!("lograil otlp://0 --to otlp={}", recorder.url()));
-    assert_eq!(post(running.address("otlp://"), PROTOBUF, request.encode_to_vec()).status, 200);
-    let (sent, mut received) = (records_of(request), recorder.kept());
-    received.sort_by_key(|group| group.scope_logs[0].log_records[0].observed_time_unix_nano);
-    assert_eq!(received.len(), sent.len());
-    received.iter().zip(&sent).for_each(|(received, sent)| assert_eq!(received, sent));
+    })
+}
+
+fn request_of(bodies: &[&str]) -> Vec<u8> {
+    let text = |text: &str| Some(AnyValue { value: Some(Value::StringValue(text.to_owned())) });
+    let log_records = bodies.iter().map(|body| LogRecord { body: text(body), ..LogRecord::default() }).collect();
+    let attributes = vec![KeyValue { key: "zone".to_owned(), value: text("theirs"), ..KeyValue::default() }];
+    let group = ResourceLogs {
+        resource: Some(Resource { attributes, ..Resource::default() }),
+        scope_logs: vec![ScopeLogs { log_records, ..ScopeLogs::default() }],
+        ..ResourceLogs::default()
+    };
+    ExportLogsServiceRequest { resource_logs: vec![group] }.encode_to_vec()
+}
+
+#[test]
+fn spooled_requests_are_passed_on_in_order_among_mended_ones_and_serve_any_later_output() {
+    let (scratch, recorder) = (Scratch::new(), recording());
+    let running = scratch.start("lograil otlp://0 --state-dir state --to otlp=http://127.0.0.1:1");
+    let mut invalid = request_of(&["c?"]);
+    *invalid.last_mut().unwrap() = 0xFF;
+    for request in [request_of(&["a", "b\\\n"]), invalid, request_of(&["d"])] {
+        assert_eq!(post(running.address("otlp://"), PROTOBUF, request).status, 200);
+    }
+    drop(running);
+    scratch.shell("cp -r state other");
+
+    let flags = "--stats --resource zone=ours --resource tier=relay";
+    let running = scratch.start(&format!("lograil otlp://0 --state-dir state --to otlp={} {flags}", recorder.url()));
+    recorder.wait_for(4);
+    assert_eq!(running.stop().stat("delivered"), 4);
+    for (group, body) in recorder.kept().iter().zip(["a", "b\\\n", "c\u{FFFD}", "d"]) {
+        let (record, attributes) = (&group.scope_logs[0].log_records[0], &group.resource.as_ref().unwrap().attributes);
+        assert_eq!(record.body.clone().unwrap().value.unwrap(), Value::StringValue(body.to_owned()));
+        assert!(record.observed_time_unix_nano > 0);
+        assert_eq!(attributes.iter().map(|pair| pair.key.as_str()).collect::<Vec<_>>(), ["zone", "tier"]);
+        assert_eq!(attributes[0].value.clone().unwrap().value.unwrap(), Value::StringValue("theirs".to_owned()));
+    }
+
+    // The first request is damaged, and both its records are counted as lost.
+    scratch.shell("sed -i '1s/^./x/' other/spool/*/0*");
+    let running = scratch.start("lograil otlp://0 --state-dir other --to file=out --line '{message}' --stats");
+    wait_until(|| scratch.read("out") == "c\u{FFFD}\nd\n", || scratch.read("out"));
+    assert_eq!(running.stop().stat("lost"), 2);
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn each_output_gets_what_it_would_get_alone() {
             assert_eq!(counts(&together.stderr, "together"), counts(&alone.stderr, "alone"), "{flags}");
             // A row of an aggregate has the time at which its run began.
             let text =
-                |name| scratch.shell(&format!("zcat -f {name}{n} | sed 's/,\"_log\":{{\"time\":\"[^\"]*\"}}//'"));
+                |name| scratch.shell(&format!("zcat -f {name}{n} | sed 's/\"_log\":{{\"time\":\"[^\"]*\",\"host//'"));
             assert!(text("together") == text("alone") && !text("alone").is_empty(), "{filter} {flags}");
         }
     }

@@ -267,12 +267,27 @@ impl KeyTable {
             .any(|path| matches!(path.strip_prefix(&key[..]), Some([] | [b'.', ..])))
     }
 
-    /// Fills `matches` with the fields of `tape` whose keys are in the table, best first. `path` is scratch memory.
-    pub fn find(&self, text: &Buffer, tape: &[Field], path: &mut Vec<u8>, matches: &mut Vec<KeyMatch>) {
+    /// Whether [`Self::find`] has any use for an outermost field with this key. `path` is scratch memory.
+    pub fn has(&self, key: &[u8], path: &mut Vec<u8>) -> bool {
+        path.clear();
+        path.extend(fold(key));
+        self.paths.contains_key(&path[..])
+    }
+
+    /// Fills `matches` with the fields of `tape` whose keys are in the table, best first. `passed_over` has a bit for each
+    /// outermost field among the first 64 that is known to be of no use.
+    pub fn find(
+        &self,
+        text: &Buffer,
+        tape: &[Field],
+        passed_over: u64,
+        path: &mut Vec<u8>,
+        matches: &mut Vec<KeyMatch>,
+    ) {
         let mut search = Search { table: self, text, tape, path, matches, has_neighbour: [0; _] };
         search.path.clear();
         search.matches.clear();
-        search.object(tape);
+        search.object(tape, passed_over);
         let has_neighbour = search.has_neighbour;
         matches.retain(|found| {
             let key = found.key as usize;
@@ -294,13 +309,16 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn object(&mut self, fields: &[Field]) {
+    fn object(&mut self, fields: &[Field], passed_over: u64) {
         let start = self.path.len();
         for member in members(fields) {
+            let place = self.tape.element_offset(member.field).unwrap_or_default() as u32;
+            if passed_over.unbounded_shr(place) & 1 == 1 {
+                continue;
+            }
             self.path.truncate(start);
             self.path.extend(fold(self.text.at(member.field.key)));
             let Some(known) = self.table.paths.get(&self.path[..]) else { continue };
-            let place = self.tape.element_offset(member.field).unwrap_or_default() as u32;
             self.matches.extend(known.keys.iter().map(|&key| KeyMatch { key, place }));
             known.needed_by.iter().for_each(|&key| self.has_neighbour[key as usize / 64] |= 1 << (key % 64));
             // An array of several objects has several times, and none of them is the record's.
@@ -311,7 +329,7 @@ impl Search<'_> {
             };
             if known.leads_on {
                 self.path.push(b'.');
-                self.object(inside);
+                self.object(inside, 0);
             }
         }
     }

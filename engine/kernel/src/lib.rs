@@ -7,7 +7,9 @@ extern crate alloc;
 
 pub mod buffer;
 pub mod capture;
+pub mod caseless;
 pub mod classify;
+pub mod deflate;
 pub mod json;
 pub mod keys;
 pub mod ledger;

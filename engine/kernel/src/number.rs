@@ -112,6 +112,15 @@ pub fn integer_at(text: &[u8], span: Span) -> Option<i64> {
 }
 
 pub fn integer(digits: &[u8]) -> Option<i64> {
+    // Times since the epoch are common, and long. Any 19 digits fit in 64 bits.
+    let (first, words) = digits.as_rchunks::<8>();
+    let are_digits = |word: &[u8; 8]| leading_digits(u64::from_le_bytes(*word)) == 8;
+    if (9..=19).contains(&digits.len()) && are_digits(digits.first_chunk()?) && words.iter().all(are_digits) {
+        let start = if first.is_empty() { 0 } else { value_of(word_at(digits, 0)?, first.len()) };
+        let value =
+            words.iter().fold(start, |value, word| value * 100_000_000 + value_of(u64::from_le_bytes(*word), 8));
+        return value.try_into().ok();
+    }
     str::from_utf8(digits).ok()?.parse().ok()
 }
 
@@ -178,6 +187,16 @@ mod tests {
             }
         }
         assert!(taken > 10_000);
+    }
+
+    #[test]
+    fn long_integers_agree_with_the_standard_library() {
+        for digits in ["9223372036854775807123", "9223372036854775808", "-9223372036854775808", "0012345678901234567x9"]
+        {
+            for part in (0..digits.len()).flat_map(|cut| [&digits[..cut], &digits[cut..]]) {
+                assert_eq!(integer(part.as_bytes()), part.parse().ok(), "{part}");
+            }
+        }
     }
 
     #[test]

@@ -116,18 +116,17 @@ pub fn fields(mut message: &[u8]) -> impl Iterator<Item = (u64, Value<'_>)> + Cl
 }
 
 /// Takes the first field off `message`. `None` if that is damaged.
-#[inline]
+#[inline(always)]
 pub fn next_field<'a>(message: &mut &'a [u8]) -> Option<(u64, Value<'a>)> {
     let tag = read_varint(message)?;
-    let fixed = |bytes: &[u8]| bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
     let value = match tag as u8 & 7 {
         VARINT => Value::Number(read_varint(message)?),
-        FIXED64 => Value::Number(fixed(message.split_off(..8)?)),
+        FIXED64 => Value::Number(u64::from_le_bytes(*message.split_off(..8)?.first_chunk()?)),
         BYTES => {
             let len = usize::try_from(read_varint(message)?).ok()?;
             Value::Bytes(message.split_off(..len)?)
         }
-        FIXED32 => Value::Number(fixed(message.split_off(..4)?)),
+        FIXED32 => Value::Number(u32::from_le_bytes(*message.split_off(..4)?.first_chunk()?).into()),
         _ => return None,
     };
     Some((tag >> 3, value))
@@ -152,8 +151,23 @@ pub fn repeated(message: &[u8], number: u8) -> impl Iterator<Item = &[u8]> + Clo
     })
 }
 
+#[inline(always)]
+pub(crate) fn read_varint(input: &mut &[u8]) -> Option<u64> {
+    match **input {
+        [byte @ ..0x80, ref rest @ ..] => {
+            *input = rest;
+            Some(byte.into())
+        }
+        [low, high @ ..0x80, ref rest @ ..] => {
+            *input = rest;
+            Some(u64::from(low & 0x7F) | u64::from(high) << 7)
+        }
+        _ => read_long_varint(input),
+    }
+}
+
 #[inline]
-fn read_varint(input: &mut &[u8]) -> Option<u64> {
+fn read_long_varint(input: &mut &[u8]) -> Option<u64> {
     let len = input.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1;
     Some(input.split_off(..len)?.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7F)))
 }

@@ -109,6 +109,8 @@ pub(crate) enum Purpose {
     Draft,
     /// It is empty, and all that the sources held at the start has come before it.
     EndOfBacklog,
+    /// Someone waits for the records before it, so they must not be held back any longer.
+    Release,
     /// Nothing follows it.
     Last,
 }

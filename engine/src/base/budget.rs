@@ -78,12 +78,13 @@ impl Budget {
         buffer
     }
 
-    /// Keeps a buffer for reuse, if that fits in what nobody is charged for.
+    /// Keeps a buffer for reuse, if that fits in what nobody is charged for. Only a far server needs more than two thirds
+    /// of the budget. Buffers would fill the rest all the same, since each keeps the largest size that it has had.
     pub(super) fn give_back(&self, mut buffer: Buffer, size: BufferSize) {
         if buffer.capacity() == 0 {
             return;
         }
-        let room = self.limit.saturating_sub(self.used.load(Relaxed)).max(self.limit / 8);
+        let room = (self.limit / 3 * 2).saturating_sub(self.used.load(Relaxed)).max(self.limit / 8);
         let mut free = lock(&self.free);
         if free.total_capacity + buffer.capacity() <= room {
             buffer.clear();

@@ -87,6 +87,7 @@ pub(crate) struct Counters {
     pub(crate) aggregated: Counter,
     pub(crate) late: Counter,
     pub(crate) filtered: Counter,
+    pub(crate) rate_limited: Counter,
     /// This one also falls. [`InFlight`](super::acknowledgements::InFlight) keeps it.
     pub(crate) undelivered: Counter,
     pub(crate) reshaped: Counter,
@@ -117,6 +118,7 @@ impl Counters {
             read: self.read.get(),
             made: self.made.get(),
             filtered: self.filtered.get(),
+            rate_limited: self.rate_limited.get(),
             aggregated: self.aggregated.get(),
             late: self.late.get(),
             delivered: self.delivered.get(),

@@ -2,6 +2,7 @@
 
 use super::clock::unix_nanoseconds;
 use super::sync::lock;
+use globset::{GlobBuilder, GlobSet};
 use std::ffi::OsString;
 use std::fs::{File, Metadata};
 use std::io;
@@ -146,21 +147,45 @@ pub(crate) fn is_absent(error: &io::Error) -> bool {
 
 /// A file that the run writes. Reading it would feed the run its own output without end.
 #[derive(Default)]
-pub(crate) struct OwnFile(Mutex<Option<(FileId, Option<PathBuf>)>>);
+pub(crate) struct OwnFile {
+    open: Mutex<Option<(FileId, Option<PathBuf>)>>,
+    /// For an output that writes many: their directory, with no symlinks in it, and their paths below that.
+    family: Option<(PathBuf, GlobSet)>,
+}
 
 impl OwnFile {
+    pub(crate) fn matching(root: PathBuf, globs: &[String]) -> io::Result<Self> {
+        let compile = |glob: &String| GlobBuilder::new(glob).literal_separator(true).backslash_escape(false).build();
+        let paths = globs
+            .iter()
+            .map(compile)
+            .collect::<Result<Vec<_>, _>>()
+            .and_then(GlobSet::new)
+            .map_err(io::Error::other)?;
+        Ok(Self { family: Some((root, paths)), ..Self::default() })
+    }
+
+    /// Whether it stands for many files, and `path` is one of them.
+    pub(crate) fn has_in_family(&self, fs: &dyn FileSystem, path: &Path) -> bool {
+        let Some((root, paths)) = &self.family else { return false };
+        let resolved = path.parent().and_then(|directory| fs.resolve(directory).ok()).zip(path.file_name());
+        resolved.is_some_and(|(directory, name)| {
+            directory.join(name).strip_prefix(root).is_ok_and(|below| paths.is_match(below))
+        })
+    }
+
     /// `path` has no symlinks in it. Standard output has none.
     pub(crate) fn set(&self, id: FileId, path: Option<PathBuf>) {
-        *lock(&self.0) = Some((id, path));
+        *lock(&self.open) = Some((id, path));
     }
 
     pub(crate) fn has_id(&self, id: FileId) -> bool {
-        lock(&self.0).as_ref().is_some_and(|(own, _)| *own == id)
+        lock(&self.open).as_ref().is_some_and(|(own, _)| *own == id)
     }
 
     /// Whether its path is known, and passes `test`.
     pub(crate) fn has_path(&self, test: impl FnOnce(&Path) -> bool) -> bool {
-        lock(&self.0).as_ref().and_then(|(_, path)| path.as_deref()).is_some_and(test)
+        lock(&self.open).as_ref().and_then(|(_, path)| path.as_deref()).is_some_and(test)
     }
 }
 

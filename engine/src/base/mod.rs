@@ -7,6 +7,7 @@ pub(crate) mod compression;
 pub(crate) mod counters;
 pub(crate) mod error;
 pub(crate) mod fs;
+pub(crate) mod identity;
 pub(crate) mod notice;
 pub(crate) mod orders;
 pub(crate) mod output_state;

@@ -20,6 +20,89 @@ pub enum Notice {
         /// Why it can't be read.
         error: io::Error,
     },
+    /// The Kubernetes API can't be reached, or has refused. Logs go on with the metadata that there is.
+    #[error("cannot watch the pods of the node {node}: {reason}; logs go on without new metadata")]
+    #[non_exhaustive]
+    KubernetesFails {
+        /// The name of the node.
+        node: String,
+        /// What went wrong.
+        reason: String,
+    },
+    /// The pods of the node have been listed, at the start or after a failure.
+    #[error("watching the {pods} pods of the node {node}")]
+    #[non_exhaustive]
+    WatchingPods {
+        /// The name of the node.
+        node: String,
+        /// How many it has.
+        pods: usize,
+    },
+    /// A pod has an annotation for lograil that can't be used.
+    #[error("ignoring the annotation {annotation} of the pod {pod}: {reason}")]
+    #[non_exhaustive]
+    BadAnnotation {
+        /// Its namespace and name.
+        pod: String,
+        /// The key of the annotation.
+        annotation: &'static str,
+        /// What is wrong with its value.
+        reason: String,
+    },
+    /// Entries of a store that is pulled were removed or damaged before they were read.
+    #[error("{input} has lost {records} entries that were not read: {reason}")]
+    #[non_exhaustive]
+    EntriesLost {
+        /// The name of the source.
+        input: String,
+        /// How many there were.
+        records: u64,
+        /// What became of them.
+        reason: String,
+    },
+    /// The server of a source that is pulled can't be reached, or has refused. It is tried again.
+    #[error("{input} is failing, and is tried again: {reason}")]
+    #[non_exhaustive]
+    SourceFails {
+        /// The name of the source.
+        input: String,
+        /// What went wrong.
+        reason: String,
+    },
+    /// The position in a source that is pulled no longer exists there, so an unknown number of records was not read.
+    #[error("{input} no longer has the records at its position: {reason}")]
+    #[non_exhaustive]
+    SourceSkipped {
+        /// The name of the source.
+        input: String,
+        /// Which position it was, and where reading goes on.
+        reason: String,
+    },
+    /// Records have given a template more values than it may have, so further ones go to its fallback.
+    #[error("{output} has {limit} routes in use; records with other values go to the fallback")]
+    #[non_exhaustive]
+    ManyRoutes {
+        /// The name of the output.
+        output: String,
+        /// How many it may have.
+        limit: usize,
+    },
+    /// A listener has its Unix socket.
+    #[error("listening on {listener}")]
+    #[non_exhaustive]
+    ListeningLocally {
+        /// The name of the listener, which has the socket's path.
+        listener: String,
+    },
+    /// A client of a Unix socket was not read to its end.
+    #[error("{listener} has given up a client: {reason}")]
+    #[non_exhaustive]
+    RefusedLocally {
+        /// The name of the listener.
+        listener: String,
+        /// Why it did so.
+        reason: String,
+    },
     /// A file that an input matches is not text, and is left out.
     #[error("leaving out {}, which is not text", path.display())]
     #[non_exhaustive]

@@ -70,8 +70,7 @@ impl Pool {
     pub(crate) fn reserve_shared(self: &Arc<Self>, bytes: usize) -> Lease {
         self.leases.fetch_add(1, SeqCst);
         self.charged.fetch_add(bytes, SeqCst);
-        let (charge, buffer, size) = (Charge::new(&self.budget, 0), Buffer::default(), BufferSize::ForJob);
-        Lease { pool: self.clone(), bytes, charge, buffer, size }
+        Lease { pool: self.clone(), bytes, charge: Charge::new(&self.budget, 0), buffer: Buffer::default(), size: None }
     }
 
     pub(crate) fn lease(self: &Arc<Self>) -> Lease {
@@ -88,20 +87,25 @@ pub(crate) struct Lease {
     bytes: usize,
     charge: Charge,
     buffer: Buffer,
-    size: BufferSize,
+    /// There is none for a buffer that was not asked of the budget. Nobody would ask for it again, so it is not kept.
+    size: Option<BufferSize>,
 }
 
 impl Lease {
+    pub(crate) fn pool(&self) -> &Arc<Pool> {
+        &self.pool
+    }
+
     /// Gives it a buffer that was used before, if it has none and one is free.
     pub(crate) fn take_buffer(&mut self) {
         if self.buffer.capacity() == 0 {
-            self.buffer = self.pool.budget.take_buffer(self.size);
+            self.buffer = self.pool.budget.take_buffer(*self.size.get_or_insert(BufferSize::ForJob));
         }
     }
 
     /// Moves its bytes to a buffer of the kind that is kept for large payloads, with room for `len` of them.
     pub(crate) fn make_large(&mut self, len: usize) {
-        if let BufferSize::ForJob = std::mem::replace(&mut self.size, BufferSize::ForLargePayload) {
+        if let None | Some(BufferSize::ForJob) = self.size.replace(BufferSize::ForLargePayload) {
             let mut large = self.pool.budget.take_buffer(BufferSize::ForLargePayload);
             large.expect(len);
             large.extend(&self.buffer);
@@ -151,7 +155,9 @@ impl Drop for Lease {
         self.stand_for(0);
         self.charge.set(0);
         self.pool.budget.note_release();
-        self.pool.budget.give_back(std::mem::take(&mut self.buffer), self.size);
+        if let Some(size) = self.size {
+            self.pool.budget.give_back(std::mem::take(&mut self.buffer), size);
+        }
     }
 }
 

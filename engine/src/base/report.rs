@@ -57,6 +57,8 @@ pub struct OutputReport {
     pub undelivered: u64,
     /// Records of a spool that were damaged, and rejected records that were dropped to keep to their cap.
     pub lost: u64,
+    /// Those of the filtered records that the rate limit dropped.
+    pub rate_limited: u64,
     /// Delivered records that Elasticsearch's mapping refused, and that went again as text.
     pub reshaped: u64,
     /// Records that were cut at the size limit.

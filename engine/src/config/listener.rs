@@ -10,7 +10,7 @@ use std::time::Duration;
 pub struct Listener {
     /// What its senders speak.
     pub protocol: Protocol,
-    /// `HOST:PORT`, or a port alone for loopback. Port 0 takes a free one.
+    /// `HOST:PORT`, or a port alone for loopback. Port 0 takes a free one. A Unix socket has its path.
     pub address: String,
     /// How a TCP stream is cut into records. By default each frame is judged by its first bytes.
     pub framing: Option<Framing>,
@@ -20,7 +20,7 @@ pub struct Listener {
     pub tls_key: Option<PathBuf>,
     /// PEM certificates, one of which must have signed each client's.
     pub tls_client_ca: Option<PathBuf>,
-    /// For OTLP: the bearer token that each request must have.
+    /// For OTLP and HTTP: the bearer token that each request must have.
     pub token: Option<String>,
     /// For UDP: the kernel's receive buffer. By default 4 MiB, or as much as the system allows.
     pub socket_buffer: Option<usize>,
@@ -28,7 +28,7 @@ pub struct Listener {
     pub idle_timeout: Option<Duration>,
     /// Further connections wait to be accepted. By default 1,024.
     pub max_connections: Option<usize>,
-    /// For OTLP: the largest body, after decompression. By default 32 MiB.
+    /// For OTLP, HTTP and Fluent: the largest body, after decompression. By default 32 MiB.
     pub max_request: Option<usize>,
 }
 
@@ -54,15 +54,15 @@ impl Listener {
 super::setting::settings! {
     /// A setting that only some protocols have a use for.
     ListenerSetting of Listener {
-        Framing: "framing", |listener| listener.framing.is_some(), "it is for tcp://";
-        TlsCert: "tls_cert", |listener| listener.tls_cert.is_some(), "it is for tcp:// and otlp://";
-        TlsKey: "tls_key", |listener| listener.tls_key.is_some(), "it is for tcp:// and otlp://";
-        TlsClientCa: "tls_client_ca", |listener| listener.tls_client_ca.is_some(), "it is for tcp:// and otlp://";
-        Token: "token", |listener| listener.token.is_some(), "it is for otlp://";
+        Framing: "framing", |listener| listener.framing.is_some(), "it is for tcp:// and unix://";
+        TlsCert: "tls_cert", |listener| listener.tls_cert.is_some(), "it is for listeners on a TCP port";
+        TlsKey: "tls_key", |listener| listener.tls_key.is_some(), "it is for listeners on a TCP port";
+        TlsClientCa: "tls_client_ca", |listener| listener.tls_client_ca.is_some(), "it is for listeners on a TCP port";
+        Token: "token", |listener| listener.token.is_some(), "it is for otlp://, otlp-grpc:// and http://";
         SocketBuffer: "socket_buffer", |listener| listener.socket_buffer.is_some(), "it is for udp://";
-        IdleTimeout: "idle_timeout", |listener| listener.idle_timeout.is_some(), "it is for tcp:// and otlp://";
-        MaxConnections: "max_connections", |listener| listener.max_connections.is_some(), "it is for tcp:// and otlp://";
-        MaxRequest: "max_request", |listener| listener.max_request.is_some(), "it is for otlp://";
+        IdleTimeout: "idle_timeout", |listener| listener.idle_timeout.is_some(), "it is for listeners that have connections";
+        MaxConnections: "max_connections", |listener| listener.max_connections.is_some(), "it is for listeners that have connections";
+        MaxRequest: "max_request", |listener| listener.max_request.is_some(), "it is for otlp://, otlp-grpc://, http:// and fluent://";
     }
 }
 
@@ -90,12 +90,23 @@ pub enum Protocol {
     Udp,
     /// OTLP/HTTP, in protobuf or JSON.
     Otlp,
+    /// OTLP/gRPC.
+    OtlpGrpc,
+    /// JSON lines, arrays of JSON or plain lines, posted to any path.
+    Http,
+    /// The Forward protocol of Fluentd and Fluent Bit.
+    Fluent,
+    /// Lines or syslog, on a Unix stream socket.
+    Unix,
+    /// Syslog or lines, on a Unix datagram socket such as /dev/log.
+    UnixDatagram,
 }
 
 impl Protocol {
     /// Every protocol, for the command line. This is not part of the API.
     #[doc(hidden)]
-    pub const ALL: &[Self] = &[Self::Tcp, Self::Udp, Self::Otlp];
+    pub const ALL: &[Self] =
+        &[Self::Tcp, Self::Udp, Self::Otlp, Self::OtlpGrpc, Self::Http, Self::Fluent, Self::Unix, Self::UnixDatagram];
 
     /// What comes before `://` in a listener's name.
     pub fn scheme(self) -> &'static str {
@@ -103,6 +114,11 @@ impl Protocol {
             Self::Tcp => "tcp",
             Self::Udp => "udp",
             Self::Otlp => "otlp",
+            Self::OtlpGrpc => "otlp-grpc",
+            Self::Http => "http",
+            Self::Fluent => "fluent",
+            Self::Unix => "unix",
+            Self::UnixDatagram => "unixgram",
         }
     }
 }

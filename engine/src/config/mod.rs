@@ -1,5 +1,6 @@
 //! What a run is to do. The command line fills this in, and so do embedders.
 
+mod fleet;
 mod listener;
 mod output;
 mod reading;
@@ -7,13 +8,16 @@ mod setting;
 mod sink;
 mod source;
 
+pub use fleet::{Journal, Kafka, Kubernetes, Mask, RateLimit};
 pub use listener::{Framing, Listener, ListenerSetting, Protocol};
-pub use output::{Compression, Layout, Output, OutputSetting, Summary, Target, TargetKind, Terminal};
+pub use output::{
+    Compression, CredentialService, Layout, Output, OutputSetting, Schema, Summary, Target, TargetKind, Terminal,
+};
 pub use reading::{Format, InputOptions, Multiline};
 pub use sink::{Sink, SinkBatch, SinkOrigin};
 pub(crate) use sink::{SinkFunction, TakeBatch};
+pub(crate) use source::{Envelope, SharedPuller, SourceKind};
 pub use source::{Pulled, PulledRecords, Puller, Source};
-pub(crate) use source::{SharedPuller, SourceKind};
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -55,6 +59,16 @@ pub struct Pipeline {
     pub level_field: Option<String>,
     /// The same for its message.
     pub message_field: Option<String>,
+    /// Gives the logs of pods their metadata.
+    pub kubernetes: Option<Kubernetes>,
+    /// The values of these keys are replaced before anything else sees a record, at any depth and in any letter case.
+    pub redacted_keys: Vec<String>,
+    /// What these find in any value is replaced in the same way.
+    pub masks: Vec<Mask>,
+    /// Drops what a source writes past this rate, and adds a record that says how many.
+    pub rate_limit: Option<RateLimit>,
+    /// The field or built-in column whose values each have that rate. By default each source has it.
+    pub rate_key: Option<String>,
     /// A record passes if any of these regexes matches, or there are none.
     pub matches: Vec<String>,
     /// A record is dropped if any of these regexes matches.
@@ -116,6 +130,11 @@ impl Default for Pipeline {
             time_field: None,
             level_field: None,
             message_field: None,
+            kubernetes: None,
+            redacted_keys: Vec::new(),
+            masks: Vec::new(),
+            rate_limit: None,
+            rate_key: None,
             matches: Vec::new(),
             excludes: Vec::new(),
             extracts: Vec::new(),
@@ -150,6 +169,10 @@ pub enum Input {
     Stdin,
     /// A port that senders connect to.
     Listen(Box<Listener>),
+    /// systemd's journal.
+    Journal(Journal),
+    /// A Kafka topic.
+    Kafka(Kafka),
     /// An embedder's own bytes or records.
     Custom(Source),
 }

@@ -59,6 +59,34 @@ pub struct Output {
     pub max_label_values: Option<usize>,
     /// For Elasticsearch: replace the dots in keys with underscores.
     pub dedot: bool,
+    /// Loki's tenant, which may be a template such as `{_namespace}`.
+    pub tenant: Option<String>,
+    /// How many different values the fields of a template may have at a time. Further ones go to its fallback.
+    pub max_routes: Option<usize>,
+    /// For stdout, files and sinks: a template for each record's line, in the place of a layout.
+    pub line: Option<String>,
+    /// The names that JSON records and documents have for their time, level, message and origin.
+    pub schema: Option<Schema>,
+    /// In JSON records and documents, the key of an object that gets the record's own fields.
+    pub nest_under: Option<String>,
+    /// The URL of an HTTP proxy for HTTP and gRPC requests.
+    pub proxy: Option<String>,
+    /// How long a record may wait under load, so that reads and requests are fewer. By default 100 ms, and none for stdout.
+    pub max_delay: Option<Duration>,
+    /// A rolling file is closed when its records have this many bytes, before compression. By default 256 MiB.
+    pub roll_size: Option<u64>,
+    /// A rolling file is closed at most this long after its first record. By default 5 minutes.
+    pub roll_every: Option<Duration>,
+    /// The URL of a store that is compatible with S3.
+    pub s3_endpoint: Option<String>,
+    /// The bucket's region. By default that of `AWS_REGION` or the profile, or else `us-east-1`.
+    pub s3_region: Option<String>,
+    /// A service of this machine to ask for credentials, in place of the `AWS_` variables and the profile.
+    pub s3_credentials: Option<CredentialService>,
+    /// The field that gives each Kafka message its key, or a template of several.
+    pub kafka_key: Option<String>,
+    /// Further settings of librdkafka.
+    pub kafka_options: Vec<(String, String)>,
 }
 
 impl Output {
@@ -90,6 +118,20 @@ impl Output {
             max_line: None,
             max_label_values: None,
             dedot: false,
+            tenant: None,
+            max_routes: None,
+            line: None,
+            schema: None,
+            nest_under: None,
+            proxy: None,
+            max_delay: None,
+            roll_size: None,
+            roll_every: None,
+            s3_endpoint: None,
+            s3_region: None,
+            s3_credentials: None,
+            kafka_key: None,
+            kafka_options: Vec::new(),
         }
     }
 }
@@ -117,6 +159,19 @@ super::setting::settings! {
         Metadata: "metadata", |output| !output.metadata.is_empty(), "it is for Loki";
         MaxLine: "max_line", |output| output.max_line.is_some(), "it is for Loki";
         MaxLabelValues: "max_label_values", |output| output.max_label_values.is_some(), "it is for Loki";
+        Tenant: "tenant", |output| output.tenant.is_some(), "it is for Loki";
+        MaxRoutes: "max_routes", |output| output.max_routes.is_some(), "it is for Loki, and for a path or an index with {fields}";
+        Line: "line", |output| output.line.is_some(), "it is for stdout and files";
+        Schema: "schema", |output| output.schema.is_some(), "it is for outputs that write JSON";
+        NestUnder: "nest_under", |output| output.nest_under.is_some(), "it is for outputs that write JSON";
+        Proxy: "proxy", |output| output.proxy.is_some(), "it is for HTTP and gRPC outputs";
+        RollSize: "roll_size", |output| output.roll_size.is_some(), "it is for s3, a Parquet file, and a file= that ends in /";
+        RollEvery: "roll_every", |output| output.roll_every.is_some(), "it is for s3, a Parquet file, and a file= that ends in /";
+        S3Endpoint: "s3_endpoint", |output| output.s3_endpoint.is_some(), "it is for s3";
+        S3Region: "s3_region", |output| output.s3_region.is_some(), "it is for s3";
+        S3Credentials: "s3_credentials", |output| output.s3_credentials.is_some(), "it is for s3";
+        KafkaKey: "kafka_key", |output| output.kafka_key.is_some(), "it is for an output to Kafka";
+        KafkaOptions: "kafka_options", |output| !output.kafka_options.is_empty(), "it is for Kafka";
         Dedot: "dedot", |output| output.dedot, "it is for Elasticsearch";
     }
 }
@@ -142,14 +197,21 @@ pub enum Target {
     OtlpGrpc(String),
     /// `/loki/api/v1/push` is added to a URL with no path.
     Loki(String),
-    /// Elasticsearch or OpenSearch. The URL ends in an index or data stream, which may have `strftime` codes.
+    /// Elasticsearch or OpenSearch. The URL ends in an index or data stream, which may be a template.
     Elasticsearch(String),
     /// JSON lines, posted to this URL.
     Http(String),
     /// JSON lines to `HOST:PORT` or `tls://HOST:PORT`.
     Tcp(String),
-    /// Appends to this file.
+    /// RFC 5424 to `udp://HOST:PORT`, `tcp://HOST:PORT` or `tls://HOST:PORT`.
+    Syslog(String),
+    /// Appends to this file. The path may be a template, with `{field}`, `{field|fallback}` and `strftime` codes.
+    /// One that ends in `/` is a directory of rolling files.
     File(PathBuf),
+    /// Rolling files under `s3://BUCKET/PREFIX/`. The prefix may be a template.
+    S3(String),
+    /// `[tls://][USER:PASSWORD@]HOST:PORT,…/TOPIC`. The topic may be a template.
+    Kafka(String),
     /// An embedder's own function.
     Custom(super::Sink),
 }
@@ -173,7 +235,10 @@ impl TargetKind {
         Self { name: "elasticsearch", argument: Some("URL/INDEX"), target: |url| Target::Elasticsearch(url.into()) },
         Self { name: "http", argument: Some("URL"), target: |url| Target::Http(url.into()) },
         Self { name: "tcp", argument: Some("ADDRESS"), target: |address| Target::Tcp(address.into()) },
+        Self { name: "syslog", argument: Some("URL"), target: |url| Target::Syslog(url.into()) },
         Self { name: "file", argument: Some("PATH"), target: |path| Target::File(path.into()) },
+        Self { name: "s3", argument: Some("URL"), target: |url| Target::S3(url.into()) },
+        Self { name: "kafka", argument: Some("BROKERS/TOPIC"), target: |address| Target::Kafka(address.into()) },
         Self { name: "stdout", argument: None, target: |_| Target::Stdout },
         Self { name: "null", argument: None, target: |_| Target::Null },
     ];
@@ -197,7 +262,7 @@ pub enum Layout {
     Csv,
     /// An Arrow IPC stream.
     Arrow,
-    /// A Parquet file, which is whole when the run has ended.
+    /// A Parquet file, which can be read once it is closed.
     Parquet,
 }
 
@@ -219,6 +284,24 @@ pub enum Summary {
         /// Keeps only the patterns that first appear, or jump, from this time on.
         new_since: Option<SystemTime>,
     },
+}
+
+/// Where on an Amazon machine credentials are to be had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CredentialService {
+    /// EC2's metadata service, in its version 2.
+    Instance,
+    /// That of an ECS task, or of EKS Pod Identity.
+    Container,
+}
+
+/// A standard set of names for what every record has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Schema {
+    /// The Elastic Common Schema.
+    Ecs,
 }
 
 /// Control characters are made harmless on a terminal, and tables are cut to its width.

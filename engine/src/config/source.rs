@@ -1,5 +1,7 @@
 //! An embedder's own sources.
 
+use crate::base::identity::Identity;
+use crate::base::notice::Notice;
 use std::fmt;
 use std::io::{self, Read};
 use std::net::SocketAddr;
@@ -59,6 +61,9 @@ pub trait Puller: Send + 'static {
     /// Every output has taken or rejected the records up to `cursor`. Earlier cursors may be passed over, and after a
     /// restart the last one may come again.
     fn delivered(&mut self, cursor: &[u8]) -> io::Result<()>;
+
+    /// The run will make no more calls. A stop waits for this only until its drain time is over.
+    fn close(&mut self) {}
 }
 
 /// Whether a [`Puller`] has more to give.
@@ -75,22 +80,41 @@ pub enum Pulled {
 #[derive(Debug, Default)]
 pub struct PulledRecords {
     text: Vec<u8>,
-    /// Where each record ends in `text`, and who sent it.
-    ends: Vec<(usize, Option<SocketAddr>)>,
+    /// Where each record ends in `text`, and what is known of it.
+    ends: Vec<(usize, Envelope)>,
     cursor: Option<Vec<u8>>,
+    /// What one of lograil's own pullers has to tell.
+    pub(crate) notices: Vec<Notice>,
+}
+
+/// What a store knows of a record besides its text.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Envelope {
+    pub(crate) sender: Option<SocketAddr>,
+    pub(crate) identity: Option<Arc<Identity>>,
+    /// The time that it has if its text gives none. By default that is when it was pulled.
+    pub(crate) time: Option<i64>,
 }
 
 impl PulledRecords {
     /// Adds one record, which may have several lines.
     pub fn push(&mut self, record: &[u8]) {
-        self.text.extend_from_slice(record);
-        self.ends.push((self.text.len(), None));
+        self.push_in(Envelope::default(), record);
     }
 
     /// Adds one record, with the address that it came from. A sink sees that in [`SinkOrigin`](super::SinkOrigin).
     pub fn push_from(&mut self, sender: SocketAddr, record: &[u8]) {
+        self.push_in(Envelope { sender: Some(sender), ..Envelope::default() }, record);
+    }
+
+    pub(crate) fn push_in(&mut self, envelope: Envelope, record: &[u8]) {
         self.text.extend_from_slice(record);
-        self.ends.push((self.text.len(), Some(sender)));
+        self.ends.push((self.text.len(), envelope));
+    }
+
+    /// How many bytes its records have.
+    pub(crate) fn size(&self) -> usize {
+        self.text.len()
     }
 
     /// Sets the place in the source that follows all the records of this pull. Its bytes mean nothing to lograil.
@@ -98,11 +122,11 @@ impl PulledRecords {
         self.cursor = Some(cursor.into());
     }
 
-    /// Gives `take` each record with its sender, and leaves this empty. Returns the cursor.
-    pub(crate) fn drain(&mut self, mut take: impl FnMut(&[u8], Option<SocketAddr>)) -> Option<Vec<u8>> {
+    /// Gives `take` each record with its envelope, and leaves this empty. Returns the cursor.
+    pub(crate) fn drain(&mut self, mut take: impl FnMut(&[u8], Envelope)) -> Option<Vec<u8>> {
         let mut start = 0;
-        for (end, sender) in self.ends.drain(..) {
-            take(&self.text[start..end], sender);
+        for (end, envelope) in self.ends.drain(..) {
+            take(&self.text[start..end], envelope);
             start = end;
         }
         self.text.clear();

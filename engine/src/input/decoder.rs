@@ -6,15 +6,17 @@
 use super::InputSettings;
 use crate::base::clock::nanoseconds;
 use crate::base::error::Error;
-use crate::config::{Listener, ListenerSetting};
+use crate::config::{Listener, ListenerSetting, Protocol};
 use crate::net::server::Refusal;
-use crate::net::server::port::Port;
+use crate::net::server::port::{Address, Port};
 use crate::net::tls;
 use crate::record::framing::spool_line::{Extent, SpoolLines};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
+use subtle::ConstantTimeEq;
+use ureq_proto::http::StatusCode;
 
 /// Its records' JSON may be four times as large, and must fit a spooled line.
 const LARGEST_REQUEST: usize = 128 << 20;
@@ -62,6 +64,9 @@ pub(crate) trait Submission: Send {
     /// How much memory it takes, in bytes.
     fn size(&self) -> usize;
 
+    /// Whether its sender hears of a refusal, and sends it again. If not, it waits for room however long that takes.
+    fn is_awaited(&self) -> bool;
+
     /// Adds its records to `lines`. This runs on the spool's thread. After an error, none of them is kept.
     fn decode(self: Box<Self>, lines: &mut SpoolLines, wall: i64) -> Result<(), Refusal>;
 }
@@ -78,6 +83,33 @@ pub(crate) struct Rules {
     /// The size of the largest body, after decompression.
     pub(crate) max_request: usize,
 }
+
+impl Rules {
+    /// Refuses a request unless one of its `authorization` headers has the token, if there is one.
+    pub(crate) fn authorize<'a>(&self, mut credentials: impl Iterator<Item = &'a [u8]>) -> Result<(), Refusal> {
+        let is_bearer = |credentials: &[u8], token: &str| {
+            let Some((scheme, given)) = credentials.split_at_checked("bearer ".len()) else { return false };
+            scheme.eq_ignore_ascii_case(b"bearer ") && given.trim_ascii().ct_eq(token.as_bytes()).into()
+        };
+        match &self.token {
+            Some(token) if !credentials.any(|given| is_bearer(given, token)) => {
+                Err(Refusal::new(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The settings of a kind that takes requests on a TCP port. The last is for those that have headers.
+pub(super) const REQUEST_SETTINGS: &[ListenerSetting] = &[
+    ListenerSetting::TlsCert,
+    ListenerSetting::TlsKey,
+    ListenerSetting::TlsClientCa,
+    ListenerSetting::IdleTimeout,
+    ListenerSetting::MaxConnections,
+    ListenerSetting::MaxRequest,
+    ListenerSetting::Token,
+];
 
 pub(crate) enum Transport {
     Stream(Arc<StreamPlan>),
@@ -110,7 +142,7 @@ pub(crate) struct DatagramPlan {
 }
 
 impl Transport {
-    /// A TCP port, with a decoder for each connection.
+    /// A stream socket, with a decoder for each connection.
     pub(crate) fn stream<D: Decoder + 'static>(
         listener: &Listener,
         answers: Answers,
@@ -138,7 +170,7 @@ impl Transport {
         Err(Error::invalid(setting.field(), reason))
     }
 
-    /// A UDP port.
+    /// A socket of datagrams.
     pub(crate) fn datagram(listener: &Listener, decode: fn(&[u8], &mut SpoolLines)) -> Result<Self, Error> {
         if listener.socket_buffer.is_some_and(|size| size > 1 << 30) {
             return Err(Error::invalid(ListenerSetting::SocketBuffer.field(), "must be at most 1 GiB"));
@@ -151,14 +183,17 @@ impl Transport {
 pub(crate) struct ListenerPlan {
     /// Its name, such as `tcp://0.0.0.0:514`, which names its spool too.
     pub(crate) name: String,
-    address: SocketAddr,
+    address: Address,
     pub(super) transport: Transport,
 }
 
 impl ListenerPlan {
     pub(super) fn new(listener: &Listener, transport: Transport) -> Result<Self, Error> {
-        let address =
-            resolve(&listener.address).map_err(|reason| Error::invalid("inputs", format!("{listener}: {reason}")))?;
+        let address = match listener.protocol {
+            Protocol::Unix | Protocol::UnixDatagram => socket_path(&listener.address),
+            _ => resolve(&listener.address).map(Address::Network),
+        };
+        let address = address.map_err(|reason| Error::invalid("inputs", format!("{listener}: {reason}")))?;
         Ok(Self { name: listener.to_string(), address, transport })
     }
 
@@ -168,8 +203,8 @@ impl ListenerPlan {
 
     pub(crate) fn bind(&self) -> io::Result<Port> {
         match self.transport {
-            Transport::Stream(_) => Port::bind_stream(self.address),
-            Transport::Datagram(_) => Port::bind_datagram(self.address),
+            Transport::Stream(_) => Port::bind_stream(&self.address),
+            Transport::Datagram(_) => Port::bind_datagram(&self.address),
         }
     }
 }
@@ -182,9 +217,19 @@ fn resolve(address: &str) -> Result<SocketAddr, String> {
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
 }
 
+fn socket_path(path: &str) -> Result<Address, String> {
+    match std::os::unix::net::SocketAddr::from_pathname(path) {
+        Ok(_) if !path.is_empty() => Ok(Address::Path(path.into())),
+        _ => Err("write the socket's path, of about 100 bytes at most, as in unixgram:///dev/log".to_owned()),
+    }
+}
+
 fn tls_server(listener: &Listener) -> Result<Option<tls::Server>, Error> {
     let stray = match (&listener.tls_cert, &listener.tls_key, &listener.tls_client_ca) {
-        (Some(chain_path), ..) => return tls::Server::new(chain_path, listener).map(Some),
+        (Some(chain_path), ..) => {
+            let protocol = (listener.protocol == Protocol::OtlpGrpc).then_some("h2");
+            return tls::Server::new(chain_path, listener, protocol).map(Some);
+        }
         (None, None, None) => return Ok(None),
         (None, Some(_), _) => ListenerSetting::TlsKey,
         (None, None, Some(_)) => ListenerSetting::TlsClientCa,

@@ -1,8 +1,10 @@
-//! `tcp://` and `udp://`: lines or syslog. A TCP stream is cut into records as in RFC 6587.
+//! `tcp://`, `udp://` and their Unix twins: lines or syslog. A stream is cut into records as in RFC 6587.
 
+use super::InputSettings;
 use super::decoder::{AfterReply, Answers, Decoded, Decoder, ListenerKind, Rules, Transport};
-use crate::config::{Framing, ListenerSetting};
-use crate::net::server::Refusal;
+use crate::base::error::Error;
+use crate::config::{Framing, Listener, ListenerSetting};
+use crate::net::server::{Refusal, datagrams};
 use crate::record::chunk::BOM;
 use crate::record::framing::spool_line::{Extent, SpoolLines};
 
@@ -17,20 +19,30 @@ pub(super) static TCP: ListenerKind = ListenerKind {
         ListenerSetting::IdleTimeout,
         ListenerSetting::MaxConnections,
     ],
-    transport: |listener, settings| {
-        let framing = listener.framing;
-        Transport::stream(listener, Answers::Never, move || Frames::new(framing, settings.max_record))
-    },
+    transport: stream,
 };
 
-pub(super) static UDP: ListenerKind = ListenerKind {
-    settings: &[ListenerSetting::SocketBuffer],
-    transport: |listener, _| {
-        Transport::datagram(listener, |datagram, lines| {
-            split_datagram(datagram, |record| lines.push(record, Extent::Whole));
-        })
-    },
+pub(super) static UNIX: ListenerKind = ListenerKind {
+    settings: &[ListenerSetting::Framing, ListenerSetting::IdleTimeout, ListenerSetting::MaxConnections],
+    transport: stream,
 };
+
+pub(super) static UDP: ListenerKind = ListenerKind { settings: &[ListenerSetting::SocketBuffer], transport: datagrams };
+
+/// Its senders wait while it is not read, so it drops nothing and has no use for a large buffer.
+pub(super) static UNIX_DATAGRAM: ListenerKind = ListenerKind { settings: &[], transport: datagrams };
+
+fn stream(listener: &Listener, settings: InputSettings) -> Result<Transport, Error> {
+    let framing = listener.framing;
+    Transport::stream(listener, Answers::Never, move || Frames::new(framing, settings.max_record))
+}
+
+fn datagrams(listener: &Listener, _: InputSettings) -> Result<Transport, Error> {
+    Transport::datagram(listener, |datagram, lines| {
+        let extent = if datagram.len() < datagrams::LARGEST { Extent::Whole } else { Extent::Cut };
+        split_datagram(datagram, |record| lines.push(record, extent));
+    })
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum FrameState {

@@ -3,25 +3,38 @@
 //! Files and pipes are read in place. Every other kind appends to a spool, through one of two seams: a listener has a
 //! [`Decoder`](decoder::Decoder), and whatever must be asked for its records is a [`Puller`](crate::Puller).
 
+mod body;
 mod capture;
 pub(crate) mod decoder;
 pub(crate) mod files;
+#[cfg(feature = "fluent")]
+pub(crate) mod fluent;
+pub(crate) mod http;
+#[cfg(feature = "journal")]
+pub(crate) mod journal;
+#[cfg(feature = "kafka")]
+mod kafka;
+pub(crate) mod kubernetes;
 pub(crate) mod lines;
 mod listener;
 pub(crate) mod otlp;
+#[cfg(feature = "grpc")]
+pub(crate) mod otlp_grpc;
 mod pending;
 pub(crate) mod pipe;
+pub(crate) mod posts;
 pub(crate) mod probe;
 pub(crate) mod puller;
 pub(crate) mod spool_input;
 pub(crate) mod spool_task;
 
 use crate::base::error::Error;
-use crate::config::{Format, Input, Listener, ListenerSetting, Protocol, Source, SourceKind};
+use crate::config::{Format, Input, Listener, ListenerSetting, Protocol, Source, SourceKind, Start};
 use crate::record::dialect::Reading;
 use crate::record::formats::Formats;
 use crate::state::spool;
 use decoder::{ListenerKind, ListenerPlan};
+use files::identity::Growth;
 use files::pattern::{Pattern, has_wildcard};
 use lograil_kernel::classify::Backend;
 use pipe::{PipePlan, PipeSource};
@@ -46,6 +59,9 @@ pub(crate) struct InputSettings {
     pub(crate) format: Format,
     pub(crate) reading: Reading,
     pub(crate) max_record: usize,
+    /// Where to start in a store that has no cursor, and whether to wait for more at its end.
+    pub(crate) start: Start,
+    pub(crate) growth: Growth,
     pub(crate) backend: Backend,
 }
 
@@ -68,6 +84,20 @@ impl InputPlan {
                 ListenerSetting::allow_only(kind.settings, listener)?;
                 Self::Listener(Arc::new(ListenerPlan::new(listener, (kind.transport)(listener, settings)?)?))
             }
+            #[cfg(feature = "journal")]
+            Input::Journal(described) => {
+                let puller = journal::JournalPuller::new(described, settings)?;
+                Self::Puller(PullerPlan::of_input(input, &journal::name(described), puller, settings))
+            }
+            #[cfg(not(feature = "journal"))]
+            Input::Journal(_) => return Err(Error::left_out("inputs", "journal")),
+            #[cfg(feature = "kafka")]
+            Input::Kafka(described) => {
+                let puller = kafka::KafkaPuller::new(described, settings)?;
+                Self::Puller(PullerPlan::of_input(input, &puller.name.clone(), puller, settings))
+            }
+            #[cfg(not(feature = "kafka"))]
+            Input::Kafka(_) => return Err(Error::left_out("inputs", "kafka")),
             Input::Custom(Source { name, kind }) => match kind {
                 SourceKind::Reader(reader) => pipe(PipeSource::Reader { name: name.clone(), reader: reader.clone() }),
                 SourceKind::Puller(puller) => Self::Puller(PullerPlan::new(name, puller.clone(), settings)),
@@ -107,6 +137,17 @@ fn listener_kind(protocol: Protocol) -> &'static ListenerKind {
         Protocol::Tcp => &lines::TCP,
         Protocol::Udp => &lines::UDP,
         Protocol::Otlp => &otlp::OVER_HTTP,
+        Protocol::OtlpGrpc => std::cfg_select! {
+            feature = "grpc" => { &otlp_grpc::OVER_GRPC }
+            _ => { &ListenerKind { settings: decoder::REQUEST_SETTINGS, transport: |_, _| Err(Error::left_out("inputs", "grpc")) } }
+        },
+        Protocol::Http => &http::HTTP,
+        Protocol::Fluent => std::cfg_select! {
+            feature = "fluent" => { &fluent::FLUENT }
+            _ => { &ListenerKind { settings: decoder::REQUEST_SETTINGS, transport: |_, _| Err(Error::left_out("inputs", "fluent")) } }
+        },
+        Protocol::Unix => &lines::UNIX,
+        Protocol::UnixDatagram => &lines::UNIX_DATAGRAM,
     }
 }
 

@@ -12,7 +12,7 @@ pub(super) const FULL_APPEND: usize = 1 << 20;
 /// A submission, and who waits for its answer.
 pub(super) struct ClientSubmission {
     pub(super) client: Token,
-    pub(super) sender: SocketAddr,
+    pub(super) sender: Option<SocketAddr>,
     pub(super) submission: Box<dyn Submission>,
 }
 

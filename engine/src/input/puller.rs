@@ -6,8 +6,9 @@
 use super::InputSettings;
 use super::pending::Pending;
 use crate::base::clock::{Clock, Tick};
+use crate::base::notice::Notice;
 use crate::base::sync::{OnceFlag, Wake, lock};
-use crate::config::{Pulled, PulledRecords, Puller, SharedPuller};
+use crate::config::{Envelope, Input, Pulled, PulledRecords, Puller, SharedPuller};
 use crate::record::framing::spool_line::{Extent, SpoolLines};
 use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded, select};
 use lograil_kernel::lines::cut;
@@ -19,16 +20,28 @@ pub(crate) struct PullerPlan {
     /// It names its spool, and the source of its records.
     pub(crate) name: String,
     puller: SharedPuller,
+    /// The description of one of lograil's own kinds. An embedder's has none.
+    own: Option<Input>,
     max_record: usize,
 }
 
 impl PullerPlan {
     pub(super) fn new(name: &str, puller: SharedPuller, settings: InputSettings) -> Self {
-        Self { name: name.to_owned(), puller, max_record: settings.max_record }
+        Self { name: name.to_owned(), puller, own: None, max_record: settings.max_record }
     }
 
+    /// That of one of lograil's own kinds, which `input` describes.
+    pub(super) fn of_input(input: &Input, name: &str, puller: impl Puller, settings: InputSettings) -> Self {
+        Self { own: Some(input.clone()), ..Self::new(name, Arc::new(Mutex::new(puller)), settings) }
+    }
+
+    pub(crate) fn is_embedders(&self) -> bool {
+        self.own.is_none()
+    }
+
+    /// Whether the puller that runs for `other` can go on for this plan.
     pub(crate) fn has_puller_of(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.puller, &other.puller)
+        Arc::ptr_eq(&self.puller, &other.puller) || (self.own.is_some() && self.own == other.own)
     }
 
     /// Gives the work of the puller's thread, which resumes from `cursor`, and the link to it.
@@ -47,7 +60,17 @@ impl PullerPlan {
             orders: orders.clone(),
             wake,
         };
-        (task, PullerLink { pulls: pull_queue, news: Some(news), orders, phase: LinkPhase::Pulling, end: None })
+        (
+            task,
+            PullerLink {
+                pulls: pull_queue,
+                news: Some(news),
+                orders,
+                phase: LinkPhase::Pulling,
+                end: None,
+                notices: Vec::new(),
+            },
+        )
     }
 }
 
@@ -55,6 +78,7 @@ impl PullerPlan {
 struct Pull {
     lines: SpoolLines,
     cursor: Option<Vec<u8>>,
+    notices: Vec<Notice>,
     /// It is set on the last pull, which may be an empty one.
     end: Option<io::Result<()>>,
 }
@@ -112,6 +136,7 @@ impl PullerTask {
         }
         self.orders.must_stop.raise();
         self.call_puller(&mut *puller, 0);
+        puller.close();
         drop(puller);
         // The link learns from its closed channel that the thread is done.
         drop(self.pulls);
@@ -156,25 +181,37 @@ impl PullerTask {
         }
         let pulled = if self.orders.must_stop.is_raised() { Ok(Pulled::End) } else { puller.pull(&mut self.records) };
         let mut lines = SpoolLines::default();
-        let cursor = self.records.drain(|record, sender| {
+        let mut last = None;
+        let cursor = self.records.drain(|record, Envelope { sender, identity, time }| {
             let kept = cut(record, self.max_record);
-            lines.begin(sender, wall);
+            if last
+                .as_ref()
+                .is_none_or(|(last_sender, last_identity)| (last_sender, last_identity) != (&sender, &identity))
+            {
+                lines.begin(sender, wall);
+                identity.iter().for_each(|identity| lines.identify(identity));
+                last = Some((sender, identity));
+            }
+            lines.set_time(time.unwrap_or(wall));
             lines.push(kept, if kept.len() < record.len() { Extent::Cut } else { Extent::Whole });
         });
         // The records that came before an error are kept too.
-        let pull = self.unsent.insert(Pull { lines, cursor, end: None });
+        let pull =
+            self.unsent.insert(Pull { lines, cursor, notices: std::mem::take(&mut self.records.notices), end: None });
         if pulled? == Pulled::End {
             pull.end = Some(Ok(()));
             self.phase = TaskPhase::Ended;
         }
-        self.unsent.take_if(|pull| pull.lines.records() == 0 && pull.cursor.is_none() && pull.end.is_none());
+        self.unsent.take_if(|pull| {
+            pull.lines.records() == 0 && pull.cursor.is_none() && pull.notices.is_empty() && pull.end.is_none()
+        });
         Ok(())
     }
 }
 
 impl Pull {
     fn empty() -> Self {
-        Self { lines: SpoolLines::default(), cursor: None, end: None }
+        Self { lines: SpoolLines::default(), cursor: None, notices: Vec::new(), end: None }
     }
 }
 
@@ -199,6 +236,7 @@ pub(super) struct PullerLink {
     phase: LinkPhase,
     /// How the puller has ended, until the pipeline has heard of that.
     end: Option<io::Result<()>>,
+    notices: Vec<Notice>,
 }
 
 impl PullerLink {
@@ -207,7 +245,8 @@ impl PullerLink {
         // A puller that stops has one or two pulls left, which are taken whether there is room or not.
         while self.phase != LinkPhase::Gone && (self.phase != LinkPhase::Pulling || pending.takes_lines()) {
             match self.pulls.try_recv() {
-                Ok(Pull { lines, cursor, end }) => {
+                Ok(Pull { lines, cursor, notices, end }) => {
+                    self.notices.extend(notices);
                     pending.lines.append(&lines);
                     pending.bytes_received += lines.bytes().len() as u64;
                     pending.cursor = cursor.or(pending.cursor.take());
@@ -265,6 +304,10 @@ impl PullerLink {
 
     pub(super) fn is_gone(&self) -> bool {
         self.phase == LinkPhase::Gone
+    }
+
+    pub(super) fn take_notices(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices)
     }
 
     pub(super) fn take_end(&mut self) -> Option<io::Result<()>> {

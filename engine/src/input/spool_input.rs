@@ -9,7 +9,7 @@ use super::decoder::ListenerPlan;
 use super::listener::Listener;
 use super::pending::Pending;
 use super::puller::{PullerLink, PullerPlan, PullerTask};
-use super::spool_task::{Append, Appended, SpoolTask};
+use super::spool_task::{Append, Appended, SpoolTask, SubmissionResult};
 use crate::base::clock::{Now, SECOND, Tick, earliest};
 use crate::base::counters::Meter;
 use crate::base::notice::{Notice, Notifier};
@@ -39,6 +39,8 @@ pub(crate) struct DeliveryStatus<'a> {
     /// Tells up to where every output has a segment.
     pub(crate) delivered: &'a dyn Fn(GenerationId) -> u64,
     pub(crate) is_failing: bool,
+    /// An output has taken records that a crash or a failure would still lose, so a puller is not told of them yet.
+    pub(crate) is_provisional: bool,
 }
 
 /// What fills the spool.
@@ -196,6 +198,11 @@ impl SpoolInput {
         if let Producer::Puller(link) = &mut self.producer { link.take_end() } else { None }
     }
 
+    /// What its puller has had to tell since the last call.
+    pub(crate) fn take_puller_notices(&mut self) -> Vec<Notice> {
+        if let Producer::Puller(link) = &mut self.producer { link.take_notices() } else { Vec::new() }
+    }
+
     /// Takes nothing new, and reads what its producer has on the way, until `deadline` at most.
     pub(crate) fn close(&mut self, deadline: Tick, sockets: &mut Sockets, now: Now) {
         match &mut self.producer {
@@ -222,7 +229,7 @@ impl SpoolInput {
 
     /// Whether it has a listener that could never be bound.
     pub(crate) fn was_never_bound(&self) -> bool {
-        self.listener().is_some_and(|listener| listener.address().is_none())
+        self.listener().is_some_and(|listener| !listener.was_bound())
     }
 
     pub(crate) fn handle_ready(&mut self, token: Token, now: Tick) {
@@ -259,6 +266,7 @@ impl SpoolInput {
     pub(crate) fn advance(&mut self, status: &DeliveryStatus<'_>, sockets: &mut Sockets, now: Now) -> bool {
         let mut has_changed = self.results.try_recv().is_ok_and(|appended| self.handle_appended(appended, now.tick));
         self.answer_awaited(status, now.tick);
+        has_changed |= self.spool.set_awaited(self.awaited.len());
         self.tell_delivered_cursors(status);
         self.update_room();
         let has_ended = match &mut self.producer {
@@ -273,7 +281,12 @@ impl SpoolInput {
             }
         };
         if self.in_transit.is_none() {
-            let closes = has_ended && self.spool.is_open() && !self.pending.has_lines_or_cursor();
+            // A sender that wants no answer will not send its records again.
+            let has_unawaited = self.pending.submissions.iter().any(|waiting| !waiting.submission.is_awaited());
+            let closes = has_ended
+                && self.spool.is_open()
+                && !self.pending.has_lines_or_cursor()
+                && !(has_unawaited && self.pending.room > 0);
             if closes {
                 self.pending.submissions.clear();
                 self.spool.close();
@@ -312,10 +325,10 @@ impl SpoolInput {
         self.pending.submissions = left;
         self.spare = spare;
         let volatile_end = segment.as_ref().filter(|segment| !segment.is_on_disk()).map(end_of);
-        for (client, answer) in answers {
+        for SubmissionResult { client, is_awaited, records: answer } in answers {
             self.records_received += answer.as_ref().unwrap_or(&0);
             match (answer, volatile_end) {
-                (Ok(1..), Some(end)) => {
+                (Ok(1..), Some(end)) if is_awaited => {
                     self.awaited.push_back(AwaitedAnswer { client, end, due: now + LONGEST_DELIVERY })
                 }
                 (answer, _) => self.answer(client, answer.as_ref().map(drop), now),
@@ -347,8 +360,12 @@ impl SpoolInput {
             let mut ends = segments.range(..last).map(end_of).chain([end]);
             ends.all(|end| (status.delivered)(end.generation) >= end.offset)
         };
-        while let Some((_, cursor)) = self.undelivered_cursors.pop_front_if(|(end, _)| end.is_none_or(is_delivered)) {
-            link.tell_delivered(cursor);
+        let count = self.undelivered_cursors.iter().take_while(|(end, _)| end.is_none_or(is_delivered)).count();
+        let last = self.undelivered_cursors.drain(..count).next_back();
+        match last {
+            Some((_, cursor)) if status.is_provisional => self.undelivered_cursors.push_front((None, cursor)),
+            Some((_, cursor)) => link.tell_delivered(cursor),
+            None => {}
         }
     }
 
@@ -381,9 +398,10 @@ impl SpoolInput {
         } else {
             return;
         };
-        while let Some(waiting) = self.pending.submissions.pop_front() {
-            self.answer(waiting.client, Err(&Refusal::later(reason)), now);
-        }
+        let (refused, kept): (VecDeque<_>, _) =
+            self.pending.submissions.drain(..).partition(|waiting| waiting.submission.is_awaited());
+        self.pending.submissions = kept;
+        refused.into_iter().for_each(|waiting| self.answer(waiting.client, Err(&Refusal::later(reason)), now));
     }
 
     fn start_append(&mut self, now: Now) {

@@ -34,11 +34,17 @@ pub(super) struct Append {
 pub(super) struct Appended {
     /// The segment that ends with the lines, if there were any.
     pub(super) segment: Option<Segment>,
-    /// For each submission, its client and how many records it had.
-    pub(super) answers: Vec<(Token, Result<u64, Refusal>)>,
+    pub(super) answers: Vec<SubmissionResult>,
     /// The submissions that there was no room for.
     pub(super) left: VecDeque<ClientSubmission>,
     pub(super) spare: Buffer,
+}
+
+pub(super) struct SubmissionResult {
+    pub(super) client: Token,
+    pub(super) is_awaited: bool,
+    /// How many records it had.
+    pub(super) records: Result<u64, Refusal>,
 }
 
 pub(crate) struct SpoolTask {
@@ -81,8 +87,10 @@ fn store(append: Append, writer: &mut SpoolWriter) -> Appended {
     while lines.bytes().len() < room
         && let Some(ClientSubmission { client, sender, submission }) = submissions.pop_front()
     {
-        lines.begin(Some(sender), now.wall);
-        answers.push((client, lines.all_or_none(|lines| submission.decode(lines, now.wall))));
+        lines.begin(sender, now.wall);
+        let is_awaited = submission.is_awaited();
+        let records = lines.all_or_none(|lines| submission.decode(lines, now.wall));
+        answers.push(SubmissionResult { client, is_awaited, records });
     }
     let has_lines = !lines.bytes().is_empty() || cursor.is_some();
     let segment = has_lines.then(|| writer.append(&mut lines, cursor, caps, now.tick));

@@ -1,13 +1,21 @@
 //! What the fuzz targets assert of parsers that the API reaches only through sockets and state directories.
 
-use crate::config::{Format, InputOptions};
+use crate::config::{Format, InputOptions, Mask};
 use crate::input::decoder::{AfterReply, Decoded, Decoder, Rules};
+use crate::input::fluent::FluentDecoder;
+use crate::input::http::LogPosts;
+use crate::input::journal;
 use crate::input::lines::{Frames, split_datagram};
-use crate::input::otlp::OtlpDecoder;
-use crate::record::chunk::Record;
+use crate::input::otlp::OtlpPosts;
+use crate::input::otlp_grpc::GrpcDecoder;
+use crate::input::posts::PostDecoder;
+use crate::record::chunk::{Chunk, Record};
 use crate::record::dialect::Dialect;
 use crate::record::framing::spool_line::{self, Extent, SpoolLines};
+use crate::record::origin::Origin;
+use crate::record::otlp::to_lines::{self, MAX_NESTING, Malformed};
 use crate::record::parser::{Depth, Parser, ParserPlan};
+use crate::record::redaction::RedactionPlan;
 use crate::state::checkpoint::encoding::{
     DeltaChecksum, JsonPieces, LazySnapshot, SnapshotChecksum, apply_deltas, decode_snapshot,
 };
@@ -16,6 +24,7 @@ use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::Backend;
 use lograil_kernel::json::Scanner;
 use lograil_kernel::lines::Splitter;
+use std::sync::LazyLock;
 
 /// The records of a TCP stream don't depend on where its reads end.
 pub fn frames(stream: &[u8], piece_len: usize) -> Vec<Vec<u8>> {
@@ -31,12 +40,30 @@ pub fn frames(stream: &[u8], piece_len: usize) -> Vec<Vec<u8>> {
     records(usize::MAX).into_iter().map(|(record, _)| record).collect()
 }
 
-/// The same holds for a connection's requests, and each that is taken gives whole lines of JSON.
-pub fn requests(stream: &[u8], piece_len: usize) {
+/// A kind of listener that answers its senders.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Requests {
+    /// `otlp://`
+    Otlp,
+    /// `otlp-grpc://`
+    OtlpGrpc,
+    /// `http://`
+    Http,
+    /// `fluent://`
+    Fluent,
+}
+
+/// The same holds for a connection's requests. Each that is taken gives whole lines, which are JSON unless they came as text.
+pub fn requests(kind: Requests, stream: &[u8], piece_len: usize) {
     let rules = Rules { token: None, max_request: 64 << 10 };
     let outcome = |piece_len| {
-        let (mut decoder, mut lines, mut replies) =
-            (OtlpDecoder::new(Backend::fastest()), SpoolLines::default(), Vec::new());
+        let mut decoder: Box<dyn Decoder> = match kind {
+            Requests::Otlp => Box::new(PostDecoder::new(OtlpPosts::new(Backend::fastest()))),
+            Requests::OtlpGrpc => Box::new(GrpcDecoder::default()),
+            Requests::Http => Box::new(PostDecoder::new(LogPosts::default())),
+            Requests::Fluent => Box::new(FluentDecoder::default()),
+        };
+        let (mut lines, mut replies) = (SpoolLines::default(), Vec::new());
         'connection: for mut piece in stream.chunks(piece_len) {
             loop {
                 let answer = match decoder.handle_bytes(std::mem::take(&mut piece), &rules, &mut lines) {
@@ -56,18 +83,72 @@ pub fn requests(stream: &[u8], piece_len: usize) {
         (lines.bytes().to_vec(), replies)
     };
     let whole = outcome(usize::MAX);
-    assert!(whole == outcome(piece_len));
-    for record in unspooled(&whole.0) {
+    let in_pieces = outcome(piece_len);
+    match kind {
+        Requests::Otlp | Requests::Http => assert!(whole == in_pieces),
+        // Messages that come together are answered together.
+        Requests::Fluent => assert!(whole.0 == in_pieces.0 || stream.len() > rules.max_request),
+        // A call that is cancelled or broken in the same read as its end is never submitted.
+        Requests::OtlpGrpc => {}
+    }
+    for record in unspooled(&in_pieces.0).into_iter().filter(|record| kind != Requests::Http || record.is_none()) {
         let mut text = Buffer::from(String::from_utf8_lossy(&record.expect("a line is whole")).as_bytes());
         let all = Span::new(0, text.len());
         assert!(Scanner::new(Backend::fastest()).scan(&mut text, all, &mut Vec::new()));
     }
 }
 
+/// Whatever a journal's file holds, each of its entries that can be read gives an object of JSON.
+pub fn journal(bytes: &[u8]) {
+    let file = tempfile::NamedTempFile::new().expect("there is room for a file");
+    std::fs::write(file.path(), bytes).expect("there is room for a file");
+    journal::read_file(file.path(), |record| {
+        assert!(serde_json::from_slice::<serde_json::Value>(record).is_ok_and(|json| json.is_object()))
+    });
+}
+
+/// No text makes redaction fail, and a secret that follows it as a pair of its own is gone.
+pub fn redaction(line: &[u8]) {
+    static RULES: LazyLock<([RedactionPlan; 2], ParserPlan)> = LazyLock::new(|| {
+        let keys = ["password", "user", "a.key"].map(String::from);
+        let plan = |keys, masks| {
+            RedactionPlan::new(keys, masks, Backend::fastest()).ok().flatten().expect("the rules are valid")
+        };
+        let plans = [plan(&keys[..], &[Mask::Email, Mask::Card, Mask::Ip, Mask::Token][..]), plan(&keys[..2], &[])];
+        let dialect = Dialect::new(&InputOptions::default()).expect("the options are valid");
+        (plans, ParserPlan::new(vec![dialect], Backend::fastest(), None))
+    });
+    const SECRET: &str = "k7Qz9w";
+    let has_secret = |text: &[u8]| memchr::memmem::find(text, SECRET.as_bytes()).is_some();
+    for plan in &RULES.0 {
+        let mut chunk = Chunk::new(Backend::fastest());
+        for text in [line.to_vec(), [line, b"\n;\n password=", SECRET.as_bytes()].concat()] {
+            chunk.records.push(Record { text: chunk.text.append(&text), ..Record::default() });
+        }
+        chunk.listed = true;
+        plan.redactor(&RULES.1).apply(&mut chunk, &Origin::nowhere());
+        assert!(has_secret(line) || !has_secret(chunk.text.at(chunk.records[1].text)));
+    }
+}
+
 fn unspooled(segment: &[u8]) -> Vec<Option<Vec<u8>>> {
     let mut text = Buffer::from(segment);
     let lines: Vec<Span> = Splitter::default().split(&text, Span::new(0, segment.len())).collect();
-    lines.into_iter().map(|span| spool_line::read(&mut text, span).map(|found| text.at(found.text).to_vec())).collect()
+    let mut records = Vec::new();
+    for line in lines {
+        match spool_line::read(&mut text, line) {
+            Some(found) if found.is_protobuf() => {
+                let ((request, count), before) = (found.take_request(&mut text), records.len());
+                let converted = to_lines::as_json::<Malformed>(text.at(request), 1, MAX_NESTING, |json, _, _| {
+                    records.push(Some(json.to_vec()));
+                    Ok(())
+                });
+                assert!(converted.is_ok() && records.len() == before + count);
+            }
+            found => records.push(found.map(|found| text.at(found.text).to_vec())),
+        }
+    }
+    records
 }
 
 /// Damage in a spool spoils no record around it. A checkpoint that is read is written back as it was.

@@ -59,6 +59,13 @@ impl<'a> Feed<'a> {
         Rendered { parts: self.parts, sort_keys: self.sort_keys, ..Rendered::marker(Purpose::Records, self.body) }
     }
 
+    /// Takes an OTLP request of this many records, for an output that takes those.
+    pub(crate) fn pass_on(&mut self, request: &[u8], records: usize) {
+        self.end_run();
+        self.renderer.pass_on(&mut self.body, request, self.wall);
+        self.counts.written += records;
+    }
+
     fn begin_run(&mut self, origin: &Arc<Origin>) {
         self.end_run();
         self.renderer.begin(&mut self.body, self.origin.insert(origin.clone()), self.wall);

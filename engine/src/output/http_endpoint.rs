@@ -19,13 +19,16 @@ pub(super) struct HttpTarget {
     pub(super) remote: Arc<Remote>,
     pub(super) codec: Codec,
     pub(super) content_type: &'static str,
+    /// The header that has a request's key, and its value for a request with none.
+    pub(super) key_header: Option<(HeaderName, String)>,
     pub(super) judge: Arc<dyn Fn(&Reply<'_>) -> Verdict + Send + Sync>,
 }
 
 impl HttpTarget {
     /// The settings that any HTTP output to `url` has a use for, and then those of its `own`.
     pub(super) fn settings(url: &str, own: &[OutputSetting]) -> Vec<OutputSetting> {
-        [&Remote::settings(url), &[OutputSetting::Headers, OutputSetting::MaxInFlight][..], own].concat()
+        [&Remote::settings(url), &[OutputSetting::Headers, OutputSetting::MaxInFlight, OutputSetting::Proxy][..], own]
+            .concat()
     }
 
     pub(super) fn open(&self) -> Box<dyn Endpoint> {
@@ -39,6 +42,8 @@ impl HttpTarget {
         let mut headers: HeaderMap =
             own.into_iter().filter_map(|(name, value)| Some((name, HeaderValue::from_static(value?)))).collect();
         headers.extend(remote.headers.clone());
+        // With TLS, the proxy gets its login when it is asked for a tunnel, and the server must not.
+        headers.extend(remote.proxy.as_ref().filter(|_| remote.tls.is_none()).and_then(|proxy| proxy.proxy_login()));
         let url = remote.query.iter().fold(remote.name(), |url, query| format!("{url}?{query}"));
         Box::new(HttpEndpoint {
             dialer: Dialer::new(remote, remote.web_port(), None),
@@ -111,9 +116,14 @@ impl HttpEndpoint {
     fn send(&self, kept: &mut Option<Http1Connection>, sent: Request<'_>) -> io::Result<Verdict> {
         let mut request = ureq_proto::http::Request::post(&self.url).body(()).map_err(io::Error::other)?;
         request.headers_mut().clone_from(&self.headers);
+        if let Some((name, fallback)) = &self.target.key_header {
+            let value =
+                HeaderValue::try_from(sent.key.values().first().unwrap_or(fallback)).map_err(io::Error::other)?;
+            request.headers_mut().insert(name, value);
+        }
         let reused = kept.take().and_then(Http1Connection::if_usable);
         let mut connection = reused.map_or_else(|| self.dialer.connect().map(Http1Connection::new), Ok)?;
-        let (head, body) = connection.post(request, sent.wire, self.target.remote.timeout)?.into_parts();
+        let (head, body) = connection.exchange(request, sent.wire, self.target.remote.timeout)?.into_parts();
         *kept = Some(connection).filter(Http1Connection::is_idle);
         let reply =
             Reply { status: head.status, body, request: sent, remote: &self.target.remote, headers: head.headers };

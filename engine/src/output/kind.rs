@@ -109,10 +109,23 @@ pub(crate) struct Needs {
     pub(crate) overtaking: Overtaking,
     /// The size of its largest request, before compression. A limit needs a splitter.
     pub(crate) max_request_bytes: usize,
+    /// Each key is a destination of its own, such as a tenant. What one of them takes says nothing of the others.
+    pub(crate) has_destinations: bool,
+    /// How many files it may hold open besides its first.
+    pub(crate) further_files: usize,
     /// A file that no other output may write.
     pub(crate) exclusive_file: Option<PathBuf>,
     /// What it writes is one piece, which a reload would break in two.
     pub(crate) is_one_piece: bool,
+    pub(crate) holding: Holding,
+    /// How much memory a job may take, if that is less than usual.
+    pub(crate) largest_job: usize,
+    /// Its assembler leaves the making of bodies to the encoders, so several of those can work side by side.
+    pub(crate) defers_bodies: bool,
+    /// Its renderer can pass on records that came as OTLP, without their being parsed.
+    pub(crate) takes_otlp: bool,
+    /// Its sender keeps a copy of each request, which counts against the memory budget.
+    pub(crate) copies_requests: bool,
     /// It has one result for all its records, which is wrong unless it has had them all.
     pub(crate) is_summary: bool,
     /// Its result depends on the records' times, so a lack of them is reported.
@@ -127,6 +140,16 @@ pub(crate) enum OutputRole {
     /// Every record is wanted.
     Ships,
     Discards,
+}
+
+/// How long its assembler holds records back. A spool has no room for new ones until it has let go of them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Holding {
+    Briefly,
+    /// It gives all that it holds after an input whose purpose is `Release`.
+    UntilReleased,
+    /// What it writes is of no use without the end of the run, so no other run could go on with it.
+    UntilTheEnd,
 }
 
 /// Whether several requests may be in flight, of which a later one can arrive first.
@@ -163,8 +186,15 @@ impl Needs {
             batching,
             overtaking: Overtaking::Never,
             max_request_bytes: usize::MAX,
+            has_destinations: false,
+            further_files: 0,
             exclusive_file: None,
             is_one_piece: false,
+            holding: Holding::Briefly,
+            largest_job: usize::MAX,
+            defers_bodies: false,
+            takes_otlp: false,
+            copies_requests: false,
             is_summary: false,
             own_times: false,
         }
@@ -178,10 +208,15 @@ pub(crate) struct PipelineFacts {
     pub(crate) highlight: Option<Regex>,
     pub(crate) zone: Zone,
     pub(crate) may_have_many_sources: bool,
+    /// The absolute paths of the inputs that name one file.
+    pub(crate) named_files: Vec<PathBuf>,
     /// Records are left out between the matches and their context.
     pub(crate) has_gaps: bool,
     /// The input may go on without end.
     pub(crate) is_live: bool,
+    /// Only a stop ends the run.
+    pub(crate) never_ends: bool,
+    pub(crate) state_dir: Option<PathBuf>,
     /// The query has no result before the input ends.
     pub(crate) has_result_only_at_end: bool,
 }

@@ -4,6 +4,7 @@ use crate::base::acknowledgements::{Ack, Manifest, Purpose};
 use crate::base::budget::Charge;
 use crate::base::compression::codec::Compressor;
 use crate::base::pool::{Lease, Pool, SharedBuffer};
+use hashbrown::HashMap;
 use lograil_kernel::buffer::Buffer;
 use std::io;
 use std::ops::Range;
@@ -77,28 +78,39 @@ impl Rendered {
         Self { shared: Some(shared.clone()), parts: self.parts.clone(), ..Self::marker(Purpose::Records, lease) }
     }
 
-    /// Gives `take` a payload for each part, in order. Each shares in the acknowledgements, and the last has the
-    /// watermark and the purpose.
+    /// Gives `take` a payload for each key, in the order of their first parts. Each shares in the acknowledgements, and
+    /// the last has the watermark and the purpose.
     pub(crate) fn into_payloads(self, pool: &Arc<Pool>, mut take: impl FnMut(Payload)) {
-        let Self { mut body, shared, mut parts, mut manifest, .. } = self;
-        let Some(last) = parts.pop() else { return take(Payload::new(body, Key::default(), manifest)) };
-        for part in parts {
-            let share = Manifest {
-                records: manifest.records.split_off(part.records),
-                acks: manifest.acks.iter_mut().map(Ack::split).collect(),
-                ..Manifest::default()
+        let Self { body, shared, mut parts, mut manifest, .. } = self;
+        if parts.len() <= 1 {
+            let key = parts.pop().map(|only| only.key).unwrap_or_default();
+            return take(Payload { shared, ..Payload::new(body, key, manifest) });
+        }
+        let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<&KeyedPart>>::new());
+        for part in &parts {
+            let place = *places.entry(&part.key).or_insert(groups.len());
+            groups.resize_with(groups.len().max(place + 1), Vec::new);
+            groups[place].push(part);
+        }
+        for (place, group) in groups.iter().enumerate() {
+            let share = match place + 1 == groups.len() {
+                true => std::mem::take(&mut manifest),
+                false => Manifest {
+                    records: manifest.records.split_off(group.iter().map(|part| part.records).sum()),
+                    acks: manifest.acks.iter_mut().map(Ack::split).collect(),
+                    ..Manifest::default()
+                },
             };
-            let mut own = pool.lease();
-            own.extend(&body[part.bytes]);
-            take(Payload::new(own, part.key, share));
+            // A pooled buffer is far larger than one key's share of a job.
+            let mut own = pool.reserve(0);
+            group.iter().for_each(|part| own.extend(&body[part.bytes.clone()]));
+            own.settle();
+            take(Payload::new(own, group[0].key.clone(), share));
         }
-        if last.bytes.start > 0 {
-            body.copy_within(last.bytes.clone(), 0);
-            body.truncate(last.bytes.len());
-        }
-        take(Payload { shared, ..Payload::new(body, last.key, manifest) });
     }
 }
+
+type MakeBody = Box<dyn FnOnce(&mut Buffer) -> io::Result<()> + Send>;
 
 /// The records of one key that go out together. That takes one request, unless the server wants it otherwise.
 pub(crate) struct Payload {
@@ -111,11 +123,22 @@ pub(crate) struct Payload {
     pub(crate) requests: Vec<Vec<usize>>,
     /// The compressed form follows the plain one in `body`, so that all of a pool's buffers are about one size.
     compressed_at: Option<usize>,
+    make_body: Option<MakeBody>,
 }
 
 impl Payload {
     pub(crate) fn new(body: Lease, key: Key, manifest: Manifest) -> Self {
-        Self { body, shared: None, key, manifest, requests: Vec::new(), compressed_at: None }
+        Self { body, shared: None, key, manifest, requests: Vec::new(), compressed_at: None, make_body: None }
+    }
+
+    /// One whose body is made when it is sealed, which encoders do side by side. `make_body` may wait for earlier payloads.
+    #[cfg(feature = "parquet")]
+    pub(crate) fn deferred(
+        pool: &Arc<Pool>,
+        manifest: Manifest,
+        make_body: impl FnOnce(&mut Buffer) -> io::Result<()> + Send + 'static,
+    ) -> Self {
+        Self { make_body: Some(Box::new(make_body)), ..Self::new(pool.reserve(0), Key::default(), manifest) }
     }
 
     pub(crate) fn is_shared(&self) -> bool {
@@ -164,6 +187,7 @@ impl Payload {
     /// Makes it ready for a writer. After this its body must not change.
     pub(crate) fn seal(&mut self, compressor: &mut Compressor, scratch: &mut Buffer) -> io::Result<()> {
         assert!(self.compressed_at.is_none(), "a payload is sealed once");
+        self.make_body.take().map_or(Ok(()), |make_body| make_body(&mut self.body))?;
         if !matches!(compressor, Compressor::Plain) && !self.plain().is_empty() {
             let shared = self.shared.clone();
             match shared.as_ref().and_then(|shared| self.compress_for_all(shared, compressor, scratch)) {

@@ -18,6 +18,11 @@ pub(crate) trait Renderer: Send {
 
     fn end(&mut self, _out: &mut Buffer) {}
 
+    /// Writes the records of an OTLP request between two runs. They were read at the time `wall`.
+    fn pass_on(&mut self, _out: &mut Buffer, _request: &[u8], _wall: i64) {
+        unreachable!("only an output that says it takes OTLP is given any")
+    }
+
     /// How many whole records it has cut short since the last call.
     fn take_cut_records(&mut self) -> u64 {
         0

@@ -10,10 +10,12 @@ use super::verdict::{Item, Reason, Verdict};
 use crate::base::compression::codec::Codec;
 use crate::base::error::Error;
 use crate::base::fs::OwnFile;
+use crate::base::identity::Name;
 use crate::base::output_state::OutputState;
 use crate::base::sync::lock;
 use crate::config::{Output, OutputSetting, Sink, SinkBatch, SinkFunction, SinkOrigin, TakeBatch};
-use crate::record::origin::{Attributes, LastOrigin, Origin};
+use crate::record::attributes::Attributes;
+use crate::record::origin::{Origin, PerOrigin};
 use crate::record::parser::Parser;
 use crate::record::view::View;
 use crate::state::rejected::KeptRequest;
@@ -34,7 +36,7 @@ pub(super) fn builder<'a>(sink: &'a Sink, output: &'a Output) -> Builder<'a> {
         if let SinkFunction::Batches(_) = sink.function {
             layout = layout.without_gaps();
             let needs = layout.needs(Batching::Immediate);
-            if needs.columns.is_some() {
+            if !layout.has_standalone_records() {
                 return Err(Error::invalid(OutputSetting::Layout.field(), "a record must stand alone in a batch"));
             }
             if needs.codec != Codec::Plain {
@@ -72,7 +74,7 @@ impl OutputKind for SinkKind {
         if !self.takes_batches() {
             return layout;
         }
-        Box::new(BatchRenderer { layout, origin: LastOrigin::default(), key: Key::default(), next_key: None })
+        Box::new(BatchRenderer { layout, origin: PerOrigin::default(), key: Key::default(), next_key: None })
     }
 
     fn assembler(&self, _: OutputHistory) -> Option<Box<dyn Assembler>> {
@@ -126,9 +128,8 @@ fn send_batch(take: &mut TakeBatch, request: Request<'_>) -> Verdict {
 fn key_of(origin: &Origin, attributes: &Attributes) -> Key {
     let source = if origin.is_source() { origin.source_name().into_owned() } else { String::new() };
     let sender = origin.sender().map_or(String::new(), |sender| sender.to_string());
-    let names = ["namespace", "pod", "container"].map(|wanted| {
-        attributes.kubernetes().find(|(name, _)| *name == wanted).map_or(String::new(), |(_, value)| value.to_owned())
-    });
+    let names =
+        [Name::Namespace, Name::Pod, Name::Container].map(|name| attributes.name(name).unwrap_or_default().to_owned());
     Key::new([source, sender].into_iter().chain(names).collect())
 }
 
@@ -142,7 +143,7 @@ fn origin_of(key: &Key) -> SinkOrigin<'_> {
 /// Gives each record of a layout its length, and the key of its origin.
 struct BatchRenderer {
     layout: Box<dyn Renderer>,
-    origin: LastOrigin,
+    origin: PerOrigin<Key>,
     key: Key,
     /// The key of the current origin, until its first record has made the change.
     next_key: Option<Key>,
@@ -150,9 +151,8 @@ struct BatchRenderer {
 
 impl Renderer for BatchRenderer {
     fn begin(&mut self, out: &mut Buffer, origin: &Arc<Origin>, wall: i64) {
-        if let Some(attributes) = self.origin.change_to(origin) {
-            self.next_key = Some(key_of(origin, &attributes)).filter(|key| *key != self.key);
-        }
+        let key = self.origin.change_to(origin, |attributes| key_of(origin, attributes));
+        self.next_key = (*key != self.key).then(|| key.clone());
         self.layout.begin(out, origin, wall);
     }
 

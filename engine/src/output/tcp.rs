@@ -2,15 +2,15 @@
 
 use super::assembler::Assembler;
 use super::json_lines::LineSplitter;
-use super::kind::{Batching, Builder, Endpoint, Needs, OutputHistory, OutputKind, RequestSender, codec_of};
-use super::layouts::json::{self, JsonLines, LogKey};
+use super::kind::{Batching, Builder, Endpoint, Needs, OutputHistory, OutputKind, OutputRole, RequestSender, codec_of};
+use super::layouts::json::JsonPlan;
 use super::renderer::Renderer;
 use super::splitter::Splitter;
 use crate::base::compression::codec::Codec;
 use crate::base::error::Error;
 use crate::base::fs::OwnFile;
 use crate::base::output_state::OutputState;
-use crate::config::{Output, OutputSetting};
+use crate::config::Output;
 use crate::net::client::remote::Remote;
 use crate::net::client::socket::{Dialer, Socket};
 use std::io;
@@ -23,7 +23,7 @@ const PROBATION: Duration = Duration::from_millis(100);
 const FAREWELL: Duration = Duration::from_secs(1);
 
 pub(super) fn builder<'a>(address: &'a str, output: &'a Output) -> Builder<'a> {
-    Builder::new([Remote::settings(address), vec![OutputSetting::Meta]].concat(), move |_| {
+    Builder::new([Remote::settings(address), JsonPlan::SETTINGS.into()].concat(), move |_| {
         let codec = codec_of(output, Codec::Plain)?;
         let url = if address.contains("://") { address.to_owned() } else { format!("tcp://{address}") };
         let remote = Remote::new(&url, ["tcp", "tls"], output)?;
@@ -31,7 +31,7 @@ pub(super) fn builder<'a>(address: &'a str, output: &'a Output) -> Builder<'a> {
             remote.port.filter(|_| remote.path.is_empty() && remote.query.is_none() && remote.headers.is_empty());
         let port =
             port.ok_or_else(|| Error::invalid("target", "the target must look like HOST:PORT or tls://HOST:PORT"))?;
-        Ok(TcpKind { remote, port, codec, log_key: LogKey::for_shipping(output) })
+        Ok(TcpKind { remote, port, codec, json: JsonPlan::new(output, OutputRole::Ships)? })
     })
 }
 
@@ -39,7 +39,7 @@ struct TcpKind {
     remote: Remote,
     port: u16,
     codec: Codec,
-    log_key: LogKey,
+    json: JsonPlan,
 }
 
 impl OutputKind for TcpKind {
@@ -48,14 +48,11 @@ impl OutputKind for TcpKind {
     }
 
     fn needs(&self) -> Needs {
-        Needs {
-            encoding: Some(self.log_key.encoding()),
-            ..Needs::new(json::depth(self.log_key), self.codec, Batching::Network)
-        }
+        self.json.needs(self.codec, Batching::Network)
     }
 
     fn renderer(&self, _: &Arc<OutputState>) -> Box<dyn Renderer> {
-        Box::new(JsonLines::new(self.log_key))
+        self.json.renderer()
     }
 
     fn assembler(&self, _: OutputHistory) -> Option<Box<dyn Assembler>> {
@@ -72,7 +69,7 @@ impl OutputKind for TcpKind {
     }
 }
 
-struct Tcp(Dialer);
+pub(super) struct Tcp(pub(super) Dialer);
 
 impl Tcp {
     fn write(&self, kept: &mut KeptSocket, bytes: &[u8]) -> io::Result<()> {

@@ -87,6 +87,10 @@ impl Tail {
         match *self {}
     }
 
+    pub(crate) fn release_spools(&mut self) -> [Ack; 0] {
+        match *self {}
+    }
+
     pub(crate) fn handle_tick(&mut self, _: &[SourceId], _: Now) -> Result<(), Error> {
         match *self {}
     }

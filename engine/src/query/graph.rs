@@ -7,6 +7,7 @@ use super::path::Path;
 use super::value::{Datum, Type, Value};
 use super::vector::Vector;
 use crate::base::regex::Case;
+use crate::record::attributes::OriginColumn;
 use jiff::tz::TimeZone;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
@@ -23,10 +24,11 @@ pub(super) enum BuiltIn {
     Level,
     Message,
     Stream,
+    Origin(OriginColumn),
 }
 
 impl BuiltIn {
-    pub(super) const NAMES: [(&str, Self, Type); 6] = [
+    const OF_RECORDS: [(&str, Self, Type); 6] = [
         ("_raw", Self::Raw, Type::Text),
         ("_source", Self::Source, Type::Text),
         ("_time", Self::Time, Type::Time),
@@ -35,8 +37,19 @@ impl BuiltIn {
         ("_stream", Self::Stream, Type::Text),
     ];
 
+    pub(super) fn all() -> impl Iterator<Item = (&'static str, Self, Type)> {
+        let of_origins = OriginColumn::ALL.map(|(name, column)| {
+            let ty = match column {
+                OriginColumn::Name(_) | OriginColumn::Workload | OriginColumn::Image => Type::Text,
+                OriginColumn::Restarts | OriginColumn::Labels | OriginColumn::Annotations => Type::Any,
+            };
+            (name, Self::Origin(column), ty)
+        });
+        Self::OF_RECORDS.into_iter().chain(of_origins)
+    }
+
     pub(super) fn name(self) -> &'static str {
-        Self::NAMES[self as usize].0
+        Self::all().find(|(_, built_in, _)| *built_in == self).map_or("", |(name, ..)| name)
     }
 }
 

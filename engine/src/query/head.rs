@@ -12,6 +12,7 @@ use super::vector::Vector;
 use super::{Pace, Scan};
 use crate::base::error::Error;
 use crate::base::notice::Notifier;
+use crate::record::attributes::OriginColumn;
 use crate::record::chunk::Chunk;
 use crate::record::filter::Filter;
 use crate::record::origin::Origin;
@@ -219,6 +220,27 @@ fn from_envelopes(column: &Op, envelopes: &[Envelope], origin: &Origin, wall: i6
         Op::BuiltIn(BuiltIn::Time) => records.map(|record| Value::Time(record.time.known().unwrap_or(wall))).collect(),
         Op::BuiltIn(BuiltIn::Level) => records.map(|record| text(record.level.map(|level| level.name()))).collect(),
         Op::BuiltIn(BuiltIn::Stream) => records.map(|record| text(record.stream.map(|stream| stream.name()))).collect(),
+        &Op::BuiltIn(BuiltIn::Origin(column)) => of_origins(column, envelopes, origin),
         _ => [Value::Text(&origin.source_name())].into_iter().collect(),
     }
+}
+
+/// `origin` is for the rows that have none of their own. If that is all of them, the vector is a constant.
+fn of_origins(column: OriginColumn, envelopes: &[Envelope], origin: &Origin) -> Vector {
+    let text_of = |origin: &Origin| column.value(&origin.attributes()).map(String::from);
+    let runs: Vec<_> = match envelopes.iter().any(|envelope| envelope.origin.is_some()) {
+        true => (envelopes.chunk_by(|one, other| one.origin == other.origin))
+            .map(|run| (text_of(run[0].origin.as_deref().unwrap_or(origin)), run.len()))
+            .collect(),
+        false => vec![(text_of(origin), 1)],
+    };
+    let values = runs.iter().flat_map(|(text, rows)| {
+        let value = text.as_deref().map_or(Value::Null, |text| match column {
+            OriginColumn::Name(_) | OriginColumn::Workload | OriginColumn::Image => Value::Text(text),
+            OriginColumn::Restarts => text.parse().map_or(Value::Null, Value::Int),
+            OriginColumn::Labels | OriginColumn::Annotations => Value::Json(text),
+        });
+        std::iter::repeat_n(value, *rows)
+    });
+    values.collect()
 }

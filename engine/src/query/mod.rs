@@ -92,6 +92,8 @@ pub(crate) struct Outline {
     pub(crate) columns: Option<Vec<(String, bool)>>,
     pub(crate) depth: Depth,
     pub(crate) needs_time: bool,
+    /// It tells the senders to one listener apart.
+    pub(crate) needs_senders: bool,
 }
 
 /// One output's own part of a query. Its conditions and then its SQL apply to the result of the pipeline's.

@@ -42,8 +42,14 @@ impl Path {
     #[inline]
     pub(super) fn find<'a>(&self, text: &Buffer, fields: &'a [Field]) -> Option<Member<'a>> {
         let key = self.key.as_bytes();
+        // Many keys have the same length. Two more bytes tell nearly all apart, in the same branch.
+        let ends = |key: &[u8]| (key.len(), key.first().copied(), key.last().copied());
+        let is_likely = |other: &[u8]| {
+            let ((len, first, last), (other_len, other_first, other_last)) = (ends(key), ends(other));
+            (len == other_len) & (first == other_first) & (last == other_last)
+        };
         let outer =
-            members(fields).find(|member| member.field.key.len() == key.len() && text.at(member.field.key) == key)?;
+            members(fields).find(|member| is_likely(text.at(member.field.key)) && text.at(member.field.key) == key)?;
         self.inward.iter().try_fold(outer, |outer, access| access.enter(text, outer))
     }
 }

@@ -275,14 +275,16 @@ impl Query {
             columns: listed.collect(),
             depth: match () {
                 () if [BuiltIn::Time, BuiltIn::Level, BuiltIn::Message].into_iter().any(uses) => Depth::Meaning,
-                () if scanned.iter().any(|&id| matches!(graph[id].op, Op::Field(_))) => Depth::Fields,
+                () if scanned.iter().any(|&id| matches!(graph[id].op, Op::Field(_))) => Depth::Values,
                 () => Depth::Text,
             },
             needs_time: uses(BuiltIn::Time),
+            needs_senders: scanned.iter().any(|&id| matches!(graph[id].op, Op::BuiltIn(BuiltIn::Origin(_)))),
         };
         if let Some(earlier) = &earlier {
             outline.depth = outline.depth.max(earlier.outline.depth);
             outline.needs_time |= earlier.outline.needs_time;
+            outline.needs_senders |= earlier.outline.needs_senders;
         }
         let query = Self {
             outline,

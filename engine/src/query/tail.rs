@@ -144,8 +144,7 @@ impl Tail {
         match needed_until {
             // The rest of the batch was never looked at, so a later run has to read it.
             _ if self.ending_limit().is_some() => {}
-            // A run with an end is read again from its start after a reload, so its batches are held too.
-            Some(end) if self.query.settings.has_checkpoints || !self.query.settings.follows => {
+            Some(end) if self.can_be_read_again(ticket.source) => {
                 self.held.insert((end, ticket.sequence), ack);
             }
             None if !self.leaving.is_empty() => self.answered.push(ack),
@@ -155,6 +154,18 @@ impl Tail {
         let memory = self.count_memory();
         self.query.budget.check(memory)?;
         Ok(done)
+    }
+
+    /// Whether a job stays unacknowledged until the result that needs it is sent.
+    fn can_be_read_again(&self, source: SourceId) -> bool {
+        let settings = &self.query.settings;
+        // A run with an end reads its files again from their start after a reload.
+        settings.has_checkpoints || !(settings.follows || source.is_of_spool())
+    }
+
+    /// Gives up the jobs of spools that wait for the end of the input. A spool that is full would never let that come.
+    pub(crate) fn release_spools(&mut self) -> impl Iterator<Item = Ack> {
+        self.held.extract_if((i64::MAX, 0).., |_, ack| ack.ticket().source.is_of_spool()).map(|(_, ack)| ack)
     }
 
     /// A LIMIT that is met, and so ends the run. A query with branches goes on, since they need all of the input.

@@ -112,12 +112,23 @@ pub(crate) struct Chunk {
     /// It is set if the lines are a spool's.
     pub(crate) spool_damage: Option<SpoolDamage>,
     pub(crate) senders: Senders,
+    /// These are not among `records`.
+    pub(crate) passed_on: Vec<OtlpRequest>,
+}
+
+/// Records that are still in the protobuf in which they came.
+#[derive(Clone, Copy)]
+pub(crate) struct OtlpRequest {
+    /// The index of the record that follows them.
+    pub(crate) before: usize,
+    pub(crate) text: Span,
+    pub(crate) records: usize,
 }
 
 /// The lines of a chunk whose checksums were wrong.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct SpoolDamage {
-    pub(crate) lines: u64,
+    pub(crate) records: u64,
     pub(crate) bytes: u64,
 }
 
@@ -156,6 +167,7 @@ impl Chunk {
         (self.lines, self.listed, self.spool_damage) = (Span::default(), false, None);
         self.records.clear();
         self.senders.runs.clear();
+        self.passed_on.clear();
         self.text.clear();
         let address = self.text.spare(HEADROOM + PAGE + len).as_ptr().addr();
         // The kernel copies several times faster to the same place within a page than to just beside it.

@@ -37,7 +37,7 @@ pub(crate) struct Dialect {
 #[derive(Clone)]
 pub(crate) enum Continuation {
     StackTraces,
-    FirstLine(Regex),
+    FirstLine(Arc<Regex>),
 }
 
 impl Dialect {
@@ -98,7 +98,7 @@ fn continuation(multiline: &Multiline) -> Result<Continuation, String> {
     Ok(match multiline {
         Multiline::Auto => Continuation::StackTraces,
         Multiline::FirstLine(pattern) => {
-            Continuation::FirstLine(regex::compile(&regex::parse(pattern, Case::Sensitive)?)?)
+            Continuation::FirstLine(Arc::new(regex::compile(&regex::parse(pattern, Case::Sensitive)?)?))
         }
     })
 }

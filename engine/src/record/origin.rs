@@ -1,15 +1,21 @@
 //! Where records come from. Their text can't change any of this.
 
+use super::attributes::{self, Attributes};
 use super::dialect::DialectId;
 use super::learned::{Annex, Header, Learned};
+use crate::base::clock::Tick;
+use crate::base::identity::{Identity, Name};
 use crate::base::sync::{OnceFlag, lock};
+use hashbrown::HashMap;
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI64, AtomicUsize};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
+
+/// Past this many senders a table of them starts afresh, since anyone can forge an address over UDP.
+pub(super) const MAX_KNOWN_SENDERS: usize = 1024;
 
 /// One generation of a file, a pipe, a spool, or one sender to a spool.
 ///
@@ -25,6 +31,8 @@ pub(crate) struct Origin {
     sender: Option<Box<SocketAddr>>,
     /// Most origins have none, and a run may have very many origins.
     attributes: Mutex<Option<Arc<Attributes>>>,
+    /// It is `Tick::MAX` if attributes are on their way, and nothing has waited for them yet.
+    awaited_until: AtomicI64,
     dialect: DialectId,
     header: OnceLock<Option<Box<Header>>>,
     learned: OnceLock<Arc<Mutex<Learned>>>,
@@ -49,29 +57,10 @@ enum OriginPlace {
     Nowhere,
 }
 
-/// What is known of an origin besides its name, under OpenTelemetry's names for resource attributes.
-#[derive(Clone, Default)]
-pub(crate) struct Attributes(Vec<(&'static str, Box<str>)>);
-
-impl Attributes {
-    /// They are sorted by their keys.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (*key, &**value))
-    }
-
-    /// Those of the namespace, the pod and the container that are known, under these short names.
-    pub(crate) fn kubernetes(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let names = [("namespace", NAMESPACE), ("pod", POD), ("container", CONTAINER)];
-        names.into_iter().filter_map(|(short, key)| Some((short, self.iter().find(|(known, _)| *known == key)?.1)))
-    }
-}
-
-const NAMESPACE: &str = "k8s.namespace.name";
-const POD: &str = "k8s.pod.name";
-const CONTAINER: &str = "k8s.container.name";
-
-pub(crate) fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Awaited {
+    Attributes,
+    Nothing,
 }
 
 /// An origin is equal only to itself.
@@ -90,6 +79,7 @@ impl Origin {
             ordinal,
             sender: None,
             attributes: Mutex::default(),
+            awaited_until: AtomicI64::new(Tick::MIN),
             dialect: DialectId::default(),
             header: OnceLock::new(),
             learned: OnceLock::new(),
@@ -104,8 +94,8 @@ impl Origin {
 
     pub(crate) fn of_path(path: impl Into<Arc<Path>>, label: String, ordinal: u64) -> Self {
         let origin = Self::new(OriginPlace::Path(path.into()), Some(label), ordinal);
-        if let Some(names) = origin.path().and_then(Path::to_str).and_then(kubernetes_names) {
-            origin.add_attributes(names);
+        if let Some(names) = origin.path().and_then(Path::to_str).and_then(attributes::of_kubelet_path) {
+            origin.change_attributes(|attributes| attributes.add(names));
         }
         origin
     }
@@ -123,12 +113,17 @@ impl Origin {
         Self::new(OriginPlace::Nowhere, None, 0)
     }
 
-    /// The origin of what one sender has sent to this one.
-    pub(crate) fn with_sender(&self, sender: SocketAddr) -> Self {
+    /// The origin of what one sender has sent to this one. A sender that names no host is known by its address.
+    pub(crate) fn with_sender(&self, sender: Option<SocketAddr>, identity: &Identity) -> Self {
         let shared = Self::new(self.place.clone(), self.label().map(str::to_owned), self.ordinal);
+        let mut attributes = Attributes::clone(&self.attributes());
+        if let Some(address) = sender.map(|sender| sender.ip().to_canonical().to_string()) {
+            attributes.add([Name::Host, Name::Peer].map(|name| (name.attribute(), &*address)));
+        }
+        attributes.add(identity.iter().map(|(name, value)| (name.attribute(), value)));
         Self {
-            sender: Some(Box::new(sender)),
-            attributes: Mutex::new(lock(&self.attributes).clone()),
+            sender: sender.map(Box::new).or_else(|| self.sender.clone()),
+            attributes: Mutex::new(Some(Arc::new(attributes))),
             dialect: self.dialect,
             learned: self.learned.get_or_init(Arc::default).clone().into(),
             ..shared
@@ -213,12 +208,21 @@ impl Origin {
         lock(&self.attributes).as_ref().unwrap_or(&NONE).clone()
     }
 
-    /// Adds or replaces attributes, from any thread. The chunks that are rendered from then on have them.
-    pub(crate) fn add_attributes<'a>(&self, added: impl IntoIterator<Item = (&'static str, &'a str)>) {
-        let mut current = lock(&self.attributes);
-        let mut attributes: BTreeMap<_, _> = current.iter().flat_map(|current| current.0.clone()).collect();
-        attributes.extend(added.into_iter().map(|(key, value)| (key, value.into())));
-        *current = Some(Arc::new(Attributes(attributes.into_iter().collect())));
+    /// Changes its attributes, from any thread. The chunks that are rendered from then on have the new ones.
+    pub(crate) fn change_attributes(&self, change: impl FnOnce(&mut Attributes)) {
+        change(Arc::make_mut(lock(&self.attributes).get_or_insert_default()));
+    }
+
+    /// Says whether its records should wait for attributes that are on their way.
+    pub(crate) fn set_awaited(&self, awaited: Awaited) {
+        self.awaited_until.store(if awaited == Awaited::Attributes { Tick::MAX } else { Tick::MIN }, Release);
+    }
+
+    /// Whether its records are to wait. The first call starts the `patience` that there is for that.
+    pub(crate) fn is_awaited(&self, now: Tick, patience: i64) -> bool {
+        let started = self.awaited_until.compare_exchange(Tick::MAX, now + patience, Acquire, Acquire);
+        let (Ok(until) | Err(until)) = started;
+        now < until
     }
 
     /// Whether its first lines have been searched for a header.
@@ -245,37 +249,46 @@ impl Origin {
     }
 }
 
-/// Tells a renderer when what it has encoded of an origin is out of date.
-#[derive(Default)]
-pub(crate) struct LastOrigin(Option<(Arc<Origin>, Arc<Attributes>)>);
+/// What a renderer has worked out for each origin. It does that again only when the origin's attributes have changed.
+pub(crate) struct PerOrigin<T> {
+    current: Option<Derived<T>>,
+    /// The records of a listener's senders take turns, so theirs are kept. Each is under the address of its origin.
+    senders: HashMap<usize, Derived<T>>,
+}
 
-impl LastOrigin {
-    /// Gives the attributes of `origin`, unless both it and they are those of the last call.
-    pub(crate) fn change_to(&mut self, origin: &Arc<Origin>) -> Option<Arc<Attributes>> {
-        let attributes = origin.attributes();
-        let is_same = |last: &(_, _)| Arc::ptr_eq(&last.0, origin) && Arc::ptr_eq(&last.1, &attributes);
-        if self.0.as_ref().is_some_and(is_same) {
-            return None;
-        }
-        self.0 = Some((origin.clone(), attributes.clone()));
-        Some(attributes)
+struct Derived<T> {
+    origin: Arc<Origin>,
+    attributes: Arc<Attributes>,
+    value: T,
+}
+
+impl<T> Default for PerOrigin<T> {
+    fn default() -> Self {
+        Self { current: None, senders: HashMap::new() }
     }
 }
 
-/// The names in the path of a kubelet's log, and the pod's or the container's id.
-fn kubernetes_names(path: &str) -> Option<[(&'static str, &str); 4]> {
-    let names = |namespace, pod, container, id| Some([(NAMESPACE, namespace), (POD, pod), (CONTAINER, container), id]);
-    let is_number = |text: &str, radix| !text.is_empty() && text.chars().all(|digit| digit.is_digit(radix));
-    let mut components = path.rsplit('/');
-    let (stem, _) = components.next()?.rsplit_once(".log")?;
-    if is_number(stem, 10) {
-        // <namespace>_<pod>_<uid>/<container>/<restart count>.log
-        let container = components.next()?;
-        let [namespace, pod, uid] = components.next()?.split('_').collect::<Vec<_>>()[..] else { return None };
-        return names(namespace, pod, container, ("k8s.pod.uid", uid));
+impl<T> PerOrigin<T> {
+    /// The records that follow are from `origin`.
+    pub(crate) fn change_to(&mut self, origin: &Arc<Origin>, derive: impl FnOnce(&Attributes) -> T) -> &T {
+        let address = |origin: &Arc<Origin>| Arc::as_ptr(origin).addr();
+        if let Some(last) = self.current.take_if(|last| !Arc::ptr_eq(&last.origin, origin)) {
+            self.current = self.senders.remove(&address(origin));
+            if last.origin.is_spool() {
+                if self.senders.len() == MAX_KNOWN_SENDERS {
+                    self.senders.clear();
+                }
+                self.senders.insert(address(&last.origin), last);
+            }
+        }
+        let attributes = origin.attributes();
+        self.current.take_if(|current| !Arc::ptr_eq(&current.attributes, &attributes));
+        let derived = || Derived { value: derive(&attributes), origin: origin.clone(), attributes };
+        &self.current.get_or_insert_with(derived).value
     }
-    // <pod>_<namespace>_<container>-<container id>.log
-    let (stem, id) = stem.rsplit_once('-').filter(|(_, id)| id.len() == 64 && is_number(id, 16))?;
-    let [pod, namespace, container] = stem.split('_').collect::<Vec<_>>()[..] else { return None };
-    names(namespace, pod, container, ("container.id", id))
+
+    #[inline(always)]
+    pub(crate) fn current(&self) -> &T {
+        &self.current.as_ref().expect("a run of records begins with its origin").value
+    }
 }

@@ -4,7 +4,7 @@ use super::chunk::Record;
 use super::origin::Origin;
 use super::parser::{Depth, Parsed, Parser};
 use lograil_kernel::buffer::{Buffer, Span};
-use lograil_kernel::tape::{self, Kind, Row};
+use lograil_kernel::tape::{self, Kind, Member, Row};
 use std::sync::Arc;
 
 pub(crate) struct View<'a> {
@@ -19,6 +19,30 @@ impl View<'_> {
     #[inline(always)]
     pub(crate) fn is_blank(&self) -> bool {
         !self.parsed.is_as_scanned && self.record.is_blank(self.row.text)
+    }
+
+    /// The field with this key, or else the one that its dots lead to.
+    pub(crate) fn field(&self, path: &str) -> Option<Member<'_>> {
+        let Row { text, fields, .. } = self.row;
+        let nested = || {
+            let (first, rest) = path.split_once('.')?;
+            let outermost = tape::member(text, fields, first.as_bytes())?;
+            rest.split('.').try_fold(outermost, |outer, key| tape::member(text, outer.inside, key.as_bytes()))
+        };
+        tape::member(text, fields, path.as_bytes()).or_else(nested)
+    }
+
+    /// A string as it is, and any other value as JSON, which is made in `scratch`. A null has no text.
+    pub(crate) fn text_of<'t>(&'t self, member: Member<'_>, scratch: &'t mut Buffer) -> Option<&'t [u8]> {
+        match member.field.kind {
+            Kind::Null => None,
+            Kind::Text => Some(self.row.text.at(member.field.value)),
+            _ => {
+                scratch.clear();
+                lograil_kernel::json::write::value(scratch, self.row.text, member);
+                Some(scratch)
+            }
+        }
     }
 
     /// `key` is one of those that [`Parsed::has_reserved_key`] stands for.

@@ -26,7 +26,8 @@ impl DescriptorShares {
         let (mut needed, mut with_files, mut listeners, mut scanners) = (FOR_THE_PROCESS, 0, 0, 0);
         for plan in plans {
             // Looking a host up takes one besides those of the connections.
-            let for_outputs: usize = plan.outputs.iter().map(|output| output.window.most_in_flight + 1).sum();
+            let for_outputs: usize =
+                plan.outputs.iter().map(|output| output.window.most_in_flight + 1 + output.needs.further_files).sum();
             needed += FOR_A_PIPELINE + for_outputs + FOR_A_SPOOL * (plan.listeners().count() + plan.pullers().count());
             with_files += usize::from(!plan.patterns.is_empty());
             listeners += plan.listeners().filter(|listener| ListenerPlan::has_connections(listener)).count();

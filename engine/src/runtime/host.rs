@@ -9,6 +9,7 @@ use crate::base::fs::FileSystem;
 use crate::base::report::StageReport;
 use crate::base::sync::{OnceFlag, Wake, lock, receive};
 use crate::input::files::tracker::task::TrackerStart;
+use crate::input::kubernetes::PodsTask;
 use crate::input::pipe::PipePlan;
 use crate::input::puller::PullerTask;
 use crate::input::spool_task::SpoolTask;
@@ -66,6 +67,8 @@ pub(crate) enum Worker {
     /// It outlives a reload, as its spool does.
     Spool(SpoolTask),
     Puller(PullerTask),
+    /// It outlives a reload, as its pods do.
+    Pods(PodsTask),
 }
 
 /// Saves checkpoints, so that the watcher never waits for a sync.

@@ -18,6 +18,7 @@ use crate::record::framing::joiner::WrapperProbe;
 use crate::record::framing::plan::Flush;
 use crate::record::inheritance::Inheritance;
 use crate::record::origin::Origin;
+use crate::record::rate_limit::Drops;
 use crate::state::spool::Storage;
 use lograil_kernel::ledger::{GenerationId, Position};
 use std::io;
@@ -33,6 +34,8 @@ pub(crate) enum Job {
 pub(crate) enum Control {
     /// What the sources held at the start has all been sent.
     EndOfBacklog,
+    /// A spool waits for what the output holds back.
+    Release,
     /// Time has passed. The sources in `behind` may have more to read.
     Tick { behind: Vec<SourceId>, now: Now },
     /// Nothing follows.
@@ -142,6 +145,8 @@ pub(crate) enum Goal {
 pub(crate) struct OrderedState {
     pub(crate) framer: Framer,
     pub(crate) context: Option<Box<Context>>,
+    /// What the rate limit has dropped, while that is yet to be told of.
+    pub(crate) drops: Option<Box<Drops>>,
     pub(crate) inheritance: Inheritance,
     /// The generation of the last chunk of a plain file, and the size that it had then.
     pub(crate) last_size: Option<(GenerationId, u64)>,
@@ -176,7 +181,10 @@ impl From<QuietState> for OrderedState {
 impl OrderedState {
     /// Gives all that there is to it but its epoch, if that is so little.
     pub(crate) fn to_quiet(&self) -> Option<QuietState> {
-        let probe = self.framer.to_probe().filter(|_| self.context.is_none() && self.decoder.is_none())?;
+        let probe = self
+            .framer
+            .to_probe()
+            .filter(|_| self.context.is_none() && self.drops.is_none() && self.decoder.is_none())?;
         Some(QuietState { probe, inheritance: self.inheritance.clone(), last_size: self.last_size })
     }
 

@@ -16,11 +16,13 @@ use crate::base::report::OutputReport;
 use crate::base::sync::OnceFlag;
 use crate::input::files::calls::Calls;
 use crate::input::files::handles::Handles;
+use crate::input::kubernetes::Pods;
 use crate::output::kind::{Endpoint, OutputHistory};
 use crate::query::{Pace, WindowHandover};
+use crate::record::rate_limit::RateCounts;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 /// An output has room for at least this many jobs, so that its stages can work side by side.
@@ -36,6 +38,8 @@ pub(crate) struct LivePipeline {
     pub(crate) backlog: OnceLock<u64>,
     pub(crate) handles: Arc<Handles>,
     pub(crate) calls: Arc<Calls>,
+    /// They are kept through a reload, with those that have been deleted.
+    pub(crate) pods: Option<Arc<Pods>>,
 }
 
 impl LivePipeline {
@@ -61,6 +65,7 @@ impl LivePipeline {
                 windows: Arc::new(with_same_windows.map(|earlier| earlier.windows.for_successor()).unwrap_or_default()),
                 chunk_len: AtomicUsize::new((output.job_memory / 8).max(SMALLEST_CHUNK)),
                 told_of_last_lines: OnceFlag::default(),
+                rate_counts: Mutex::default(),
                 plan: output.clone(),
             }))
         };
@@ -69,6 +74,10 @@ impl LivePipeline {
             drain_timeout: nanoseconds(plan.settings.drain_timeout).into(),
             backlog: OnceLock::new(),
             handles: Arc::default(),
+            pods: match (&plan.kubernetes, namesake.filter(|old| old.plan.kubernetes == plan.kubernetes)) {
+                (_, Some(old)) => old.pods.clone(),
+                (kubernetes, None) => kubernetes.as_ref().map(|kubernetes| kubernetes.open(notifier)).transpose()?,
+            },
             calls: Calls::new(Arc::new(move || waker.wake())),
             plan,
         })
@@ -90,6 +99,7 @@ pub(crate) struct LiveOutput {
     pub(crate) windows: Arc<WindowHandover>,
     pub(crate) flow: Flow,
     pub(crate) told_of_last_lines: OnceFlag,
+    pub(crate) rate_counts: Mutex<RateCounts>,
     chunk_len: AtomicUsize,
 }
 

@@ -18,6 +18,7 @@ use crate::input::InputPlan;
 use crate::input::files::rotation::Rotation;
 use crate::input::files::tracker::task::TrackerStart;
 use crate::input::files::tracker::{Tracker, TrackerPlan};
+use crate::input::kubernetes::Pods;
 use crate::input::spool_input::{DeliveryStatus, SpoolInput};
 use crate::net::server::port::{Port, Sockets};
 use crate::record::origin::Origin;
@@ -132,6 +133,9 @@ impl RunningPipeline {
         } else if plan.follow && !plan.patterns.is_empty() && plan.outputs.iter().any(|output| output.wants_checkpoint)
         {
             shared.notifier.tell(Notice::NoCheckpoints);
+        }
+        if let Some(task) = self.live.pods.as_ref().and_then(Pods::take_task) {
+            host.start_worker(self.id, Worker::Pods(task))?;
         }
         let mut has_read_stdin = false;
         for pipe in plan.pipes() {
@@ -265,18 +269,25 @@ impl RunningPipeline {
     fn advance_spools(&mut self, sockets: &mut Sockets, now: Now) {
         let (deadline, has_successor) = (self.closing_deadline(now), self.coordinator.has_successor());
         let is_failing = self.live.outputs.iter().any(|output| output.state.counters.failing.load(Relaxed));
+        let is_provisional = self.coordinator.is_delivery_provisional();
         for (index, input) in self.spools.iter_mut().enumerate() {
             let source = SourceId::of_spool(index);
             if self.coordinator.takes_no_more_input() && !has_successor {
                 input.close(deadline, sockets, now);
             }
             let delivered = |segment| self.coordinator.delivered(source, segment);
-            if input.advance(&DeliveryStatus { delivered: &delivered, is_failing }, sockets, now) {
+            if input.advance(&DeliveryStatus { delivered: &delivered, is_failing, is_provisional }, sockets, now) {
                 input.count_lost(self.coordinator.report_orphans(source, input.spool()));
                 // What a spool gets during a reload is for the successor to read.
                 if !has_successor {
                     self.coordinator.sync_spool(source, input.spool(), now.tick);
                 }
+            }
+            for notice in input.take_puller_notices() {
+                if let Notice::EntriesLost { records, .. } = notice {
+                    self.live.outputs.iter().for_each(|output| output.state.counters.lost.add(records));
+                }
+                self.notifier.tell(notice);
             }
             if let Some(result) = input.take_puller_end() {
                 self.coordinator.handle_producer_end(input.name(), result);
@@ -350,6 +361,7 @@ fn new_tracker(live: &LivePipeline, shared: &SharedSetup, host: &impl Host) -> T
         rotation: if plan.follow || plan.state_dir.is_some() { Rotation::Followed } else { Rotation::Ignored },
         max_open: shared.descriptors.files,
         audit_interval: plan.settings.rescan_interval.map(nanoseconds),
+        reading_pause: plan.outputs.iter().map(|output| output.delays.reading_pause).min().unwrap_or(0),
         max_deleted: plan.settings.max_deleted,
         since: plan
             .window
@@ -357,6 +369,7 @@ fn new_tracker(live: &LivePipeline, shared: &SharedSetup, host: &impl Host) -> T
             .map(|window| window.start)
             .filter(|&since| since > i64::MIN && plan.state_dir.is_none()),
         own_files: live.outputs.iter().filter_map(|output| output.endpoint.own_file()).collect(),
+        pods: live.pods.clone(),
         state_directories: shared.state_dirs.clone(),
     };
     Tracker::new(

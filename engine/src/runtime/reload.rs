@@ -40,9 +40,9 @@ impl Current {
             } else if plan.pipes().next().is_some() {
                 ("pipelines", "a run that reads a pipe can't be reloaded")
             } else if plan.outputs.iter().any(|output| output.needs.is_one_piece) {
-                ("pipelines", "a run that writes Arrow or Parquet can't be reloaded")
+                ("pipelines", "a run that writes one stream of Arrow or Parquet can't be reloaded")
             } else if plan.pullers().any(has_another_puller) {
-                ("pipelines", "it takes a restart to give the name of one source to another")
+                ("pipelines", "it takes a restart to change a source that is pulled, such as the journal")
             } else {
                 continue;
             };

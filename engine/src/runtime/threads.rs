@@ -223,6 +223,7 @@ impl Host for Threads {
                     .spawn(format!("spool-{}", self.spools_started - 1), || task.run())
                     .map(drop);
             }
+            Worker::Pods(task) => return lock(&self.spawner).spawn("kubernetes".to_owned(), || task.run()).map(drop),
             Worker::Puller(task) => {
                 return lock(&self.spawner).spawn("puller".to_owned(), move || task.run(clock)).map(drop);
             }

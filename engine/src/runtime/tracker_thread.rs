@@ -1,7 +1,7 @@
 //! The thread of a pipeline's tracker. It sleeps until a file event, a request or a deadline comes.
 
 use super::live::LivePipeline;
-use crate::base::clock::{Clock, MILLISECOND, Tick};
+use crate::base::clock::{Clock, MILLISECOND, Tick, earliest};
 use crate::base::error::Error;
 use crate::base::notice::{Notice, Notifier};
 use crate::base::sync::Wake;
@@ -26,8 +26,8 @@ pub(super) struct TrackerThread {
     /// Its last wake-up would be lost if it were closed before it is seen.
     _waker: Arc<mio::Waker>,
     clock: Clock,
-    /// The least time for which any output waits to fill a payload.
-    linger: i64,
+    /// The least time between two readings of file events.
+    event_pause: i64,
 }
 
 impl TrackerThread {
@@ -47,8 +47,8 @@ impl TrackerThread {
             Some(Box::new(TimedEvents(events, fs.clone())) as Box<dyn FileEvents>)
         });
         let task = TrackerTask::new(start, Directories::new(Arc::new(fs), events, notifier, LARGE_DIRECTORY));
-        let linger = plan.outputs.iter().map(|output| output.linger).min().unwrap_or(0);
-        let thread = Self { task, poll, _waker: waker.clone(), clock, linger };
+        let event_pause = plan.outputs.iter().map(|output| output.delays.event_pause).min().unwrap_or(0);
+        let thread = Self { task, poll, _waker: waker.clone(), clock, event_pause };
         // Waking fails only when the thread is gone.
         Ok((thread, Arc::new(move || drop(waker.wake()))))
     }
@@ -65,22 +65,22 @@ impl TrackerThread {
             }
             let ended = clock.tick();
             paid_at = (paid_at.max(began) + SHARE * (ended - began)).min(ended + BURST + LONGEST_REST);
-            // Lines that would only wait to fill a request can as well wait in their files.
-            let rested_at = (paid_at - BURST).max(began + self.linger);
+            let rested_at = (paid_at - BURST).max(began + self.event_pause);
             self.sleep(rested_at, &mut ready).map_err(Error::system("wait for file events"))?;
         }
     }
 
     /// Only a request ends the sleep before `rested_at`.
     fn sleep(&mut self, rested_at: Tick, ready: &mut Events) -> io::Result<()> {
-        let deadline = self.task.deadline().map(|due| due.max(rested_at));
+        let deadline = earliest(self.task.deadline().map(|due| due.max(rested_at)), self.task.reading_due());
         match self.poll.poll(ready, deadline.map(|due| self.clock.until(due))) {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
             _ => {}
         }
         // The event queue would wake it for each further write, and the channel does not.
-        if !self.clock.until(rested_at).is_zero() {
-            self.task.await_request(self.clock.until(rested_at));
+        let rest = self.clock.until(self.task.reading_due().map_or(rested_at, |due| due.min(rested_at)));
+        if !rest.is_zero() {
+            self.task.await_request(rest);
         }
         Ok(())
     }

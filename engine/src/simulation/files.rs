@@ -74,7 +74,7 @@ impl Files {
         self.inodes[handle].modified = self.wall;
         let name = self.names.iter().find(|(_, named)| **named == handle).map(|(name, _)| name.clone());
         trace(format_args!("{name:?} has {} bytes", self.inodes[handle].bytes.len()));
-        name.iter().for_each(|name| self.announce(FileEvent::Modified, name));
+        name.iter().for_each(|name| self.announce(|path| FileEvent::Modified(path.into()), name));
     }
 
     pub(super) fn rename(&mut self, from: &str, to: &str) {

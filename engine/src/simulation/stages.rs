@@ -260,6 +260,7 @@ impl Host for Stages {
                 self.pipeline.as_mut().unwrap().checkpoints = Some(task);
             }
             Worker::Spool(task) => self.spool = Some(task),
+            Worker::Pods(_) => unreachable!("the simulation has no cluster"),
             Worker::Puller(task) => self.puller = Some(task),
             Worker::Pipe(_) => unreachable!("no simulated pipeline has a pipe"),
         }

@@ -31,7 +31,7 @@ impl Level {
             Scope::Run(_) => self == Self::Top,
             Scope::Pipeline(_) => self == Self::Pipeline || (self == Self::Top && flag.long == "state-dir"),
             Scope::Reading(_) => matches!(self, Self::Pipeline | Self::Input),
-            Scope::Source | Scope::Listener(..) => self == Self::Input,
+            Scope::Source | Scope::Listener(..) | Scope::Input(..) => self == Self::Input,
             Scope::To | Scope::Output(..) | Scope::AnyOutput(_) => self == Self::Output,
         }
     }

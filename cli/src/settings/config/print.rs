@@ -112,6 +112,18 @@ fn parts<'a>(flag: &str, text: &'a str) -> Vec<(&'a str, Option<String>)> {
         ("auth" | "header", _) if flag == "auth" || is_secret_header => {
             vec![(name, None), (value, Some(format!("the value of the {flag} {}", name.trim_end_matches('='))))]
         }
+        ("kafka-option" | "consumer-option", _) if is_secret_header || name.contains("config") => {
+            vec![(name, None), (value, Some(format!("Kafka's option {}", name.trim_end_matches('='))))]
+        }
+        (_, scheme_end)
+            if (flag == "to" && name == "kafka=")
+                || text.starts_with("kafka://")
+                || text.starts_with("kafka+tls://") =>
+        {
+            let (start, rest) = text.split_at(scheme_end.map_or(name.len(), |end| end + 3));
+            let (login, place) = rest.split_at(rest.rfind('@').unwrap_or(0));
+            vec![(start, None), (login, Some("the USER:PASSWORD for Kafka".to_owned())), (place, None)]
+        }
         ("to", Some(scheme_end)) if name != "file=" => {
             let (scheme, rest) = text.split_at(scheme_end + 3);
             let of_url = |part| Some(format!("the {part} of the URL of {}", name.trim_end_matches('=')));

@@ -1,6 +1,7 @@
 //! A scratch directory, and ways to run lograil in it.
 
 pub(crate) mod client;
+pub(crate) mod cluster;
 pub(crate) mod receiver;
 pub(crate) mod recorder;
 
@@ -89,6 +90,14 @@ impl Scratch {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
     }
 
+    /// Waits until a file of JSON lines has this many, and gives them.
+    #[track_caller]
+    pub(crate) fn records(&self, name: &str, count: usize) -> Vec<Value> {
+        let text = || std::fs::read_to_string(self.path(name)).unwrap_or_default();
+        wait_until(|| text().matches('\n').count() >= count, || format!("{name} has {}", text()));
+        json_lines(&text())
+    }
+
     /// The snapshot and the deltas in a state directory, end to end.
     pub(crate) fn checkpoints(&self, directory: &str) -> String {
         ["", ".deltas.0", ".deltas.1"].map(|suffix| self.read(&format!("{directory}/checkpoint{suffix}"))).concat()
@@ -110,7 +119,7 @@ impl Scratch {
         command.env("LOGRAIL_RESCAN", "1h");
         command.env_remove("STATE_DIRECTORY").env("XDG_STATE_HOME", self.path("xdg"));
         std::env::vars()
-            .filter(|(name, _)| name.starts_with("OTEL_"))
+            .filter(|(name, _)| name.starts_with("OTEL_") || name.starts_with("AWS_"))
             .for_each(|(name, _)| _ = command.env_remove(name));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -55,6 +55,14 @@ impl Bitmap<'_> {
             }
         }
     }
+
+    /// The marks of at least 56 positions from `from` on, the first in the lowest bit.
+    #[inline(always)]
+    pub fn ahead(self, from: u32) -> u64 {
+        let bit = from - self.base;
+        let bytes = self.bits.get((bit / 8) as usize..).and_then(<[u8]>::first_chunk);
+        bytes.map_or(0, |bytes| u64::from_le_bytes(*bytes)) >> (bit % 8)
+    }
 }
 
 /// The classification of one range of a buffer.

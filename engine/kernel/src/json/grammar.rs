@@ -25,6 +25,12 @@ pub(super) fn rest_of_record(input: &Input<'_>, start: usize, at: usize, tape: &
     input.expect(at, b'}').or_else(|| members(input, input.expect(at, b',')?, 1, tape))
 }
 
+/// The length and the kind of the number or literal at `start`.
+#[inline(always)]
+pub(super) fn bare_value(text: &[u8], start: usize) -> Option<(usize, Kind)> {
+    literal(&text[start..]).or_else(|| number::scan(text, start).map(|(end, kind)| (end - start, kind)))
+}
+
 /// The length and the kind of the `true`, `false` or `null` that `text` starts with.
 #[inline(always)]
 pub(super) fn literal(text: &[u8]) -> Option<(usize, Kind)> {

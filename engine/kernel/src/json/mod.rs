@@ -4,6 +4,7 @@ pub mod documents;
 mod grammar;
 mod predict;
 mod repair;
+mod scattered;
 mod unescape;
 pub mod write;
 
@@ -30,6 +31,8 @@ pub struct Scanner {
     lookahead: usize,
     prediction: predict::Prediction,
     layout: Option<Layout>,
+    /// This is said of the last record that was scanned while the prediction rested.
+    is_flat: bool,
 }
 
 impl Scanner {
@@ -40,6 +43,7 @@ impl Scanner {
             lookahead: 0,
             prediction: predict::Prediction::default(),
             layout: None,
+            is_flat: false,
         }
     }
 
@@ -63,16 +67,25 @@ impl Scanner {
         let [quotes, specials] = self.index.quotes_and_specials(range.end);
         let input = grammar::Input { text: text.padded(), end: range.end, quotes };
         let (end, layout) = match self.prediction.follow(&input, range.start, tape) {
+            Predicted::Until(_) if self.prediction.is_resting() => {
+                let at = scattered::flat_members(&input, range.start, tape);
+                let flat = tape.len();
+                let end = grammar::rest_of_record(&input, range.start, at, tape);
+                self.is_flat = tape.len() == flat;
+                (end, None)
+            }
             Predicted::Whole(end, layout) => (Some(end), Some(layout)),
             Predicted::Until(at) => (grammar::rest_of_record(&input, range.start, at, tape), None),
         };
         if end.is_none_or(|end| input.skip_space(end) != range.end) {
             return false;
         }
-        self.layout = layout;
         if layout.is_none() {
+            self.is_flat &= self.prediction.is_resting();
+            self.prediction.note_miss(self.layout);
             self.prediction.learn(text.padded(), record, tape);
         }
+        self.layout = layout;
         let first_special = specials.next(record.start).filter(|&found| found < record.end);
         first_special.is_none_or(|first| Self::resolve_escapes(specials, first, text, tape).is_some())
     }
@@ -81,6 +94,12 @@ impl Scanner {
     #[inline]
     pub fn layout(&self) -> Option<Layout> {
         self.layout
+    }
+
+    /// Whether the last record is among many that have no layout, and has nothing inside any of its members.
+    #[inline]
+    pub fn is_scattered_and_flat(&self) -> bool {
+        self.prediction.is_resting() && self.is_flat
     }
 
     #[inline(never)]

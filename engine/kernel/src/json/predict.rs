@@ -15,7 +15,7 @@
 //! `{"a":"z","ok":false}` fails the comparison with `","n":`, and takes the fork. `{"a":"z","b":2}` fits neither branch,
 //! so the grammar goes on from its second field, and the tree learns a third.
 
-use super::grammar::Input;
+use super::grammar::{Input, bare_value};
 use crate::buffer::Span;
 use crate::number;
 use crate::tape::{Field, Kind};
@@ -28,6 +28,11 @@ const MAX_STEPS: usize = 2048;
 const MAX_FORKS: usize = 8;
 /// After this many records that were not predicted, the log has perhaps changed.
 const MISSES_TO_FORGET: usize = 4096;
+
+/// With a full tree, this many misses in a row show that the log has too many layouts, as optional keys make. The tree
+/// then costs more than it saves, and is left empty for a number of records.
+const MISSES_TO_REST: usize = 16;
+const RECORDS_OF_REST: usize = 16_384;
 
 const STEP_BYTES: usize = 16;
 const NO_STEP: u16 = u16::MAX;
@@ -112,6 +117,9 @@ pub(super) struct Prediction {
     steps: Vec<LayoutStep>,
     most_fields: usize,
     misses: usize,
+    misses_in_a_row: usize,
+    /// For how many more records nothing is learned.
+    rest: usize,
     /// The layouts before the tree was last started afresh.
     forgotten: u64,
     /// The steps of the record that is being learned.
@@ -122,6 +130,10 @@ impl Prediction {
     /// Fills `tape` for as long as the record at `start` keeps to a known layout.
     #[inline(always)]
     pub(super) fn follow(&self, input: &Input<'_>, start: usize, tape: &mut Vec<Field>) -> Predicted {
+        if self.steps.is_empty() {
+            tape.clear();
+            return Predicted::Until(start);
+        }
         // A short record must not pay for a wide one before it.
         tape.resize(self.most_fields.min((input.end - start) / 2), BLANK);
         let (count, end) = walk(&self.steps, input, start, tape);
@@ -135,11 +147,28 @@ impl Prediction {
         }
     }
 
-    /// Notes a record that was not predicted. Its strings on the tape must still be the ones in the text.
-    pub(super) fn learn(&mut self, text: &[u8], record: Span, tape: &[Field]) {
-        if self.misses == MISSES_TO_FORGET {
+    #[inline]
+    pub(super) fn is_resting(&self) -> bool {
+        self.rest > 0
+    }
+
+    /// Notes a record that was not predicted. `before` is the layout of the one before it.
+    #[inline]
+    pub(super) fn note_miss(&mut self, before: Option<Layout>) {
+        self.rest = self.rest.saturating_sub(1);
+        self.misses_in_a_row =
+            if before.is_none() && self.misses >= MAX_LAYOUTS { self.misses_in_a_row + 1 } else { 0 };
+        if self.misses == MISSES_TO_FORGET || self.misses_in_a_row == MISSES_TO_REST {
             self.steps.clear();
             (self.misses, self.most_fields, self.forgotten) = (0, 0, self.forgotten + MAX_LAYOUTS as u64);
+            self.rest = if self.misses_in_a_row == MISSES_TO_REST { RECORDS_OF_REST } else { 0 };
+        }
+    }
+
+    /// Learns that record's layout, if there is room. Its strings on the tape must still be the ones in the text.
+    pub(super) fn learn(&mut self, text: &[u8], record: Span, tape: &[Field]) {
+        if self.is_resting() {
+            return;
         }
         if self.misses < MAX_LAYOUTS {
             let mut tracer = Tracer { text, tape, at: record.start, path: &mut self.path };
@@ -247,11 +276,6 @@ fn usual_values(steps: &[LayoutStep], input: &Input<'_>, at: usize, fields: &mut
         left = after;
     }
     (at as usize, steps.len() - left.len())
-}
-
-/// The length and the kind of the number or literal at `start`.
-fn bare_value(text: &[u8], start: usize) -> Option<(usize, Kind)> {
-    super::grammar::literal(&text[start..]).or_else(|| number::scan(text, start).map(|(end, kind)| (end - start, kind)))
 }
 
 /// Drops a container that was left half way. Gives the position after what remains.

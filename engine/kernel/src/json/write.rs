@@ -44,7 +44,11 @@ pub fn object_of<'a>(out: &mut Buffer, text: &Buffer, members: impl Iterator<Ite
         }
         string_at(out, text, member.field.key);
         out.push(b':');
-        value(out, text, member);
+        // This saves a call for most values.
+        match member.field.kind {
+            Kind::Text => string_at(out, text, member.field.value),
+            _ => value(out, text, member),
+        }
     }
     out.push(b'}');
 }
@@ -76,14 +80,44 @@ fn array(out: &mut Buffer, text: &Buffer, elements: &[Field]) {
 /// Does what [`string`] does. Most strings have nothing to escape, and those are checked and copied 16 bytes at a time.
 #[inline(always)]
 fn string_at(out: &mut Buffer, text: &Buffer, span: Span) {
-    let is_special =
-        |bytes: u8x16| may_be_controls(bytes) | bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\'));
-    if text.len_before_match(span, is_special) < span.len() {
-        return string(out, text.at(span));
+    let len = span.len();
+    match text.padded().get(span.start as usize..).and_then(<[u8]>::first_chunk::<16>) {
+        Some(lane) if len <= 16 && special_bytes(lane) & ((1 << len) - 1) == 0 => {
+            let room = &mut out.spare(18)[..18];
+            room[1..17].copy_from_slice(lane);
+            (room[0], room[len + 1]) = (b'"', b'"');
+            out.advance(len + 2);
+        }
+        _ => long_string_at(out, text, span),
     }
-    out.push(b'"');
-    out.extend_span(text, span);
-    out.push(b'"');
+}
+
+/// A bit for each byte that may have to be escaped.
+#[inline(always)]
+fn special_bytes(lane: &[u8; 16]) -> u32 {
+    let bytes = u8x16::from(*lane);
+    (may_be_controls(bytes) | bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\'))).to_bitmask()
+}
+
+#[inline(never)]
+fn long_string_at(out: &mut Buffer, text: &Buffer, span: Span) {
+    let (start, len) = (span.start as usize, span.len());
+    if let Some(lanes) = text.padded().get(start..start + len.next_multiple_of(16)) {
+        let (room, mut plain) = (out.spare(lanes.len() + 2), 0);
+        for (lane, copy) in lanes.as_chunks::<16>().0.iter().zip(room[1..].as_chunks_mut().0) {
+            *copy = *lane;
+            let special = special_bytes(lane);
+            plain += (special | 1 << 16).trailing_zeros() as usize;
+            if special != 0 {
+                break;
+            }
+        }
+        if plain >= len {
+            (room[0], room[len + 1]) = (b'"', b'"');
+            return out.advance(len + 2);
+        }
+    }
+    string(out, text.at(span));
 }
 
 /// Writes UTF-8 as a quoted string. Every control character is escaped, DEL, the C1 range and the marks that

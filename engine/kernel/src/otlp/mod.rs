@@ -2,13 +2,15 @@
 //!
 //! A request is a plain concatenation of groups, so batches can be joined by copying their bytes.
 
+mod check;
 mod record;
 mod short;
 
-pub use record::{any_value, id, id_bytes, record, text_attribute};
+pub use check::is_ordinary;
+pub use record::{add_count_to_resource, any_value, id, id_bytes, pass_on, record, text_attribute};
 
 use crate::buffer::Buffer;
-use crate::protobuf::{self, Nested, repeated, single};
+use crate::protobuf::{self, Nested, Value, next_field, repeated, single};
 
 // Field numbers, named after the message that holds them.
 const REQUEST_GROUP: u8 = 1;
@@ -72,22 +74,41 @@ impl Group {
         Self { group, scope_logs }
     }
 
+    /// Adds a `LogRecord`.
+    #[inline]
+    pub fn push(&self, out: &mut Buffer, record: &[u8]) {
+        protobuf::bytes(out, SCOPE_LOGS_RECORD, record);
+    }
+
     pub fn end(self, out: &mut Buffer) {
         self.scope_logs.end(out);
         self.group.end(out);
     }
 }
 
-/// Gives each `LogRecord` of a request.
-pub fn records(request: &[u8]) -> impl Iterator<Item = (Heading<'_>, &[u8])> {
+/// Gives the `LogRecord`s of each scope of a request, with their heading.
+pub fn scopes(request: &[u8]) -> impl Iterator<Item = (Heading<'_>, impl Iterator<Item = &[u8]>)> {
     repeated(request, REQUEST_GROUP).flat_map(|group| {
         let (resource, resource_schema) = (single(group, GROUP_RESOURCE), single(group, SCHEMA_URL));
-        repeated(group, GROUP_SCOPE_LOGS).flat_map(move |logs| {
-            let (scope, scope_schema) = (single(logs, SCOPE_LOGS_SCOPE), single(logs, SCHEMA_URL));
-            let heading = Heading { resource, resource_schema, scope, scope_schema };
-            repeated(logs, SCOPE_LOGS_RECORD).map(move |record| (heading, record))
+        repeated(group, GROUP_SCOPE_LOGS).map(move |logs| {
+            // Either may follow the records, and one walk past those is dear enough.
+            let (mut scope, mut scope_schema, mut rest) = (None, None, logs);
+            while let Some((number, value)) = next_field(&mut rest) {
+                match (u8::try_from(number), value) {
+                    (Ok(SCOPE_LOGS_SCOPE), Value::Bytes(bytes)) => scope = scope.or(Some(bytes)),
+                    (Ok(SCHEMA_URL), Value::Bytes(bytes)) => scope_schema = scope_schema.or(Some(bytes)),
+                    _ => {}
+                }
+            }
+            let (scope, scope_schema) = (scope.unwrap_or_default(), scope_schema.unwrap_or_default());
+            (Heading { resource, resource_schema, scope, scope_schema }, repeated(logs, SCOPE_LOGS_RECORD))
         })
     })
+}
+
+/// Gives each `LogRecord` of a request.
+pub fn records(request: &[u8]) -> impl Iterator<Item = (Heading<'_>, &[u8])> {
+    scopes(request).flat_map(|(heading, records)| records.map(move |record| (heading, record)))
 }
 
 /// A request that holds these of the items of [`records`].
@@ -97,7 +118,7 @@ pub fn request<'a>(records: impl Iterator<Item = (Heading<'a>, &'a [u8])>) -> Bu
     while let Some(&(heading, _)) = records.peek() {
         let group = Group::begin(&mut out, heading);
         while let Some((_, record)) = records.next_if(|(other, _)| *other == heading) {
-            protobuf::bytes(&mut out, SCOPE_LOGS_RECORD, record);
+            group.push(&mut out, record);
         }
         group.end(&mut out);
     }

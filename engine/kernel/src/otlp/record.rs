@@ -83,6 +83,16 @@ pub fn record(out: &mut Buffer, row: &Row<'_>, observed: i64) {
     record.end(out);
 }
 
+/// Appends a `LogRecord` as it came to the open group. If it does not say when it was observed, that was at `observed`.
+pub fn pass_on(out: &mut Buffer, record: &[u8], observed: i64) {
+    let nested = Nested::<2>::begin(out, SCOPE_LOGS_RECORD);
+    out.extend(record);
+    if protobuf::number(record, RECORD_OBSERVED_TIME) == 0 {
+        protobuf::fixed64(out, RECORD_OBSERVED_TIME, observed as u64);
+    }
+    nested.end(out);
+}
+
 #[inline(never)]
 fn any_field(out: &mut Buffer, row: &Row<'_>, member: Member<'_>) {
     let value = member.field.value;
@@ -180,4 +190,14 @@ fn nested_value(out: &mut Buffer, number: u8, text: &Buffer, member: Member<'_>,
         }
     }
     value.end(out);
+}
+
+/// Adds an attribute whose value is an integer to an encoded resource.
+pub fn add_count_to_resource(resource: &mut Buffer, key: &str, count: u32) {
+    let pair = Nested::<1>::begin(resource, super::RESOURCE_ATTRIBUTE);
+    protobuf::bytes(resource, PAIR_KEY, key.as_bytes());
+    let value = Nested::<1>::begin(resource, PAIR_VALUE);
+    protobuf::integer(resource, VALUE_INT, count.into());
+    value.end(resource);
+    pair.end(resource);
 }

@@ -65,6 +65,9 @@ pub(super) fn value(out: &mut [u8], number: u8, text: &[u8], field: &Field) -> O
         out[3..7].copy_from_slice(&protobuf::short_varint(number::value_of(word, len) as u32, width));
         return Some(3 + width);
     }
+    if field.kind == Kind::Integer {
+        return long_integer(out, number, &text[field.value.range()]);
+    }
     if field.kind == Kind::Decimal {
         head(out, heads(number, 9, VALUE_DOUBLE, FIXED64));
         out[3..11].copy_from_slice(&number::short_decimal(word, len)?.to_le_bytes());
@@ -72,6 +75,15 @@ pub(super) fn value(out: &mut [u8], number: u8, text: &[u8], field: &Field) -> O
     }
     head(out, heads(number, 2, VALUE_BOOL, VARINT) + (u32::from(field.kind == Kind::True) << 24));
     matches!(field.kind, Kind::True | Kind::False).then_some(4)
+}
+
+/// Such as a time since the epoch, or an id.
+#[inline(never)]
+fn long_integer(out: &mut [u8], number: u8, digits: &[u8]) -> Option<usize> {
+    let (head, varint) = out.split_at_mut(3);
+    let width = protobuf::put_varint(varint.first_chunk_mut()?, number::integer(digits)? as u64);
+    head.copy_from_slice(&heads(number, 1 + width as u8, VALUE_INT, VARINT).to_le_bytes()[..3]);
+    Some(3 + width)
 }
 
 /// A run of attributes as `KeyValue`s. It is a function of its own so that it has the registers to itself.

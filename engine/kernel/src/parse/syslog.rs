@@ -45,12 +45,19 @@ pub(super) fn selector_level(word: &[u8]) -> Option<Level> {
 
 #[inline]
 fn priority(reader: &mut Reader<'_>) -> Option<usize> {
-    let inside = reader.peek().strip_prefix(b"<")?;
+    let (priority, len) = leading_priority(reader.peek())?;
+    reader.take(len);
+    Some(priority)
+}
+
+/// The `<priority>` that a message starts with, and how many bytes that takes.
+#[inline]
+pub fn leading_priority(message: &[u8]) -> Option<(usize, usize)> {
+    let inside = message.strip_prefix(b"<")?;
     let digits = &inside[..inside.iter().take(4).position(|&byte| byte == b'>')?];
     let value = digits.iter().try_fold(0, |value, &digit| Some(10 * value + char::from(digit).to_digit(10)? as usize));
     let priority = value.filter(|&priority| !digits.is_empty() && priority <= 191)?;
-    reader.take(digits.len() + 2);
-    Some(priority)
+    Some((priority, digits.len() + 2))
 }
 
 #[inline(always)]

@@ -1,8 +1,8 @@
 //! Compressing a body, with a context that is kept from one to the next.
 
 use super::zstd;
-use flate2::{Compress, FlushCompress, Status};
 use lograil_kernel::buffer::Buffer;
+use lograil_kernel::deflate::Deflater;
 use lograil_kernel::protobuf;
 use std::io;
 
@@ -31,23 +31,22 @@ impl Codec {
 
 pub(crate) enum Compressor {
     Plain,
-    Gzip(Box<Compress>),
+    Gzip(Deflater),
     Zstd(zstd::Compress),
     Snappy(Box<snap::raw::Encoder>),
     StoredSnappy,
-    GzipOfStoredSnappy(Box<Compress>, Buffer),
+    GzipOfStoredSnappy(Deflater, Buffer),
 }
 
 impl Compressor {
     pub(crate) fn new(codec: Codec) -> io::Result<Self> {
-        let gzip = || Box::new(Compress::new_gzip(flate2::Compression::fast(), 15));
         Ok(match codec {
             Codec::Plain => Self::Plain,
-            Codec::Gzip => Self::Gzip(gzip()),
+            Codec::Gzip => Self::Gzip(Deflater::default()),
             Codec::Zstd => Self::Zstd(zstd::compressor()?),
             Codec::Snappy => Self::Snappy(Box::new(snap::raw::Encoder::new())),
             Codec::StoredSnappy => Self::StoredSnappy,
-            Codec::GzipOfStoredSnappy => Self::GzipOfStoredSnappy(gzip(), Buffer::default()),
+            Codec::GzipOfStoredSnappy => Self::GzipOfStoredSnappy(Deflater::default(), Buffer::default()),
         })
     }
 
@@ -56,7 +55,7 @@ impl Compressor {
         out.clear();
         match self {
             Self::Plain => return Ok(body),
-            Self::Gzip(context) => gzip(context, body, out)?,
+            Self::Gzip(context) => gzip(context, body, out),
             Self::Zstd(compress) => compress(body, out)?,
             Self::Snappy(context) => {
                 let written = context.compress(body, out.spare(snap::raw::max_compress_len(body.len())))?;
@@ -66,25 +65,20 @@ impl Compressor {
             Self::GzipOfStoredSnappy(context, block) => {
                 block.clear();
                 store(body, block);
-                gzip(context, block, out)?;
+                gzip(context, block, out);
             }
         }
         Ok(out)
     }
 }
 
-fn gzip(context: &mut Compress, body: &[u8], out: &mut Buffer) -> io::Result<()> {
-    context.reset();
-    let (mut status, room) = (Status::Ok, body.len() / 4 + 1024);
-    while status != Status::StreamEnd {
-        status = context.compress(
-            &body[context.total_in() as usize..],
-            &mut out.spare(room)[..room],
-            FlushCompress::Finish,
-        )?;
-        out.advance(context.total_out() as usize - out.len());
-    }
-    Ok(())
+fn gzip(deflater: &mut Deflater, body: &[u8], out: &mut Buffer) {
+    /// It has no name and no time, and says that the fastest method was used on an unknown system.
+    const HEADER: [u8; 10] = [0x1F, 0x8B, 8, 0, 0, 0, 0, 0, 4, 0xFF];
+    out.extend(&HEADER);
+    deflater.compress(body, out);
+    out.extend(&crc32fast::hash(body).to_le_bytes());
+    out.extend(&(body.len() as u32).to_le_bytes());
 }
 
 /// A snappy block with one literal.
@@ -95,5 +89,29 @@ fn store(body: &[u8], out: &mut Buffer) {
         out.push(LITERAL_WITH_LONG_LENGTH);
         out.extend(&last.to_le_bytes());
         out.extend(body);
+    }
+}
+
+#[test]
+fn zlib_reads_back_whatever_is_compressed_with_gzip() {
+    use std::io::Read;
+    let (mut random, mut compressor) = (fastrand::Rng::with_seed(1), Compressor::new(Codec::Gzip).unwrap());
+    let edges = (0..20).chain([1, 2, 3].into_iter().flat_map(|windows| (windows << 15) - 10..(windows << 15) + 10));
+    for len in edges.chain((0..200).map(|step| step * 1500)) {
+        let (mut body, letters, repeats) = (Vec::new(), 1 << random.u32(..9), random.u8(..));
+        while body.len() < len {
+            if random.u8(..) < repeats / 4 && !body.is_empty() {
+                let distance = [1, 32_767, 32_768, 32_769, random.usize(1..40_000)][random.usize(..5)].min(body.len());
+                (0..random.usize(..600)).for_each(|_| body.push(body[body.len() - distance]));
+            } else {
+                // Letters that are each half as common as the last make the deepest tree.
+                body.push(if letters == 2 { random.u32(..).trailing_zeros() } else { random.u32(..letters) } as u8);
+            }
+        }
+        body.truncate(len);
+        let (mut out, mut back) = (Buffer::default(), Vec::new());
+        let wire = compressor.encode(&body, &mut out).unwrap();
+        flate2::read::GzDecoder::new(wire).read_to_end(&mut back).unwrap();
+        assert!(back == body && wire.len() < 200 + len + len / 100, "{len}");
     }
 }

@@ -89,6 +89,11 @@ impl Pattern {
         Self { reading, ..self }
     }
 
+    /// Its absolute path, if it names one file.
+    pub(crate) fn named_file(&self) -> Option<&Path> {
+        self.is_named_file().then_some(&self.base)
+    }
+
     pub(crate) fn is_named_file(&self) -> bool {
         self.parts.is_empty()
     }

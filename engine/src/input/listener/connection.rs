@@ -37,7 +37,7 @@ pub(super) enum ClientTurn {
 
 pub(super) struct Connection {
     token: Token,
-    peer: SocketAddr,
+    peer: Option<SocketAddr>,
     link: Link,
     decoder: Box<dyn Decoder>,
     phase: ClientPhase,
@@ -47,12 +47,12 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(token: Token, peer: SocketAddr, link: Link, plan: &StreamPlan, now: Tick) -> Self {
+    pub(super) fn new(token: Token, peer: Option<SocketAddr>, link: Link, plan: &StreamPlan, now: Tick) -> Self {
         let decoder = (plan.new_decoder)();
         Self { token, peer, link, decoder, phase: ClientPhase::Reading, last_heard: now, is_queued: false }
     }
 
-    pub(super) fn peer(&self) -> SocketAddr {
+    pub(super) fn peer(&self) -> Option<SocketAddr> {
         self.peer
     }
 
@@ -117,7 +117,7 @@ impl Connection {
         }
         self.last_heard = now.tick;
         pending.bytes_received += bytes.len() as u64;
-        pending.lines.begin(Some(self.peer), now.wall);
+        pending.lines.begin(self.peer, now.wall);
         self.phase = match self.decoder.handle_bytes(bytes, &plan.rules, &mut pending.lines) {
             Ok(Decoded::NeedsBytes) => ClientPhase::Reading,
             Ok(Decoded::Interim(reply)) => {
@@ -140,7 +140,7 @@ impl Connection {
         pending: &mut Pending,
         now: Now,
     ) -> ClientTurn {
-        pending.lines.begin(Some(self.peer), now.wall);
+        pending.lines.begin(self.peer, now.wall);
         self.decoder.handle_end(extent, &mut pending.lines);
         let _ = self.link.flush();
         ClientTurn::Ended(reason)
@@ -148,7 +148,7 @@ impl Connection {
 
     /// Frees the memory of an unfinished record or request.
     pub(super) fn shed(&mut self, pending: &mut Pending, now: Now) -> ClientTurn {
-        pending.lines.begin(Some(self.peer), now.wall);
+        pending.lines.begin(self.peer, now.wall);
         self.decoder.shed(&mut pending.lines).map_or_else(ClientTurn::Refuse, |()| ClientTurn::More)
     }
 

@@ -8,14 +8,14 @@ use crate::input::decoder::{AfterReply, Answers, StreamPlan};
 use crate::input::pending::Pending;
 use crate::net::server::Refusal;
 use crate::net::server::link::Link;
-use crate::net::server::port::Sockets;
+use crate::net::server::port::{Port, Sockets};
 use crate::record::framing::spool_line::Extent;
 use mio::{Interest, Token};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use std::collections::{HashMap, VecDeque};
 use std::io;
-use std::net::TcpListener;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 const READ_BYTES: usize = 64 << 10;
@@ -99,7 +99,7 @@ impl Connections {
         deadlines.into_iter().fold(self.sweep_at, earliest)
     }
 
-    pub(super) fn accept(&mut self, listener: &TcpListener, pending: &mut Pending, sockets: &mut Sockets, now: Now) {
+    pub(super) fn accept(&mut self, listener: &Port, pending: &mut Pending, sockets: &mut Sockets, now: Now) {
         let max_connections = self.plan.max_connections.min(sockets.most_clients);
         while self.accept_at.is_some_and(|due| due <= now.tick) {
             if self.open.len() >= max_connections {
@@ -111,7 +111,8 @@ impl Connections {
                 continue;
             }
             match listener.accept() {
-                Ok((socket, peer)) => {
+                Ok(socket) => {
+                    let peer = socket.peer();
                     let replies = self.plan.answers == Answers::EachSubmission || self.plan.tls.is_some();
                     let interest = if replies { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
                     let watched = sockets.watch(&socket, interest);
@@ -232,7 +233,9 @@ impl Connections {
 
     pub(super) fn answer(&mut self, client: Token, answer: Result<(), &Refusal>, now: Tick) {
         let Some(open) = self.open.get_mut(&client) else { return };
+        self.buffered -= open.buffered();
         open.answer(answer, if self.is_closing { AfterReply::Close } else { AfterReply::KeepOpen }, now);
+        self.buffered += open.buffered();
         if let Err(refusal) = answer {
             let peer = open.peer();
             self.count_refusal(peer, format!("{} ({})", refusal.reason, refusal.status.as_u16()));
@@ -240,10 +243,14 @@ impl Connections {
         self.wake(client);
     }
 
-    fn count_refusal(&mut self, peer: std::net::SocketAddr, reason: String) {
+    fn count_refusal(&mut self, peer: Option<SocketAddr>, reason: String) {
         self.refused += 1;
         self.last_error = Some(reason.clone());
-        self.notifier.tell(Notice::Refused { listener: self.name.clone(), peer, reason });
+        let listener = self.name.clone();
+        self.notifier.tell(match peer {
+            Some(peer) => Notice::Refused { listener, peer, reason },
+            None => Notice::RefusedLocally { listener, reason },
+        });
     }
 
     /// Goes on with this plan, also if it was closing.
@@ -287,6 +294,6 @@ impl Connections {
     }
 }
 
-fn has_waiting_client(listener: &TcpListener) -> bool {
+fn has_waiting_client(listener: &Port) -> bool {
     rustix::event::poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
 }

@@ -1,12 +1,12 @@
-//! Reading a UDP socket, and counting what the kernel drops while that has to wait.
+//! Reading a socket of datagrams, and counting what the kernel drops while that has to wait.
 
 use crate::base::clock::{Now, SECOND, Tick, earliest};
 use crate::base::notice::{Notice, Notifier};
 use crate::input::decoder::DatagramPlan;
 use crate::input::pending::Pending;
 use crate::net::server::datagrams::{DatagramBuffers, DatagramReader, dropped_by_kernel};
+use crate::net::server::port::Port;
 use rustix::net::sockopt;
-use std::net::UdpSocket;
 
 const USUAL_SOCKET_BUFFER: usize = 4 << 20;
 const CALLS_PER_TURN: usize = 64;
@@ -36,7 +36,7 @@ impl Datagrams {
         self.plan = plan;
     }
 
-    pub(super) fn adopt(&mut self, socket: &UdpSocket) {
+    pub(super) fn adopt(&mut self, socket: &Port) {
         let wanted = self.plan.socket_buffer.unwrap_or(USUAL_SOCKET_BUFFER);
         let _ = sockopt::set_socket_recv_buffer_size(socket, wanted);
         // A privileged process may pass the system's limit.
@@ -63,7 +63,7 @@ impl Datagrams {
         earliest(self.count_at, (self.is_readable && pending.takes_lines()).then_some(now))
     }
 
-    pub(super) fn serve(&mut self, socket: &UdpSocket, pending: &mut Pending, now: Now) {
+    pub(super) fn serve(&mut self, socket: &Port, pending: &mut Pending, now: Now) {
         if self.is_readable {
             self.count_at.get_or_insert(now.tick + SECOND);
             self.receive(socket, pending, CALLS_PER_TURN, Pending::takes_lines, now);
@@ -75,7 +75,7 @@ impl Datagrams {
     }
 
     /// Reads what the socket holds, whether there is room or not. A flood can't keep it at that.
-    pub(super) fn take_the_rest(&mut self, socket: &UdpSocket, pending: &mut Pending, now: Now) {
+    pub(super) fn take_the_rest(&mut self, socket: &Port, pending: &mut Pending, now: Now) {
         let held = sockopt::socket_recv_buffer_size(socket).unwrap_or(0);
         let until = pending.bytes_received + held as u64;
         self.receive(socket, pending, held / LEAST_DATAGRAM_COST + 1, |pending| pending.bytes_received < until, now);
@@ -85,7 +85,7 @@ impl Datagrams {
 
     fn receive(
         &mut self,
-        socket: &UdpSocket,
+        socket: &Port,
         pending: &mut Pending,
         most_calls: usize,
         wants_more: impl Fn(&Pending) -> bool,
@@ -105,7 +105,7 @@ impl Datagrams {
         }
     }
 
-    pub(super) fn count_drops(&mut self, socket: &UdpSocket) {
+    pub(super) fn count_drops(&mut self, socket: &Port) {
         let before = std::mem::replace(&mut self.kernel_count, dropped_by_kernel(socket));
         if let datagrams @ 1.. = u64::from(self.kernel_count.wrapping_sub(before)) {
             self.dropped += datagrams;

@@ -35,7 +35,8 @@ enum Clients {
 pub(super) struct Listener {
     plan: Arc<ListenerPlan>,
     binding: Binding,
-    /// Where it is or was bound.
+    was_bound: bool,
+    /// Where it is or was bound, unless that is a path.
     address: Option<SocketAddr>,
     /// Why it could not be bound, while that is so.
     bind_error: Option<String>,
@@ -50,7 +51,15 @@ impl Listener {
             Transport::Stream(stream) => Clients::Connections(Connections::new(name, stream.clone(), notifier.clone())),
             Transport::Datagram(datagram) => Clients::Datagrams(Datagrams::new(name, *datagram, notifier.clone())),
         };
-        Self { plan, binding: Binding::Closing(Tick::MIN), address: None, bind_error: None, clients, notifier }
+        Self {
+            plan,
+            binding: Binding::Closing(Tick::MIN),
+            was_bound: false,
+            address: None,
+            bind_error: None,
+            clients,
+            notifier,
+        }
     }
 
     /// Starts to listen, or goes on with a new plan of the same name. With no port, it keeps trying to bind one.
@@ -76,9 +85,12 @@ impl Listener {
             Ok((address, token, port)) => {
                 self.adopt(&port, now);
                 self.binding = Binding::Bound(port, token);
-                self.address = Some(address);
+                (self.address, self.was_bound) = (address, true);
                 self.bind_error = None;
-                self.notifier.tell(Notice::Listening { listener, address });
+                self.notifier.tell(match address {
+                    Some(address) => Notice::Listening { listener, address },
+                    None => Notice::ListeningLocally { listener },
+                });
             }
             Err(error) => {
                 self.binding = Binding::Unbound { retry_at: now + SECOND };
@@ -90,16 +102,15 @@ impl Listener {
     }
 
     fn adopt(&mut self, port: &Port, now: Tick) {
-        match (&mut self.clients, port) {
-            (Clients::Connections(connections), _) => connections.expect_clients(now),
-            (Clients::Datagrams(datagrams), Port::Datagram(socket)) => {
+        match &mut self.clients {
+            Clients::Connections(connections) => connections.expect_clients(now),
+            Clients::Datagrams(datagrams) => {
                 // After a reload, the socket may be the one that it has been reading.
                 if matches!(self.binding, Binding::Bound(..)) {
-                    datagrams.count_drops(socket);
+                    datagrams.count_drops(port);
                 }
-                datagrams.adopt(socket);
+                datagrams.adopt(port);
             }
-            (Clients::Datagrams(_), Port::Stream(_)) => unreachable!("a port is bound as its plan says"),
         }
     }
 
@@ -107,8 +118,8 @@ impl Listener {
         if let Binding::Bound(port, _) = &self.binding { Some(port) } else { None }
     }
 
-    pub(super) fn address(&self) -> Option<SocketAddr> {
-        self.address
+    pub(super) fn was_bound(&self) -> bool {
+        self.was_bound
     }
 
     /// A socket is ready. It need not be one of this listener's.
@@ -142,7 +153,7 @@ impl Listener {
         let port = self.port().cloned();
         match (&mut self.clients, port.as_deref()) {
             (Clients::Connections(connections), port) => {
-                if let Some(Port::Stream(listener)) = port {
+                if let Some(listener) = port {
                     connections.accept(listener, pending, sockets, now);
                 }
                 if matches!(self.binding, Binding::Closing(deadline) if deadline <= now.tick) {
@@ -150,8 +161,8 @@ impl Listener {
                 }
                 connections.serve(pending, now);
             }
-            (Clients::Datagrams(datagrams), Some(Port::Datagram(socket))) => datagrams.serve(socket, pending, now),
-            (Clients::Datagrams(_), Some(Port::Stream(_)) | None) => {}
+            (Clients::Datagrams(datagrams), Some(socket)) => datagrams.serve(socket, pending, now),
+            (Clients::Datagrams(_), None) => {}
         }
     }
 
@@ -169,8 +180,8 @@ impl Listener {
             Binding::Bound(port, token) => {
                 let port = port.clone();
                 self.handle_ready(*token, now.tick);
-                if let (Clients::Datagrams(datagrams), Port::Datagram(socket)) = (&mut self.clients, &*port) {
-                    datagrams.take_the_rest(socket, pending, now);
+                if let Clients::Datagrams(datagrams) = &mut self.clients {
+                    datagrams.take_the_rest(&port, pending, now);
                 } else {
                     self.serve(pending, sockets, now);
                 }

@@ -5,7 +5,7 @@ use std::io::{self, Error};
 use std::time::{Duration, Instant};
 use ureq_proto::client::state::{RecvBody, RecvResponse};
 use ureq_proto::client::{Await100Result, Call, RecvBodyResult, RecvResponseResult, SendRequestResult};
-use ureq_proto::http::{Request, Response, header};
+use ureq_proto::http::{Method, Request, Response, header};
 
 /// Enough for a bulk reply in which every item has failed.
 const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -39,7 +39,7 @@ impl Http1Connection {
         (self.is_idle() && matches!(self.socket.read(&mut self.scratch, Duration::ZERO), Ok(0))).then_some(self)
     }
 
-    pub(crate) fn post(
+    pub(crate) fn exchange(
         &mut self,
         request: Request<()>,
         body: &[u8],
@@ -58,17 +58,47 @@ impl Http1Connection {
         early.ok().filter(|reply| !reply.status().is_success()).ok_or(error)
     }
 
+    /// Sends a request with no body, and gives `take` the body of a success as it comes. That may go on for `timeout`.
+    /// Gives the head, with the body of a failure.
+    pub(crate) fn stream(
+        mut self,
+        request: Request<()>,
+        timeout: Duration,
+        take: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<Response<Vec<u8>>> {
+        let ((head, mut call), deadline) =
+            (self.encode_head(request, 0).map_err(Error::other)?, Instant::now() + timeout);
+        self.socket.write_all(&head)?;
+        let (head, mut body) = (self.read_head(&mut call, deadline)?, Vec::new());
+        match call.proceed() {
+            Some(RecvResponseResult::RecvBody(call)) if head.status().is_success() => {
+                drop(self.read_body(call, deadline, take)?)
+            }
+            Some(RecvResponseResult::RecvBody(call)) => {
+                drop(self.read_body(call, deadline, collect(&mut body, MAX_ERROR_BYTES)))
+            }
+            _ => {}
+        }
+        Ok(head.map(|()| body))
+    }
+
     fn encode_head(
         &mut self,
         mut request: Request<()>,
         body_len: usize,
     ) -> Result<(Vec<u8>, Call<RecvResponse>), ureq_proto::Error> {
-        request.headers_mut().insert(header::CONTENT_LENGTH, body_len.into());
+        if matches!(*request.method(), Method::POST | Method::PUT) {
+            request.headers_mut().insert(header::CONTENT_LENGTH, body_len.into());
+        }
+        let server =
+            request.uri().authority().filter(|_| self.socket.is_forwarded).map(|server| format!("http://{server}"));
+        let path_start = request.method().as_str().len() + 1;
         let (mut call, mut head) = (Call::new(request)?.proceed(), Vec::new());
         while !call.can_proceed() {
             let len = call.write(&mut self.scratch)?;
             head.extend(&self.scratch[..len]);
         }
+        head.splice(path_start..path_start, server.unwrap_or_default().into_bytes());
         let next = match call.proceed()?.expect("the head is complete") {
             SendRequestResult::Await100(call) => call.proceed()?,
             SendRequestResult::SendBody(call) => Await100Result::SendBody(call),
@@ -83,22 +113,27 @@ impl Http1Connection {
         }
     }
 
-    fn read_reply(&mut self, mut call: Call<RecvResponse>, deadline: Instant) -> io::Result<Response<Vec<u8>>> {
-        let head = loop {
+    fn read_head(&mut self, call: &mut Call<RecvResponse>, deadline: Instant) -> io::Result<Response<()>> {
+        loop {
             let (used, head) = call.try_response(&self.unparsed, false).map_err(Error::other)?;
             self.unparsed.drain(..used);
             match head {
-                Some(head) => break head,
+                Some(head) => return Ok(head),
                 None if used == 0 => self.receive(deadline)?,
                 None => {}
             }
-        };
+        }
+    }
+
+    fn read_reply(&mut self, mut call: Call<RecvResponse>, deadline: Instant) -> io::Result<Response<Vec<u8>>> {
+        let head = self.read_head(&mut call, deadline)?;
         let (mut body, limit) =
             (Vec::new(), if head.status().is_success() { MAX_REPLY_BYTES } else { MAX_ERROR_BYTES });
         let must_close = match call.proceed() {
             // The status is the answer, even if the body is cut short.
-            Some(RecvResponseResult::RecvBody(call)) => match self.read_body(call, &mut body, limit, deadline) {
-                Some(RecvBodyResult::Cleanup(call)) => call.must_close_connection(),
+            Some(RecvResponseResult::RecvBody(call)) => match self.read_body(call, deadline, collect(&mut body, limit))
+            {
+                Ok(Some(RecvBodyResult::Cleanup(call))) => call.must_close_connection(),
                 _ => true,
             },
             Some(RecvResponseResult::Cleanup(call)) => call.must_close_connection(),
@@ -108,24 +143,23 @@ impl Http1Connection {
         Ok(head.map(|()| body))
     }
 
-    /// Gives `None` unless the body came to the end that it had announced.
+    /// It fails unless the body comes to the end that it had announced.
     fn read_body(
         &mut self,
         mut call: Call<RecvBody>,
-        body: &mut Vec<u8>,
-        limit: usize,
         deadline: Instant,
-    ) -> Option<RecvBodyResult> {
+        mut take: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<Option<RecvBodyResult>> {
         let ends_with_connection = call.body_mode() == ureq_proto::BodyMode::CloseDelimited;
-        while body.len() < limit && (ends_with_connection || !call.can_proceed()) {
-            let (used, len) = call.read(&self.unparsed, &mut self.scratch).ok()?;
+        while ends_with_connection || !call.can_proceed() {
+            let (used, len) = call.read(&self.unparsed, &mut self.scratch).map_err(Error::other)?;
             self.unparsed.drain(..used);
-            body.extend(&self.scratch[..len]);
+            take(&self.scratch[..len])?;
             if used == 0 {
-                self.receive(deadline).ok()?;
+                self.receive(deadline)?;
             }
         }
-        call.proceed()
+        Ok(call.proceed())
     }
 
     fn receive(&mut self, deadline: Instant) -> io::Result<()> {
@@ -136,5 +170,13 @@ impl Http1Connection {
         let len = self.socket.read(&mut self.scratch, patience)?;
         self.unparsed.extend(&self.scratch[..len]);
         Ok(())
+    }
+}
+
+/// Adds to `body`, and fails once that has `limit` bytes.
+fn collect(body: &mut Vec<u8>, limit: usize) -> impl FnMut(&[u8]) -> io::Result<()> {
+    move |bytes| {
+        body.extend(bytes);
+        if body.len() < limit { Ok(()) } else { Err(Error::other("the reply is too long")) }
     }
 }

@@ -4,10 +4,11 @@
 //! [`Exchange`] that it has borrowed the session's user data, so a callback's pointer is valid and unshared.
 #![allow(unsafe_code)]
 
+use crate::net::nghttp2::{Raw, bytes, check, pair};
 use libnghttp2_sys as ng;
 use lograil_kernel::buffer::Buffer;
-use std::ffi::{CStr, c_int, c_void};
-use std::{io, ptr, slice};
+use std::ffi::{c_int, c_void};
+use std::{io, ptr};
 
 const MAX_REPLY_BYTES: usize = 4 << 20;
 const REFUSED_STREAM: u32 = 7;
@@ -83,14 +84,7 @@ impl Session {
         headers: &[(String, Vec<u8>)],
         body: [&'a [u8]; 2],
     ) -> io::Result<Exchange<'a>> {
-        let pair = |(name, value): &(String, Vec<u8>)| ng::nghttp2_nv {
-            name: name.as_ptr().cast_mut(),
-            value: value.as_ptr().cast_mut(),
-            namelen: name.len(),
-            valuelen: value.len(),
-            flags: 0,
-        };
-        let pairs: Vec<_> = headers.iter().map(pair).collect();
+        let pairs: Vec<_> = headers.iter().map(|(name, value)| pair(name, value)).collect();
         let provider =
             ng::nghttp2_data_provider { source: ng::nghttp2_data_source { fd: 0 }, read_callback: Some(read_body) };
         // SAFETY: the session is live. With no flags, nghttp2 only reads the names and values, and copies them and
@@ -143,23 +137,6 @@ impl Drop for Session {
         unsafe { ng::nghttp2_session_del(self.0) }
     }
 }
-
-fn check(result: isize) -> io::Result<usize> {
-    usize::try_from(result).map_err(|_| {
-        // SAFETY: for any code, this is a static string with its terminator.
-        let message = unsafe { CStr::from_ptr(ng::nghttp2_strerror(result as c_int)) };
-        io::Error::other(format!("HTTP/2: {}", message.to_string_lossy()))
-    })
-}
-
-/// # Safety
-/// Unless `len` is 0, `start` must point to that many bytes, which last for `'a`.
-unsafe fn bytes<'a>(start: *const u8, len: usize) -> &'a [u8] {
-    // SAFETY: the caller's promise.
-    if len == 0 { &[] } else { unsafe { slice::from_raw_parts(start, len) } }
-}
-
-type Raw = *mut ng::nghttp2_session;
 
 unsafe extern "C" fn read_body(
     _: Raw,

@@ -1,7 +1,7 @@
 //! A server's address and credentials, checked. No message may quote the credentials.
 
 use crate::base::error::Error;
-use crate::config::{Output, OutputSetting};
+use crate::config::{Output, OutputSetting, Target};
 use crate::net::tls;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
@@ -23,7 +23,7 @@ pub(crate) struct Remote {
     pub(crate) scheme: &'static str,
     /// The host and port as they were written.
     pub(crate) authority: String,
-    pub(super) host: String,
+    pub(crate) host: String,
     pub(crate) port: Option<u16>,
     /// It is empty if the URL has no path.
     pub(crate) path: String,
@@ -31,6 +31,8 @@ pub(crate) struct Remote {
     pub(crate) headers: HeaderMap,
     pub(crate) timeout: Duration,
     pub(crate) tls: Option<tls::Client>,
+    /// The HTTP proxy to go through.
+    pub(crate) proxy: Option<Box<Self>>,
     /// What a server might quote back. The longest come first.
     secrets: Vec<String>,
 }
@@ -47,6 +49,16 @@ impl Remote {
     }
 
     pub(crate) fn new(url: &str, schemes: Schemes, output: &Output) -> Result<Self, Error> {
+        Self::with_credentials(url, schemes, output, output.into())
+    }
+
+    /// The same, with other certificates than those of `output`.
+    pub(crate) fn with_credentials(
+        url: &str,
+        schemes: Schemes,
+        output: &Output,
+        credentials: tls::Credentials<'_>,
+    ) -> Result<Self, Error> {
         let [plain, secure] = schemes;
         let malformed = || {
             Error::invalid("target", format!("the target must look like {plain}://HOST:PORT or {secure}://HOST:PORT"))
@@ -84,6 +96,8 @@ impl Remote {
             .filter(|secret| secret.len() >= SHORTEST_SECRET)
             .map(str::to_owned)
             .collect();
+        let proxy = output.proxy.as_deref().map(Self::of_proxy).transpose()?;
+        secrets.extend(proxy.iter().flat_map(|proxy| proxy.secrets.clone()));
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Ok(Self {
             scheme,
@@ -93,10 +107,24 @@ impl Remote {
             path: Some(uri.path()).filter(|path| *path != "/").unwrap_or_default().to_owned(),
             query: uri.query().map(str::to_owned),
             headers: header_map(&pairs)?,
-            tls: (scheme == secure).then(|| tls::Client::new(output)).transpose()?,
+            tls: (scheme == secure).then(|| tls::Client::new(credentials)).transpose()?,
+            proxy,
             timeout,
             secrets,
         })
+    }
+
+    fn of_proxy(url: &str) -> Result<Box<Self>, Error> {
+        let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+        let proxy =
+            url.starts_with("http://").then(|| Self::new(&url, HTTP, &Output::new(Target::Null)).ok()).flatten();
+        let proxy = proxy.filter(|proxy| proxy.path.is_empty() && proxy.query.is_none());
+        proxy.map(Box::new).ok_or_else(|| Error::invalid("proxy", "it must look like http://[USER:PASSWORD@]HOST:PORT"))
+    }
+
+    /// The header that logs in to it, if it is a proxy that has a login.
+    pub(crate) fn proxy_login(&self) -> Option<(HeaderName, HeaderValue)> {
+        self.headers.get(header::AUTHORIZATION).map(|login| (header::PROXY_AUTHORIZATION, login.clone()))
     }
 
     pub(crate) fn with_default_path(mut self, path: &str) -> Self {

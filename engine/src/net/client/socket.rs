@@ -9,9 +9,20 @@ use std::time::Duration;
 
 /// How much is encrypted at a time.
 const TLS_PIECE: usize = 64 << 10;
+const LONGEST_TUNNEL_REPLY: usize = 16 << 10;
+
+/// How a connection gets to its server.
+enum Route {
+    Direct,
+    /// The proxy at this address is given each request, with its whole URL.
+    Forwarded((String, u16)),
+    /// The proxy at this address is asked for a tunnel, with this request.
+    Tunnelled((String, u16), Vec<u8>),
+}
 
 pub(crate) struct Dialer {
     address: (String, u16),
+    route: Route,
     tls: Option<tls::Client>,
     timeout: Duration,
     /// It is `None` once the output has been interrupted.
@@ -22,12 +33,23 @@ impl Dialer {
     /// `protocol` is offered in a TLS handshake.
     pub(crate) fn new(remote: &Remote, port: u16, protocol: Option<&str>) -> Self {
         let tls = remote.tls.as_ref().map(|tls| tls.offering(protocol));
-        Self { address: (remote.host.clone(), port), tls, timeout: remote.timeout, open: Mutex::new(Some(Vec::new())) }
+        let route = match remote.proxy.as_ref().map(|proxy| (proxy, (proxy.host.clone(), proxy.web_port()))) {
+            None => Route::Direct,
+            // Many proxies allow tunnels only to the ports of TLS.
+            Some((_, address)) if tls.is_none() && protocol.is_none() => Route::Forwarded(address),
+            Some((proxy, address)) => Route::Tunnelled(address, tunnel_request(proxy, &remote.host, port)),
+        };
+        let (address, open) = ((remote.host.clone(), port), Mutex::new(Some(Vec::new())));
+        Self { address, route, tls, timeout: remote.timeout, open }
     }
 
     pub(crate) fn connect(&self) -> io::Result<Socket> {
         let mut connected = Err(io::Error::other("the host has no address"));
-        for address in self.address.to_socket_addrs()? {
+        let first_hop = match &self.route {
+            Route::Direct => &self.address,
+            Route::Forwarded(proxy) | Route::Tunnelled(proxy, _) => proxy,
+        };
+        for address in first_hop.to_socket_addrs()? {
             connected = connected.or_else(|_| TcpStream::connect_timeout(&address, self.timeout));
         }
         let tcp = Arc::new(connected?);
@@ -40,8 +62,12 @@ impl Dialer {
             open.retain(|socket| socket.strong_count() > 0);
             open.push(Arc::downgrade(&tcp));
         }
+        if let Route::Tunnelled(_, request) = &self.route {
+            open_tunnel(&tcp, request).map_err(name_timeout)?;
+        }
+        let is_forwarded = matches!(self.route, Route::Forwarded(_));
         let handshake = |tls: &tls::Client| tls.connect(&self.address.0, &tcp).map_err(name_timeout);
-        Ok(Socket { tls: self.tls.as_ref().map(handshake).transpose()?, tcp })
+        Ok(Socket { tls: self.tls.as_ref().map(handshake).transpose()?, tcp, is_forwarded })
     }
 
     pub(crate) fn interrupt(&self) {
@@ -53,6 +79,8 @@ impl Dialer {
 pub(crate) struct Socket {
     tcp: Arc<TcpStream>,
     tls: Option<tls::Session>,
+    /// It leads to a proxy, which needs the whole URL of each request.
+    pub(super) is_forwarded: bool,
 }
 
 impl Socket {
@@ -101,6 +129,30 @@ impl Socket {
             tls.flush(&self.tcp)?;
         }
         self.tcp.shutdown(Shutdown::Write)
+    }
+}
+
+fn tunnel_request(proxy: &Remote, host: &str, port: u16) -> Vec<u8> {
+    let server = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+    let mut request = format!("CONNECT {server} HTTP/1.1\r\nhost: {server}\r\n").into_bytes();
+    if let Some((name, login)) = proxy.proxy_login() {
+        request.extend([name.as_str().as_bytes(), b": ", login.as_bytes(), b"\r\n"].concat());
+    }
+    [&request[..], b"\r\n"].concat()
+}
+
+/// The reply is read a byte at a time, because what follows it is the server's.
+fn open_tunnel(mut proxy: &TcpStream, request: &[u8]) -> io::Result<()> {
+    proxy.write_all(request)?;
+    let (mut head, mut byte) = (Vec::new(), [0]);
+    while !head.ends_with(b"\r\n\r\n") && head.len() < LONGEST_TUNNEL_REPLY {
+        proxy.read_exact(&mut byte)?;
+        head.extend(byte);
+    }
+    match ureq_proto::parser::try_parse_response::<64>(&head) {
+        Ok(Some((_, reply))) if reply.status().is_success() => Ok(()),
+        Ok(Some((_, reply))) => Err(io::Error::other(format!("the proxy has answered HTTP {}", reply.status()))),
+        _ => Err(io::Error::other("the proxy's reply is not HTTP")),
     }
 }
 

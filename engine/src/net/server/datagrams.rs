@@ -1,10 +1,12 @@
-//! Receiving from a UDP socket many datagrams at a time, and asking the kernel how many it has dropped.
+//! Receiving from a socket many datagrams at a time, and asking the kernel how many it has dropped.
 
+use super::port::Port;
 use std::io;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::SocketAddr;
 
 const DATAGRAMS_PER_CALL: usize = 32;
-const LARGEST: usize = 64 << 10;
+/// UDP has 64 KiB at most. A Unix socket's may be as large as its sender's buffer, and one that fills this is cut.
+pub(crate) const LARGEST: usize = 256 << 10;
 
 /// Room for the datagrams of one call. Only the pages that datagrams reach take memory.
 pub(crate) struct DatagramBuffers(Vec<u8>);
@@ -18,17 +20,17 @@ impl Default for DatagramBuffers {
 std::cfg_select! {
     target_os = "linux" => {
         use nix::sys::socket::{MsgFlags, MultiHeaders, SockaddrStorage, recvmmsg};
-        use std::os::fd::AsRawFd;
+        use std::os::fd::{AsFd, AsRawFd};
 
         /// It serves for a run of calls on one socket. It can't be kept for longer, because it is not `Send`.
         pub(crate) struct DatagramReader<'a> {
-            socket: &'a UdpSocket,
+            socket: &'a Port,
             buffers: &'a mut DatagramBuffers,
             headers: MultiHeaders<SockaddrStorage>,
         }
 
         impl<'a> DatagramReader<'a> {
-            pub(crate) fn new(socket: &'a UdpSocket, buffers: &'a mut DatagramBuffers) -> Self {
+            pub(crate) fn new(socket: &'a Port, buffers: &'a mut DatagramBuffers) -> Self {
                 Self { socket, buffers, headers: MultiHeaders::preallocate(DATAGRAMS_PER_CALL, None) }
             }
 
@@ -37,7 +39,7 @@ std::cfg_select! {
                 let mut rooms = self.buffers.0.chunks_exact_mut(LARGEST);
                 let mut slices: [_; DATAGRAMS_PER_CALL] =
                     std::array::from_fn(|_| [io::IoSliceMut::new(rooms.next().unwrap_or_default())]);
-                let socket = self.socket.as_raw_fd();
+                let socket = self.socket.as_fd().as_raw_fd();
                 for datagram in recvmmsg(socket, &mut self.headers, &mut slices, MsgFlags::empty(), None)? {
                     take(datagram.address.and_then(socket_address), datagram.iovs().next().unwrap_or_default());
                 }
@@ -52,9 +54,9 @@ std::cfg_select! {
 
         /// How many datagrams the kernel has dropped for this socket. The count wraps.
         #[allow(unsafe_code, reason = "no safe library offers SO_MEMINFO")]
-        pub(crate) fn dropped_by_kernel(socket: &UdpSocket) -> u32 {
+        pub(crate) fn dropped_by_kernel(socket: &Port) -> u32 {
             let mut counts = [0_u32; libc::SK_MEMINFO_DROPS as usize + 1];
-            let (socket, mut len) = (socket.as_raw_fd(), size_of_val(&counts) as libc::socklen_t);
+            let (socket, mut len) = (socket.as_fd().as_raw_fd(), size_of_val(&counts) as libc::socklen_t);
             // SAFETY: the kernel writes at most `len` bytes. If it fails, the counts stay zero.
             unsafe {
                 libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_MEMINFO, counts.as_mut_ptr().cast(), &mut len);
@@ -64,23 +66,23 @@ std::cfg_select! {
     }
     _ => {
         pub(crate) struct DatagramReader<'a> {
-            socket: &'a UdpSocket,
+            socket: &'a Port,
             buffers: &'a mut DatagramBuffers,
         }
 
         impl<'a> DatagramReader<'a> {
-            pub(crate) fn new(socket: &'a UdpSocket, buffers: &'a mut DatagramBuffers) -> Self {
+            pub(crate) fn new(socket: &'a Port, buffers: &'a mut DatagramBuffers) -> Self {
                 Self { socket, buffers }
             }
 
             pub(crate) fn receive(&mut self, mut take: impl FnMut(Option<SocketAddr>, &[u8])) -> io::Result<()> {
-                let (len, sender) = self.socket.recv_from(&mut self.buffers.0)?;
-                take(Some(sender), &self.buffers.0[..len]);
+                let (len, _, sender) = rustix::net::recvfrom(self.socket, &mut self.buffers.0[..LARGEST], rustix::net::RecvFlags::empty())?;
+                take(sender.and_then(|sender| sender.try_into().ok()), &self.buffers.0[..len]);
                 Ok(())
             }
         }
 
-        pub(crate) fn dropped_by_kernel(_: &UdpSocket) -> u32 {
+        pub(crate) fn dropped_by_kernel(_: &Port) -> u32 {
             0
         }
     }

@@ -9,6 +9,7 @@ use ureq_proto::server::state::{ProvideResponse, RecvBody, RecvRequest};
 use ureq_proto::server::{RecvRequestResult, Reply, SendResponseResult};
 
 const MAX_HEAD: usize = 16 << 10;
+const LARGEST_RESERVATION: u64 = 1 << 20;
 /// The heads of lograil's own responses are far shorter.
 const MAX_RESPONSE_HEAD: usize = 2 << 10;
 
@@ -83,7 +84,9 @@ impl HttpServer {
             }
         };
         let is_too_large = reply.remaining().is_some_and(|len| len > limit as u64);
-        self.exchange = Exchange::ReadingBody { reply, body: Vec::new(), limit };
+        // Memory that is not written takes no room, and a body that grew in steps would be copied at each.
+        let body = Vec::with_capacity(reply.remaining().map_or(0, |len| len.min(LARGEST_RESERVATION) as usize));
+        self.exchange = Exchange::ReadingBody { reply, body, limit };
         interim.truncate(len);
         if is_too_large { Err(Refusal::body_over(limit)) } else { Ok(interim) }
     }

@@ -1,9 +1,10 @@
 //! An accepted socket, with or without TLS. Nothing here waits.
 
+use super::port::Accepted;
 use crate::net::tls;
 use rustix::net::sockopt;
-use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use rustix::net::{RecvFlags, Shutdown};
+use std::io::{self, Write};
 use std::time::Duration;
 
 /// A peer that has vanished is found out after this long, and a few probes more.
@@ -11,7 +12,7 @@ const KEEPALIVE_AFTER: Duration = Duration::from_secs(60);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) struct Link {
-    socket: TcpStream,
+    socket: Accepted,
     tls: Option<tls::Session>,
     unsent: Vec<u8>,
     /// Nothing is sent after what is queued.
@@ -19,26 +20,28 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub(crate) fn new(socket: TcpStream, tls: Option<&tls::Server>) -> io::Result<Self> {
-        socket.set_nonblocking(true)?;
-        socket.set_nodelay(true)?;
-        sockopt::set_socket_keepalive(&socket, true)?;
-        sockopt::set_tcp_keepidle(&socket, KEEPALIVE_AFTER)?;
-        sockopt::set_tcp_keepintvl(&socket, KEEPALIVE_INTERVAL)?;
+    pub(crate) fn new(socket: Accepted, tls: Option<&tls::Server>) -> io::Result<Self> {
+        rustix::io::ioctl_fionbio(&socket, true)?;
+        if let Accepted::Network(socket, _) = &socket {
+            socket.set_nodelay(true)?;
+            sockopt::set_socket_keepalive(socket, true)?;
+            sockopt::set_tcp_keepidle(socket, KEEPALIVE_AFTER)?;
+            sockopt::set_tcp_keepintvl(socket, KEEPALIVE_INTERVAL)?;
+        }
         let tls = tls.map(tls::Server::accept).transpose()?;
         Ok(Self { socket, tls, unsent: Vec::new(), is_hanging_up: false })
     }
 
     /// Gives `None` if a record of TLS was read that gave no bytes. A broken session is `InvalidData`.
     pub(crate) fn read(&mut self, into: &mut [u8]) -> io::Result<Option<usize>> {
-        match &mut self.tls {
-            Some(tls) => tls.read(&self.socket, into),
-            None => self.socket.read(into).map(Some),
+        match (&mut self.tls, &self.socket) {
+            (Some(tls), Accepted::Network(socket, _)) => tls.read(socket, into),
+            (_, socket) => Ok(Some(rustix::io::read(socket, into)?)),
         }
     }
 
     pub(crate) fn has_unread(&self) -> bool {
-        self.socket.peek(&mut [0]).is_ok_and(|count| count > 0)
+        rustix::net::recv(&self.socket, &mut [0; 1], RecvFlags::PEEK).is_ok_and(|(count, _)| count > 0)
     }
 
     pub(crate) fn send(&mut self, bytes: &[u8]) {
@@ -54,11 +57,20 @@ impl Link {
     }
 
     pub(crate) fn flush(&mut self) -> io::Result<()> {
-        self.tls.iter_mut().try_for_each(|tls| tls.flush(&self.socket))?;
+        if let (Some(tls), Accepted::Network(socket, _)) = (&mut self.tls, &self.socket) {
+            tls.flush(socket)?;
+        }
         while !self.unsent.is_empty() {
-            let written = self.socket.write(&self.unsent)?;
+            let written = match &mut self.socket {
+                Accepted::Network(socket, _) => socket.write(&self.unsent)?,
+                Accepted::Unix(socket) => socket.write(&self.unsent)?,
+            };
             self.unsent.drain(..written);
         }
-        if std::mem::take(&mut self.is_hanging_up) { self.socket.shutdown(Shutdown::Write) } else { Ok(()) }
+        if std::mem::take(&mut self.is_hanging_up) {
+            Ok(rustix::net::shutdown(&self.socket, Shutdown::Write)?)
+        } else {
+            Ok(())
+        }
     }
 }

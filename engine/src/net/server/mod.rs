@@ -2,9 +2,12 @@
 
 pub(crate) mod datagrams;
 pub(crate) mod http;
+#[cfg(feature = "grpc")]
+pub(crate) mod http2;
 pub(crate) mod link;
 pub(crate) mod port;
 
+use crate::record::otlp::to_lines::Malformed;
 use ureq_proto::http::StatusCode;
 
 /// Why a request is not taken. Protocols other than HTTP go by the status too.
@@ -14,6 +17,12 @@ pub struct Refusal {
     pub status: StatusCode,
     /// What to tell the sender.
     pub reason: String,
+}
+
+impl From<Malformed> for Refusal {
+    fn from(Malformed(reason): Malformed) -> Self {
+        Self::malformed(reason)
+    }
 }
 
 impl Refusal {

@@ -1,7 +1,7 @@
 //! Stands in for TLS in a build without it. No value of these types can exist.
 
 use crate::base::error::Error;
-use crate::config::{Listener, Output};
+use crate::config::Listener;
 use std::io;
 use std::net::TcpStream;
 use std::path::Path;
@@ -11,7 +11,7 @@ pub(crate) enum Server {}
 pub(crate) enum Session {}
 
 impl Client {
-    pub(crate) fn new(_: &Output) -> Result<Self, Error> {
+    pub(crate) fn new(_: super::Credentials<'_>) -> Result<Self, Error> {
         Err(Error::left_out("target", "tls"))
     }
 
@@ -25,7 +25,7 @@ impl Client {
 }
 
 impl Server {
-    pub(crate) fn new(_: &Path, _: &Listener) -> Result<Self, Error> {
+    pub(crate) fn new(_: &Path, _: &Listener, _: Option<&str>) -> Result<Self, Error> {
         Err(Error::left_out("tls_cert", "tls"))
     }
 

@@ -1,9 +1,8 @@
 //! Whom an output trusts, and who it says that it is.
 
 use super::verify::Verifier;
-use super::{Session, pem};
+use super::{Credentials, Session, pem};
 use crate::base::error::Error;
-use crate::config::Output;
 use rustls::client::WebPkiServerVerifier;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection};
@@ -14,27 +13,27 @@ use std::sync::Arc;
 pub(crate) struct Client(Arc<ClientConfig>);
 
 impl Client {
-    pub(crate) fn new(output: &Output) -> Result<Self, Error> {
-        let roots = match &output.ca_file {
-            Some(path) => pem::certificates(path, "ca_file")?,
+    pub(crate) fn new(credentials: Credentials<'_>) -> Result<Self, Error> {
+        let roots = match credentials.roots {
+            Some(roots) => pem::certificates(roots, "ca_file")?,
             None => rustls_native_certs::load_native_certs().certs,
         };
         let strict =
             WebPkiServerVerifier::builder_with_provider(pem::trust(&roots, "ca_file")?.into(), pem::provider());
         let strict = strict.build().map_err(|error| Error::invalid("ca_file", error))?;
-        let named = if output.ca_file.is_some() { roots } else { Vec::new() };
+        let named = if credentials.roots.is_some() { roots } else { Vec::new() };
         let builder = ClientConfig::builder_with_provider(pem::provider())
             .with_safe_default_protocol_versions()
             .expect("ring has the default versions")
             .dangerous()
             .with_custom_certificate_verifier(Verifier::new(strict, named, &pem::provider()));
-        let Some(chain_path) = &output.client_cert else {
-            return match output.client_key {
+        let Some(chain) = credentials.chain else {
+            return match credentials.key {
                 Some(_) => Err(Error::invalid("client_key", "there is no client certificate for it")),
                 None => Ok(Self(builder.with_no_client_auth().into())),
             };
         };
-        let identity = pem::identity((chain_path, "client_cert"), (output.client_key.as_deref(), "client_key"))?;
+        let identity = pem::identity((chain, "client_cert"), (credentials.key, "client_key"))?;
         Ok(Self(builder.with_client_cert_resolver(identity).into()))
     }
 

@@ -3,27 +3,26 @@
 use super::fallback;
 use crate::base::clock::SECOND;
 use crate::base::error::Error;
-use crate::config::Format;
-use crate::output::layouts::json::{self, LogKey, LogMember, Stamper};
+use crate::base::output_state::OutputState;
+use crate::config::{Format, Output};
+use crate::output::layouts::json::{self, JsonPlan, LogKey, LogMember, Stamper, TIME_KEY};
+use crate::output::layouts::renaming::{Dots, Renaming};
+use crate::output::layouts::shape::Shaper;
+use crate::output::payload::Key;
 use crate::output::renderer::{Renderer, Rendering};
+use crate::output::routes::{Dates, RouteRules, Router, Routes};
+use crate::output::template::{Template, format_time};
 use crate::record::chunk::RecordId;
 use crate::record::origin::Origin;
-use crate::record::times::timestamp;
 use crate::record::view::View;
-use hashbrown::HashSet;
-use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::json::write;
 use lograil_kernel::ledger::GenerationId;
-use lograil_kernel::tape::{Field, Kind, Member, Role, members};
-use std::borrow::Cow;
+use lograil_kernel::tape::members;
 use std::fmt::Write;
 use std::sync::Arc;
 
-const TIME_KEY: &[u8] = b"@timestamp";
-/// Added to a key whose own name is taken.
-const DISPLACED: &[u8] = b"_original";
 /// The servers refuse a document that has one of their metadata fields. The last two are lograil's own.
 const RESERVED_KEYS: [&str; 22] = [
     "_data_stream_timestamp",
@@ -62,10 +61,32 @@ fn is_reserved(key: &[u8], log_key: LogKey) -> bool {
 #[derive(Clone)]
 pub(crate) struct Index(String);
 
+/// Each index costs the cluster a shard at least, and it allows 1,000 of those on a node.
+const ROUTES: RouteRules = RouteRules {
+    escape: escape_for_index,
+    longest_name: 255,
+    longest_route: 255,
+    usual_limit: 500,
+    dates: Dates::Kept,
+};
+
+/// A name that starts with a dot is a system index's, and one that starts with other marks is refused.
+fn escape_for_index(out: &mut Vec<u8>, value: &[u8], longest: usize) {
+    let start = value.iter().position(u8::is_ascii_alphanumeric).unwrap_or(value.len());
+    let safe = |byte: &u8| {
+        if byte.is_ascii_alphanumeric() || b"-_.".contains(byte) { byte.to_ascii_lowercase() } else { b'_' }
+    };
+    out.extend(value[start..].iter().take(longest).map(safe));
+}
+
 impl Index {
-    pub(super) fn new(pattern: &str) -> Result<Self, Error> {
-        let index = Self(pattern.to_owned());
+    /// Gives the index of the records that have none of the template's fields, and the routes if there are such fields.
+    pub(super) fn new(template: &str, output: &Output) -> Result<(Self, Option<Arc<Routes>>), Error> {
         let refuse = |reason: &str| Error::invalid("target", format!("the index {reason}"));
+        let template = Template::parse(template).map_err(|reason| refuse(&format!("is no template: {reason}")))?;
+        let has_fields = !template.fields.is_empty();
+        let routes = Routes::new(template, ROUTES, output)?;
+        let index = Self(routes.fallback(0));
         let example = index.at(0).ok_or_else(|| refuse("has a bad date code; write it like logs-%Y.%m.%d"))?;
         let is_forbidden = |character: char| {
             character.is_uppercase() || character.is_control() || r#"\/*?"<>| ,#:"#.contains(character)
@@ -76,11 +97,16 @@ impl Index {
                 r#"must be in lower case, not start with - _ +, and have no space or \ * ? " < > | , # :"#,
             ));
         }
-        Ok(index)
+        Ok((index, has_fields.then_some(routes)))
+    }
+
+    /// That of the records with this key.
+    pub(super) fn of_key(&self, key: &Key) -> Self {
+        key.values().first().map_or_else(|| self.clone(), |name| Self(name.clone()))
     }
 
     fn at(&self, time: i64) -> Option<String> {
-        strtime::format(&self.0, &timestamp(time).to_zoned_datetime(TimeZone::UTC)).ok()
+        format_time(&self.0, time, &TimeZone::UTC)
     }
 
     pub(super) fn is_dated(&self) -> bool {
@@ -105,14 +131,17 @@ impl Index {
 #[derive(Clone)]
 pub(crate) struct BulkPlan {
     pub(crate) index: Index,
+    pub(super) routes: Option<Arc<Routes>>,
     pub(crate) dedot: bool,
-    pub(crate) log_key: LogKey,
+    pub(crate) json: JsonPlan,
 }
 
 pub(crate) struct Documents {
     plan: BulkPlan,
     is_dated: bool,
+    router: Option<Router>,
     meta: Option<LogMember>,
+    shaper: Option<Shaper>,
     stamper: Stamper,
     /// An action up to the offset in its id, and the second and generation that it holds for.
     action: Buffer,
@@ -120,11 +149,14 @@ pub(crate) struct Documents {
 }
 
 impl Documents {
-    pub(crate) fn new(plan: &BulkPlan) -> Self {
+    pub(crate) fn new(plan: &BulkPlan, output: &Arc<OutputState>) -> Self {
         Self {
             plan: plan.clone(),
             is_dated: plan.index.is_dated(),
-            meta: (plan.log_key == LogKey::Added).then(LogMember::default),
+            router: plan.routes.as_ref().map(|routes| routes.router(output)),
+            // The labels `app` and `app.kubernetes.io/name` would clash.
+            meta: (plan.json.log_key == LogKey::Added).then(|| LogMember::new(Dots::Replaced)),
+            shaper: plan.json.shape.as_ref().map(|shape| Shaper::new(shape, Dots::Replaced)),
             stamper: Stamper::default(),
             action: Buffer::default(),
             action_for: None,
@@ -169,6 +201,8 @@ fn add_to_id(out: &mut Buffer, number: u64) {
 impl Renderer for Documents {
     fn begin(&mut self, _: &mut Buffer, origin: &Arc<Origin>, wall: i64) {
         self.meta.iter_mut().for_each(|meta| meta.set_origin(origin));
+        self.shaper.iter_mut().for_each(|shaper| shaper.set_origin(origin));
+        self.router.iter_mut().for_each(|router| router.begin(origin, wall));
         self.stamper.wall = wall;
     }
 
@@ -177,20 +211,29 @@ impl Renderer for Documents {
         if view.is_blank() {
             return Rendering::Skipped;
         }
+        if let Some(router) = self.router.as_mut()
+            && router.route(view)
+        {
+            (self.plan.index, self.action_for) = (self.plan.index.of_key(router.key()), None);
+            return Rendering::NewKey;
+        }
         self.write_action(out, row.time.unwrap_or(self.stamper.wall), record.id);
         let dedot = self.plan.dedot && row.fields.iter().any(|field| row.text.at(field.key).contains(&b'.'));
         let has_reserved_key = view.parsed.has_reserved_key
-            && members(row.fields).any(|member| is_reserved(row.text.at(member.field.key), self.plan.log_key));
+            && members(row.fields).any(|member| is_reserved(row.text.at(member.field.key), self.plan.json.log_key));
         let time = self.stamper.of(view);
         // These formats have the fields `timestamp` and `pid` in common with syslog.
         let is_syslog = view.parsed.format.is_some_and(|format| format == Format::Syslog || view.parsed.keeps_text);
-        if dedot || has_reserved_key || is_syslog {
-            let syslog_time = is_syslog.then_some(time);
-            Renaming { text: row.text, dedot, log_key: self.plan.log_key, syslog_time }.object(
-                out,
-                row.fields,
-                Nesting::Outermost,
-            );
+        let renaming = Renaming {
+            text: row.text,
+            dots: if dedot { Dots::Replaced } else { Dots::Kept },
+            is_reserved: &|key| is_reserved(key, self.plan.json.log_key),
+            syslog_time: is_syslog.then_some(time),
+        };
+        if let Some(shaper) = &mut self.shaper {
+            shaper.write(out, view, renaming);
+        } else if dedot || has_reserved_key || is_syslog {
+            renaming.write(out, row.fields);
         } else {
             json::object(out, view);
         }
@@ -202,86 +245,8 @@ impl Renderer for Documents {
         out.push(b'\n');
         Rendering::Written
     }
-}
 
-/// Writes a document whose keys or types have to change. A new key that is taken gets a number.
-struct Renaming<'a> {
-    text: &'a Buffer,
-    dedot: bool,
-    log_key: LogKey,
-    /// For a syslog message, its time in RFC 3339. The first document fixes each field's type, so `timestamp` must
-    /// always be a date, however the sender wrote it, and `pid` always a string, since some are no numbers.
-    syslog_time: Option<&'a Buffer>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Nesting {
-    Outermost,
-    Inner,
-}
-
-impl Renaming<'_> {
-    fn object(&self, out: &mut Buffer, fields: &[Field], nesting: Nesting) {
-        let is_outermost = nesting == Nesting::Outermost;
-        let mut taken: Option<HashSet<Cow<'_, [u8]>>> = None;
-        let mut number = 0;
-        let syslog_time = self.syslog_time.filter(|_| is_outermost);
-        out.extend(b"{}");
-        for member in members(fields) {
-            let key = self.text.at(member.field.key);
-            let renamed = match key {
-                TIME_KEY if is_outermost && member.field.role == Role::Time => continue,
-                b"timestamp" if syslog_time.is_some() && member.field.role != Role::Time => {
-                    Some([key, DISPLACED].concat())
-                }
-                _ if is_outermost && is_reserved(key, self.log_key) => Some([&without_dots(key), DISPLACED].concat()),
-                _ if self.dedot && key.contains(&b'.') => Some(without_dots(key)),
-                _ => None,
-            };
-            json::reopen(out);
-            if let Some(mut name) = renamed {
-                let taken = taken.get_or_insert_with(|| {
-                    let keys = members(fields).map(|member| self.text.at(member.field.key));
-                    keys.chain([json::META_KEY]).map(Cow::Borrowed).collect()
-                });
-                let len = name.len();
-                // No number is tried twice, so many equal names don't take quadratic time.
-                number = taken.len().max(number);
-                while taken.contains(&name[..]) {
-                    name.truncate(len);
-                    name.extend(format!("_{number}").bytes());
-                    number += 1;
-                }
-                write::string(out, &name);
-                taken.insert(name.into());
-            } else {
-                write::string(out, key);
-            }
-            out.push(b':');
-            match (key, syslog_time) {
-                (b"timestamp", Some(time)) if member.field.role == Role::Time => out.extend(time),
-                (b"pid", Some(_)) => write::string(out, self.text.at(member.field.value)),
-                _ => self.value(out, member),
-            }
-            out.push(b'}');
-        }
+    fn key(&self) -> Key {
+        self.router.as_ref().map(|router| router.key().clone()).unwrap_or_default()
     }
-
-    fn value(&self, out: &mut Buffer, member: Member<'_>) {
-        match member.field.kind {
-            Kind::Object if self.dedot => self.object(out, member.inside, Nesting::Inner),
-            Kind::Array if self.dedot && !member.inside.is_empty() => {
-                for (index, element) in members(member.inside).enumerate() {
-                    out.push(if index == 0 { b'[' } else { b',' });
-                    self.value(out, element);
-                }
-                out.push(b']');
-            }
-            _ => write::value(out, self.text, member),
-        }
-    }
-}
-
-fn without_dots(key: &[u8]) -> Vec<u8> {
-    key.iter().map(|&byte| if byte == b'.' { b'_' } else { byte }).collect()
 }

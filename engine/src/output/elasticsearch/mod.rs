@@ -7,8 +7,8 @@ mod reply;
 use super::assembler::Assembler;
 use super::http_endpoint::HttpTarget;
 use super::kind::Overtaking;
-use super::kind::{Batching, Builder, Endpoint, Needs, OutputHistory, OutputKind, codec_of};
-use super::layouts::json::{self, LogKey};
+use super::kind::{Batching, Builder, Endpoint, Needs, OutputHistory, OutputKind, OutputRole, codec_of};
+use super::layouts::json::{self, JsonPlan};
 use super::renderer::Renderer;
 use super::splitter::{FoundRecord, Splitter, json_text};
 use super::verdict::Reason;
@@ -31,7 +31,8 @@ const KEPT_FORM: &str = "bulk";
 const FILTER: &str = "filter_path=errors,items.*.status,items.*.error";
 
 pub(super) fn builder<'a>(url: &'a str, output: &'a Output) -> Builder<'a> {
-    let settings = HttpTarget::settings(url, &[OutputSetting::Meta, OutputSetting::Dedot]);
+    let mut settings = HttpTarget::settings(url, &JsonPlan::SETTINGS);
+    settings.extend([OutputSetting::Dedot].into_iter().chain(url.contains('{').then_some(OutputSetting::MaxRoutes)));
     Builder::new(settings, |_| Elasticsearch::new(url, output))
 }
 
@@ -49,9 +50,12 @@ impl Elasticsearch {
         if codec == Codec::Zstd {
             return Err(Error::invalid(OutputSetting::Compression.field(), "Elasticsearch takes no zstd"));
         }
-        // A date pattern is not valid in a URL, so it comes off first.
+        // A template is not valid in a URL, so it comes off first. A label's key in it may have a slash.
         let (address, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-        let parts = address.trim_end_matches('/').rsplit_once('/').filter(|(server, _)| server.contains("://"));
+        let address = address.trim_end_matches('/');
+        let slash = address[..address.find('{').unwrap_or(address.len())].rfind('/');
+        let parts =
+            slash.map(|slash| (&address[..slash], &address[slash + 1..])).filter(|(server, _)| server.contains("://"));
         let (server, index) = parts
             .ok_or_else(|| Error::invalid("target", "the URL must end in an index, as in http://HOST:9200/logs"))?;
         let mut remote = Remote::new(&format!("{server}/{query}"), HTTP, output)?;
@@ -59,14 +63,16 @@ impl Elasticsearch {
         let name = format!("{}/{index}", remote.name());
         remote.path += "/_bulk";
         remote.query = Some(remote.query.iter().fold(FILTER.to_owned(), |filter, own| format!("{own}&{filter}")));
-        let encoding = format!("bulk {index} {} {:?}", output.dedot, LogKey::for_shipping(output));
-        let index = Index::new(index)?;
-        let plan = BulkPlan { index: index.clone(), dedot: output.dedot, log_key: LogKey::for_shipping(output) };
+        let json = JsonPlan::new(output, OutputRole::Ships)?;
+        let encoding = format!("bulk {index} {} {json:?}", output.dedot);
+        let (index, routes) = Index::new(index, output)?;
+        let plan = BulkPlan { index: index.clone(), routes, dedot: output.dedot, json };
         let target = HttpTarget {
             remote: Arc::new(remote),
             codec,
             content_type: "application/x-ndjson",
-            judge: Arc::new(move |reply| reply::judge(reply, &index)),
+            key_header: None,
+            judge: Arc::new(move |reply| reply::judge(reply, &index.of_key(reply.request.key))),
         };
         Ok(Self { name, target, plan, encoding })
     }
@@ -81,15 +87,17 @@ impl OutputKind for Elasticsearch {
         let usual = Needs::new(Depth::Meaning, self.target.codec, Batching::Network);
         Needs {
             ids: true,
-            encoding: Some(self.encoding.clone()),
+            senders: true,
+            has_destinations: self.plan.routes.is_some(),
+            encoding: self.plan.routes.is_none().then(|| self.encoding.clone()),
             overtaking: Overtaking::Harmless,
             max_request_bytes: 8 << 20,
             ..usual
         }
     }
 
-    fn renderer(&self, _: &Arc<OutputState>) -> Box<dyn Renderer> {
-        Box::new(Documents::new(&self.plan))
+    fn renderer(&self, output: &Arc<OutputState>) -> Box<dyn Renderer> {
+        Box::new(Documents::new(&self.plan, output))
     }
 
     fn assembler(&self, _: OutputHistory) -> Option<Box<dyn Assembler>> {

@@ -1,20 +1,26 @@
 //! Appending to a file. What is acknowledged is on disk.
 
+mod routed;
 mod torn;
 
 use super::assembler::Assembler;
-use super::kind::{Batching, Builder, Endpoint, Needs, OutputHistory, OutputKind, OutputRole, RequestSender};
+use super::kind::{
+    Batching, Builder, Endpoint, Needs, OutputHistory, OutputKind, OutputRole, PipelineFacts, RequestSender,
+};
 use super::layouts::LayoutPlan;
 use super::layouts::columns::Columns;
 use super::layouts::csv::{self, Controls};
+use super::paths::MODE;
 use super::renderer::Renderer;
+use super::rolling::{self, Rolling, RollingOutput};
 use super::splitter::Splitter;
+use super::template::Template;
 use crate::base::compression::codec::{Codec, Compressor};
 use crate::base::error::Error;
 use crate::base::fs::{FileKind, LogFile, OwnFile};
 use crate::base::output_state::OutputState;
 use crate::base::sync::lock;
-use crate::config::{Layout, Output};
+use crate::config::{Layout, Output, OutputSetting};
 use lograil_kernel::buffer::Buffer;
 use rustix::fs::OFlags;
 use std::fs::File;
@@ -25,24 +31,63 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-/// Logs are often private, so a new file is not for everyone. One that exists keeps its mode.
-const MODE: u32 = 0o640;
 /// Left in the page cache for whoever follows the file.
 #[cfg(target_os = "linux")]
 const CACHED_TAIL: u64 = 8 << 20;
 
 pub(super) fn builder<'a>(path: &'a Path, output: &'a Output) -> Builder<'a> {
-    Builder::new(LayoutPlan::settings(output, OutputRole::Ships), move |pipeline| {
+    let mut settings = LayoutPlan::settings(output, OutputRole::Ships);
+    settings.extend(path.to_string_lossy().contains('{').then_some(OutputSetting::MaxRoutes));
+    let is_directory = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    settings.extend(rolling::SETTINGS.into_iter().filter(|_| is_directory || output.layout == Some(Layout::Parquet)));
+    Builder::of_any_kind(settings, move |pipeline| {
+        let invalid = |reason| Error::invalid("target", format!("the path is no template: {reason}"));
         let mut layout = LayoutPlan::new(output, pipeline, OutputRole::Ships)?;
+        let template = path.to_str().map(Template::parse).transpose().map_err(invalid)?;
+        if is_directory {
+            let template = template.ok_or_else(|| invalid("it is not UTF-8".to_owned()))?;
+            let archive = rolling::disk::directory(path, template, layout.extension(), output)?;
+            return Ok(Box::new(RollingOutput::new(archive, layout, output)?));
+        }
+        let path = match template.map(|template| template.constant().ok_or(template)) {
+            None => path.to_owned(),
+            Some(Ok(constant)) => constant.into(),
+            Some(Err(template)) => {
+                return Ok(Box::new(routed::RoutedOutput::new(path, template, layout, output, pipeline)?));
+            }
+        };
+        if layout.layout() == Layout::Parquet
+            && let Some(rolling) = rolling_of_parquet(&path, output, pipeline)?
+        {
+            return Ok(Box::new(RollingOutput::new(rolling::disk::beside(&path, rolling)?, layout, output)?));
+        }
         if layout.layout() == Layout::Csv
-            && let Some(header) = csv::read_header(path)
+            && let Some(header) = csv::read_header(&path)
         {
             let cannot_append =
                 |reason| Error::invalid("target", format!("cannot append to {}: {reason}", path.display()));
             layout.continue_under_header(header).map_err(cannot_append)?;
         }
-        Ok(FileOutput { path: std::path::absolute(path).map_err(|error| Error::invalid("target", error))?, layout })
+        Ok(Box::new(FileOutput {
+            path: std::path::absolute(path).map_err(|error| Error::invalid("target", error))?,
+            layout,
+        }))
     })
+}
+
+/// Whether a Parquet file may go on in others. That of a run which ends by itself and is not resumed stays one file.
+fn rolling_of_parquet(path: &Path, output: &Output, pipeline: &PipelineFacts) -> Result<Option<Rolling>, Error> {
+    let (is_asked, resumes) =
+        (output.roll_size.is_some() || output.roll_every.is_some(), output.checkpoint && pipeline.state_dir.is_some());
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return if is_asked {
+            Err(Error::invalid("target", "only a regular file can go on in another"))
+        } else {
+            Ok(None)
+        };
+    }
+    let rolling = if resumes && pipeline.never_ends { Rolling::ByDefault } else { Rolling::OnlyIfAsked };
+    Ok((is_asked || resumes || pipeline.never_ends).then_some(rolling))
 }
 
 struct FileOutput {
@@ -71,16 +116,7 @@ impl OutputKind for FileOutput {
     }
 
     fn open(&self) -> io::Result<Box<dyn Endpoint>> {
-        let Needs { codec, columns, is_one_piece, .. } = self.needs();
-        let file = OutputFile {
-            path: self.path.clone(),
-            codec,
-            columns: columns.filter(|_| self.layout.layout() == Layout::Csv),
-            is_one_piece,
-            own: Arc::default(),
-            open: Mutex::default(),
-            must_reopen: AtomicBool::new(false),
-        };
+        let file = OutputFile::new(self.path.clone(), &self.layout);
         *lock(&file.open) = Some(file.open_file()?);
         Ok(Box::new(file))
     }
@@ -108,6 +144,20 @@ struct Open {
 }
 
 impl OutputFile {
+    /// It is opened by its first write.
+    fn new(path: PathBuf, layout: &LayoutPlan) -> Self {
+        let Needs { codec, columns, is_one_piece, .. } = layout.needs(Batching::Disk);
+        Self {
+            path,
+            codec,
+            columns: columns.filter(|_| layout.layout() == Layout::Csv),
+            is_one_piece,
+            own: Arc::default(),
+            open: Mutex::default(),
+            must_reopen: AtomicBool::new(false),
+        }
+    }
+
     fn open_file(&self) -> io::Result<Open> {
         // Opening a FIFO must not wait for a reader. Writing to one may.
         let file = File::options()
@@ -126,6 +176,7 @@ impl OutputFile {
             // The name must be on disk too. A directory that can't be read can't be synced.
             place
                 .parent()
+                .filter(|_| meta.size == 0)
                 .and_then(|directory| File::open(directory).ok())
                 .map_or(Ok(()), |directory| directory.sync_all())?;
             self.own.set(meta.id, Some(place));
@@ -150,7 +201,11 @@ impl OutputFile {
     fn preamble(&self, size: u64) -> io::Result<Buffer> {
         let (mut preamble, mut last) = (Buffer::default(), [0]);
         if self.codec == Codec::Plain && size > 0 {
-            let readable = File::open(&self.path);
+            let readable = match File::open(&self.path) {
+                // A file that may only be written to can't be checked.
+                Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
+                readable => readable,
+            };
             if readable.as_ref().ok().and_then(|file| file.fill_at(&mut last, size - 1).ok()).is_none()
                 || last != *b"\n"
             {

@@ -1,120 +1,126 @@
-//! Arrow IPC streams and Parquet files.
-//!
-//! Scanners pass on each cell with its kind. The columns' types depend on the first records, so the arrays are built in order.
+//! Typed columns, for Arrow streams and Parquet files.
 
-use super::LayoutPlan;
-use super::columns::{Cells, Columns, EXTRA};
-use crate::base::acknowledgements::{Manifest, Purpose};
-use crate::base::error::Error;
-use crate::config::{Compression, Layout};
-use crate::output::assembler::{Assembler, for_each_payload};
-use crate::output::payload::Payload;
-use crate::output::renderer::{Renderer, Rendering};
-use crate::record::view::View;
-use arrow_array::builder::{
-    ArrayBuilder, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder, TimestampNanosecondBuilder,
-};
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_ipc::CompressionType;
-use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
-use arrow_schema::{ArrowError, Schema};
+use super::column_types::ColumnType;
+use arrow_array::builder::{ArrayBuilder, BinaryBuilder, BooleanBuilder, Float64Builder, Int64Builder};
+use arrow_array::types::{TimestampMicrosecondType, TimestampNanosecondType};
+use arrow_array::{ArrayRef, StringArray};
+use arrow_schema::TimeUnit;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::tape::Kind;
 use lograil_kernel::time::{self, Stamp};
 use lograil_kernel::{json, number};
 use std::sync::Arc;
 
-const RECORDS_FOR_TYPES: usize = 1000;
-/// The most that is kept back, for choosing types or for a row group.
-pub(super) const HELD_BYTES: usize = 16 << 20;
-const KINDS: [Kind; 8] =
+const VALUES_FOR_TYPES: usize = 1000;
+pub(super) const KINDS: [Kind; 8] =
     [Kind::Null, Kind::False, Kind::True, Kind::Integer, Kind::Decimal, Kind::Text, Kind::Object, Kind::Array];
 
-pub(super) struct TypedCells {
-    columns: Arc<Columns>,
-    cells: Cells,
+/// Which types all of a column's first values fit.
+#[derive(Clone, Copy, Default)]
+pub(super) struct TypeSurvey {
+    values: usize,
+    misfits: [bool; 3],
 }
 
-impl TypedCells {
-    pub(super) fn new(plan: &LayoutPlan) -> Self {
-        Self { columns: plan.columns.clone(), cells: Cells::default() }
+impl TypeSurvey {
+    pub(super) fn add(&mut self, text: &[u8], kind: Kind) {
+        if kind != Kind::Null && self.values < VALUES_FOR_TYPES {
+            let fits = [truth(kind).is_some(), integer(text, kind).is_some(), float(text, kind).is_some()];
+            self.misfits = std::array::from_fn(|index| self.misfits[index] || !fits[index]);
+            self.values += 1;
+        }
+    }
+
+    /// The narrowest type, if there were any values.
+    pub(super) fn kind(self) -> Option<ColumnType> {
+        let mut narrow = [ColumnType::Boolean, ColumnType::Integer, ColumnType::Float].into_iter().zip(self.misfits);
+        (self.values > 0).then(|| narrow.find(|(_, misfits)| !misfits).map_or(ColumnType::Text, |(kind, _)| kind))
     }
 }
 
-impl Renderer for TypedCells {
-    fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> Rendering {
-        if !self.columns.has_row(view) {
-            return Rendering::Skipped;
-        }
-        let mut cell = |text: &[u8], kind| {
-            out.push(KINDS.iter().position(|known| *known == kind).unwrap_or(0) as u8);
-            out.extend(&(text.len() as u32).to_le_bytes());
-            out.extend(text);
-        };
-        self.cells.each(&self.columns, view, &mut cell);
-        if !self.columns.has_extra() {
-            cell(b"", Kind::Null);
-        }
-        Rendering::Written
-    }
-}
-
-fn cells(mut body: &[u8]) -> impl Iterator<Item = (&[u8], Kind)> + Clone {
-    std::iter::from_fn(move || {
-        let [kind, len @ ..] = *body.split_off(..5)?.first_chunk::<5>()?;
-        Some((body.split_off(..u32::from_le_bytes(len) as usize)?, KINDS[usize::from(kind)]))
-    })
-}
-
-enum ColumnBuilder {
+/// A row that is given no value is a null.
+pub(super) enum ColumnBuilder {
     Truths(BooleanBuilder),
     Integers(Int64Builder),
     Floats(Float64Builder),
-    Times(TimestampNanosecondBuilder),
-    Texts(StringBuilder),
+    /// They are in nanoseconds, and are given in this unit at the end.
+    Times(Int64Builder, TimeUnit),
+    /// A whole column is checked for UTF-8 much faster than each of its values.
+    Texts(BinaryBuilder),
 }
 
 impl ColumnBuilder {
-    fn for_cells<'a>(cells: impl Iterator<Item = (&'a [u8], Kind)> + Clone) -> Self {
-        let values = cells.filter(|(_, kind)| *kind != Kind::Null);
-        let all = |fits: fn(&[u8], Kind) -> bool| values.clone().all(|(text, kind)| fits(text, kind));
-        match () {
-            () if values.clone().next().is_none() => Self::Texts(StringBuilder::new()),
-            () if all(|_, kind| truth(kind).is_some()) => Self::Truths(BooleanBuilder::new()),
-            () if all(|text, kind| integer(text, kind).is_some()) => Self::Integers(Int64Builder::new()),
-            () if all(|text, kind| float(text, kind).is_some()) => Self::Floats(Float64Builder::new()),
-            () => Self::Texts(StringBuilder::new()),
+    pub(super) fn new(kind: ColumnType, unit: TimeUnit) -> Self {
+        match kind {
+            ColumnType::Boolean => Self::Truths(BooleanBuilder::new()),
+            ColumnType::Integer => Self::Integers(Int64Builder::new()),
+            ColumnType::Float => Self::Floats(Float64Builder::new()),
+            ColumnType::Time => Self::Times(Int64Builder::new(), unit),
+            ColumnType::Text => Self::Texts(BinaryBuilder::new()),
         }
     }
 
-    /// Adds the value, or a null if it doesn't fit. Tells whether it added the value.
-    fn push(&mut self, text: &[u8], kind: Kind) -> bool {
-        fn push<T>(builder: &mut impl Extend<Option<T>>, value: Option<T>) -> bool {
-            let fits = value.is_some();
-            builder.extend([value]);
-            fits
+    /// Adds nulls until it has this many rows, and tells whether it has no more.
+    #[inline]
+    fn pad_to(&mut self, rows: usize) -> bool {
+        macro_rules! pad {
+            ($builder:ident) => {{
+                if $builder.len() < rows {
+                    $builder.append_nulls(rows - $builder.len());
+                }
+                $builder.len() == rows
+            }};
         }
         match self {
-            Self::Truths(builder) => push(builder, truth(kind)),
-            Self::Integers(builder) => push(builder, integer(text, kind)),
-            Self::Floats(builder) => push(builder, float(text, kind)),
-            Self::Times(builder) => {
-                push(builder, if let Some(Stamp::Instant(time)) = time::whole(text) { Some(time) } else { None })
-            }
-            Self::Texts(builder) => push(builder, (kind != Kind::Null).then(|| String::from_utf8_lossy(text))),
+            Self::Truths(builder) => pad!(builder),
+            Self::Integers(builder) | Self::Times(builder, _) => pad!(builder),
+            Self::Floats(builder) => pad!(builder),
+            Self::Texts(builder) => pad!(builder),
         }
     }
 
-    fn finish(&mut self) -> ArrayRef {
-        let builder: &mut dyn ArrayBuilder = match self {
-            Self::Truths(builder) => builder,
-            Self::Integers(builder) => builder,
-            Self::Floats(builder) => builder,
-            Self::Times(builder) => builder,
-            Self::Texts(builder) => builder,
-        };
-        builder.finish()
+    /// Gives a row a value that is not null, and tells whether it fits. Rows come in order.
+    #[inline]
+    pub(super) fn set(&mut self, row: usize, text: &[u8], kind: Kind) -> bool {
+        self.pad_to(row)
+            && match self {
+                Self::Truths(builder) => truth(kind).map(|value| builder.append_value(value)).is_some(),
+                Self::Integers(builder) => integer(text, kind).map(|value| builder.append_value(value)).is_some(),
+                Self::Floats(builder) => float(text, kind).map(|value| builder.append_value(value)).is_some(),
+                Self::Times(builder, _) => instant(text).map(|value| builder.append_value(value)).is_some(),
+                Self::Texts(builder) => {
+                    builder.append_value(text);
+                    true
+                }
+            }
     }
+
+    pub(super) fn finish(&mut self, rows: usize) -> ArrayRef {
+        self.pad_to(rows);
+        match self {
+            Self::Truths(builder) => Arc::new(builder.finish()),
+            Self::Integers(builder) => Arc::new(builder.finish()),
+            Self::Floats(builder) => Arc::new(builder.finish()),
+            Self::Times(builder, TimeUnit::Nanosecond) => {
+                Arc::new(builder.finish().reinterpret_cast::<TimestampNanosecondType>().with_timezone("UTC"))
+            }
+            Self::Times(builder, _) => Arc::new(
+                builder
+                    .finish()
+                    .unary::<_, TimestampMicrosecondType>(|time| time.div_euclid(1000))
+                    .with_timezone("UTC"),
+            ),
+            Self::Texts(builder) => {
+                let bytes = builder.finish();
+                let mended = |_| bytes.iter().map(|text| text.map(String::from_utf8_lossy)).collect();
+                Arc::new(StringArray::try_from_binary(bytes.clone()).unwrap_or_else(mended))
+            }
+        }
+    }
+}
+
+fn instant(text: &[u8]) -> Option<i64> {
+    if let Some(Stamp::Instant(time)) = time::whole(text) { Some(time) } else { None }
 }
 
 fn truth(kind: Kind) -> Option<bool> {
@@ -131,136 +137,19 @@ fn float(text: &[u8], kind: Kind) -> Option<f64> {
     number::decimal(text).filter(|float| is_exact && float.is_finite())
 }
 
-pub(super) trait ColumnarFile: Send {
-    /// Gives the bytes that are ready.
-    fn write(&mut self, batch: &RecordBatch, purpose: Purpose) -> Result<Vec<u8>, ArrowError>;
+/// Adds a value that has no column to the object for `_extra`, which is left open.
+pub(super) fn add_extra(extra: &mut Buffer, name: &[u8], text: &[u8], kind: Kind) {
+    extra.push(if extra.is_empty() { b'{' } else { b',' });
+    json::write::string(extra, name);
+    extra.push(b':');
+    if kind == Kind::Text { json::write::string(extra, text) } else { extra.extend(text) }
 }
 
-fn begin_file(plan: &LayoutPlan, schema: Arc<Schema>) -> Result<Box<dyn ColumnarFile>, ArrowError> {
-    #[cfg(feature = "parquet")]
-    if plan.layout == Layout::Parquet {
-        return super::parquet::begin(schema, plan.inner_compression);
+/// The name of the column for such values. A select list may have taken the usual one.
+pub(super) fn extra_name<'a>(names: impl Iterator<Item = &'a str> + Clone) -> String {
+    let mut extra = super::columns::EXTRA.to_owned();
+    while names.clone().any(|name| name == extra) {
+        extra.push('_');
     }
-    let codec = (plan.inner_compression == Some(Compression::Zstd)).then_some(CompressionType::ZSTD);
-    let options = IpcWriteOptions::default().try_with_compression(codec)?;
-    Ok(Box::new(StreamWriter::try_new_with_options(Vec::new(), &schema, options)?))
-}
-
-impl ColumnarFile for StreamWriter<Vec<u8>> {
-    fn write(&mut self, batch: &RecordBatch, purpose: Purpose) -> Result<Vec<u8>, ArrowError> {
-        if batch.num_rows() > 0 {
-            self.write(batch)?;
-        }
-        if purpose == Purpose::Last {
-            self.finish()?;
-        }
-        Ok(std::mem::take(self.get_mut()))
-    }
-}
-
-pub(super) fn assembler(plan: &LayoutPlan) -> Box<dyn Assembler> {
-    let mut columnar = Columnar::new(plan);
-    for_each_payload(move |payload, _| columnar.encode(payload))
-}
-
-struct Columnar {
-    plan: LayoutPlan,
-    /// These are all the columns but `_extra`. There are none until the file is begun.
-    columns: Vec<(String, ColumnBuilder)>,
-    file: Option<Box<dyn ColumnarFile>>,
-    /// Cells that wait for the types to be chosen.
-    first_cells: Buffer,
-    /// The records that no reader could get at yet.
-    held: Manifest,
-}
-
-impl Columnar {
-    fn new(plan: &LayoutPlan) -> Self {
-        Self {
-            plan: plan.clone(),
-            columns: Vec::new(),
-            file: None,
-            first_cells: Buffer::default(),
-            held: Default::default(),
-        }
-    }
-
-    fn choose_types(&mut self) {
-        let names = self.plan.columns.names().unwrap_or_default();
-        let names = &names[..names.len().saturating_sub(usize::from(self.plan.columns.has_extra()))];
-        for (index, name) in names.iter().enumerate() {
-            let column = if self.plan.columns.times.contains(&index) {
-                ColumnBuilder::Times(TimestampNanosecondBuilder::new().with_timezone("UTC"))
-            } else {
-                ColumnBuilder::for_cells(
-                    cells(&self.first_cells).skip(index).step_by(names.len() + 1).take(RECORDS_FOR_TYPES),
-                )
-            };
-            self.columns.push((name.clone(), column));
-        }
-    }
-
-    fn batch(&mut self, body: &[u8]) -> Result<RecordBatch, ArrowError> {
-        let (mut cells, mut extras, mut extra) = (cells(body).peekable(), StringBuilder::new(), Buffer::default());
-        while cells.peek().is_some() {
-            extra.clear();
-            for ((name, column), (text, kind)) in self.columns.iter_mut().zip(&mut cells) {
-                if !column.push(text, kind) && kind != Kind::Null {
-                    extra.push(b',');
-                    json::write::string(&mut extra, name.as_bytes());
-                    extra.push(b':');
-                    if kind == Kind::Text { json::write::string(&mut extra, text) } else { extra.extend(text) }
-                }
-            }
-            if let Some(([b'{', homeless @ .., b'}'], _)) = cells.next() {
-                extra.push(b',');
-                extra.extend(homeless);
-            }
-            extras.append_option(extra.get(1..).map(|members| format!("{{{}}}", String::from_utf8_lossy(members))));
-        }
-        // A select list may have a column of this name.
-        let mut extra_name = EXTRA.to_owned();
-        while self.columns.iter().any(|(name, _)| *name == extra_name) {
-            extra_name.push('_');
-        }
-        let arrays = self.columns.iter_mut().map(|(name, column)| (name.as_str(), column.finish(), true));
-        RecordBatch::try_from_iter_with_nullable(arrays.chain([(
-            extra_name.as_str(),
-            Arc::new(extras.finish()) as ArrayRef,
-            true,
-        )]))
-    }
-
-    fn write(&mut self, body: &[u8], purpose: Purpose) -> Result<Vec<u8>, ArrowError> {
-        let batch = self.batch(body)?;
-        let file = self.file.take().map_or_else(|| begin_file(&self.plan, batch.schema()), Ok)?;
-        self.file.insert(file).write(&batch, purpose)
-    }
-}
-
-impl Columnar {
-    /// Replaces the payload's cells with the bytes that are ready. Its manifest waits until a reader can get at them.
-    fn encode(&mut self, payload: &mut Payload) -> Result<(), Error> {
-        let Manifest { records, mut acks, watermark, purpose } = std::mem::take(&mut payload.manifest);
-        self.held.records.append(records);
-        self.held.acks.append(&mut acks);
-        if self.file.is_none() {
-            self.first_cells.extend(&payload.body);
-            payload.body.clear();
-            let enough = if self.plan.layout == Layout::Arrow && self.plan.is_live { 1 } else { RECORDS_FOR_TYPES };
-            if purpose != Purpose::Last && self.held.records.len() < enough && self.first_cells.len() < HELD_BYTES {
-                return Ok(());
-            }
-            self.choose_types();
-            *payload.body = std::mem::take(&mut self.first_cells);
-        }
-        let ready = self.write(&payload.body, purpose).map_err(std::io::Error::other);
-        payload.body.clear();
-        payload.body.extend(&ready.map_err(Error::system("encode the columns"))?);
-        // A Parquet file can't be read without its end.
-        if self.plan.layout == Layout::Arrow || purpose == Purpose::Last {
-            payload.manifest = Manifest { watermark, purpose, ..std::mem::take(&mut self.held) };
-        }
-        Ok(())
-    }
+    extra
 }

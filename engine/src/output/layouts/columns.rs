@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 /// A JSON object of the fields that have no column.
 pub(in crate::output) const EXTRA: &str = "_extra";
-const MAX_COLUMNS: usize = 256;
+pub(super) const MAX_COLUMNS: usize = 256;
 
 /// Where the columns' names come from.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -1,20 +1,28 @@
 //! Records as JSON lines.
 
+use super::renaming::{Dots, Renaming};
+use super::shape::{Shape, Shaper};
 use crate::base::clock::SECOND;
-use crate::config::Output;
+use crate::base::compression::codec::Codec;
+use crate::base::error::Error;
+use crate::base::identity::Name;
+use crate::config::{Output, OutputSetting};
+use crate::output::kind::{Batching, Needs, OutputRole};
 use crate::output::renderer::{Renderer, Rendering};
-use crate::record::origin::{LastOrigin, Origin};
+use crate::record::attributes::RESTARTS;
+use crate::record::origin::{Origin, PerOrigin};
 use crate::record::parser::Depth;
 use crate::record::times::timestamp;
 use crate::record::view::View;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::json::write;
 use lograil_kernel::tape::members;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 use std::sync::Arc;
 
 pub(crate) const META_KEY: &[u8] = b"_log";
+pub(crate) const TIME_KEY: &[u8] = b"@timestamp";
 
 /// Whether JSON records get the member `_log`, with their time and origin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,40 +31,52 @@ pub(crate) enum LogKey {
     Omitted,
 }
 
-impl LogKey {
-    /// The [encoding](crate::output::kind::Needs::encoding) of JSON lines with or without it.
-    pub(crate) fn encoding(self) -> String {
-        format!("json {self:?}")
+/// How an output writes its records as JSON.
+#[derive(Clone, Debug)]
+pub(crate) struct JsonPlan {
+    pub(crate) log_key: LogKey,
+    pub(crate) shape: Option<Shape>,
+}
+
+impl JsonPlan {
+    pub(crate) const SETTINGS: [OutputSetting; 3] =
+        [OutputSetting::Meta, OutputSetting::Schema, OutputSetting::NestUnder];
+
+    /// An output that ships has `_log` by default, unless a schema has other names for all that is in it.
+    pub(crate) fn new(output: &Output, role: OutputRole) -> Result<Self, Error> {
+        let has_log = output.meta.unwrap_or(role != OutputRole::Shows && output.schema.is_none());
+        Ok(Self { log_key: if has_log { LogKey::Added } else { LogKey::Omitted }, shape: Shape::new(output)? })
     }
 
-    /// An output that ships has it by default.
-    pub(crate) fn for_shipping(output: &Output) -> Self {
-        if output.meta == Some(false) { Self::Omitted } else { Self::Added }
+    /// The needs of an output of JSON lines.
+    pub(crate) fn needs(&self, codec: Codec, batching: Batching) -> Needs {
+        let has_origin = self.log_key == LogKey::Added || self.shape.is_some();
+        Needs {
+            senders: has_origin,
+            encoding: Some(format!("{self:?}")),
+            ..Needs::new(if has_origin { Depth::Meaning } else { Depth::Fields }, codec, batching)
+        }
+    }
+
+    pub(crate) fn renderer(&self) -> Box<dyn Renderer> {
+        Box::new(JsonLines {
+            log_member: (self.log_key == LogKey::Added).then(|| LogMember::new(Dots::Kept)),
+            shaper: self.shape.as_ref().map(|shape| Shaper::new(shape, Dots::Kept)),
+            stamper: Stamper::default(),
+        })
     }
 }
 
-/// How much of a record [`JsonLines`] looks at.
-pub(crate) fn depth(log_key: LogKey) -> Depth {
-    match log_key {
-        LogKey::Added => Depth::Meaning,
-        LogKey::Omitted => Depth::Fields,
-    }
-}
-
-pub(crate) struct JsonLines {
+struct JsonLines {
     log_member: Option<LogMember>,
+    shaper: Option<Shaper>,
     stamper: Stamper,
-}
-
-impl JsonLines {
-    pub(crate) fn new(log_key: LogKey) -> Self {
-        Self { log_member: (log_key == LogKey::Added).then(LogMember::default), stamper: Stamper::default() }
-    }
 }
 
 impl Renderer for JsonLines {
     fn begin(&mut self, _: &mut Buffer, origin: &Arc<Origin>, wall: i64) {
         self.log_member.iter_mut().for_each(|member| member.set_origin(origin));
+        self.shaper.iter_mut().for_each(|shaper| shaper.set_origin(origin));
         self.stamper.wall = wall;
     }
 
@@ -64,7 +84,17 @@ impl Renderer for JsonLines {
         if view.is_blank() {
             return Rendering::Skipped;
         }
-        if self.log_member.is_some() && view.has_reserved_key(META_KEY) {
+        if let Some(shaper) = &mut self.shaper {
+            let is_reserved = |key: &[u8]| self.log_member.is_some() && key == META_KEY;
+            shaper.write(
+                out,
+                view,
+                Renaming { text: view.row.text, dots: Dots::Kept, is_reserved: &is_reserved, syslog_time: None },
+            );
+            if shaper.has_schema() {
+                add_member(out, TIME_KEY, self.stamper.of(view));
+            }
+        } else if self.log_member.is_some() && view.has_reserved_key(META_KEY) {
             object_without_meta(out, view);
         } else {
             object(out, view);
@@ -113,25 +143,71 @@ pub(crate) fn reopen(out: &mut Buffer) {
     if out[last - 1] == b'{' { out.truncate(last) } else { out[last] = b',' }
 }
 
+/// Adds a member to the object that `out` ends with. `value` is JSON.
+pub(crate) fn add_member(out: &mut Buffer, key: &[u8], value: &[u8]) {
+    reopen(out);
+    write::string(out, key);
+    out.push(b':');
+    out.extend(value);
+    out.push(b'}');
+}
+
+/// The same for a string.
+pub(crate) fn add_text(out: &mut Buffer, key: &str, text: &[u8]) {
+    add_member(out, key.as_bytes(), b"");
+    out.truncate(out.len() - 1);
+    write::string(out, text);
+    out.push(b'}');
+}
+
+/// An object of labels or annotations.
+pub(super) fn pairs(pairs: &BTreeMap<String, String>, dots: Dots) -> Buffer {
+    let key = |key: &String| if dots == Dots::Replaced { key.replace('.', "_") } else { key.clone() };
+    let (pairs, mut object): (BTreeMap<_, _>, _) =
+        (pairs.iter().map(|(name, value)| (key(name), value)).collect(), Buffer::from(&b"{}"[..]));
+    pairs.iter().for_each(|(key, value)| add_text(&mut object, key, value.as_bytes()));
+    object
+}
+
 /// The `_log` member.
-#[derive(Default)]
 pub(crate) struct LogMember {
-    origin: LastOrigin,
-    /// What follows the time, for that origin.
-    of_origin: Buffer,
+    /// What follows the time, for each origin.
+    of_origin: PerOrigin<Buffer>,
+    /// What becomes of those in the keys of labels and annotations.
+    dots: Dots,
 }
 
 impl LogMember {
+    pub(crate) fn new(dots: Dots) -> Self {
+        Self { of_origin: PerOrigin::default(), dots }
+    }
+
     pub(crate) fn set_origin(&mut self, origin: &Arc<Origin>) {
-        let Some(attributes) = self.origin.change_to(origin) else { return };
-        self.of_origin.clear();
-        let source = origin.source_name();
-        for (key, value) in
-            [("source", &*source)].into_iter().filter(|_| origin.is_source()).chain(attributes.kubernetes())
-        {
-            self.of_origin.extend(format!(",\"{key}\":").as_bytes());
-            write::string(&mut self.of_origin, value.as_bytes());
-        }
+        self.of_origin.change_to(origin, |attributes| {
+            let (source, facts) = (origin.is_source().then(|| origin.source_name()), attributes.container.as_deref());
+            let names = [Name::Host, Name::Peer, Name::Namespace, Name::Pod, Name::Container]
+                .map(|name| (name.key(), attributes.name(name)));
+            let of_pod = facts
+                .into_iter()
+                .flat_map(|facts| [("workload", facts.workload.as_deref()), ("image", facts.image.as_deref())]);
+            let mut object = Buffer::from(&b"{}"[..]);
+            for (key, value) in [("source", source.as_deref())].into_iter().chain(names).chain(of_pod) {
+                value.into_iter().for_each(|value| add_text(&mut object, key, value.as_bytes()));
+            }
+            if let Some(count) = attributes.get(RESTARTS).and_then(|count| count.parse::<u64>().ok()) {
+                add_member(&mut object, b"restarts", count.to_string().as_bytes());
+            }
+            let maps = facts
+                .into_iter()
+                .flat_map(|facts| [("labels", &*facts.labels), ("annotations", &facts.named_annotations)]);
+            for (key, map) in maps.filter(|(_, map)| !map.is_empty()) {
+                add_member(&mut object, key.as_bytes(), &pairs(map, self.dots));
+            }
+            // The members follow the time, and there is always a host.
+            object[0] = b',';
+            object.truncate(object.len() - 1);
+            object
+        });
     }
 
     /// Adds it to the object that `out` ends with, which must have none.
@@ -140,7 +216,7 @@ impl LogMember {
         reopen(out);
         out.extend(br#""_log":{"time":"#);
         out.extend_short(time);
-        out.extend_short(&self.of_origin);
+        out.extend_short(self.of_origin.current());
         if let Some(stream) = view.row.stream {
             out.extend(br#","stream":"#);
             write::string(out, stream.name().as_bytes());

@@ -1,32 +1,45 @@
 //! The layouts of stdout, files and sinks.
 
 #[cfg(feature = "sql")]
+mod arrow;
+pub(super) mod column_types;
+#[cfg(feature = "sql")]
 mod columnar;
 pub(crate) mod columns;
 pub(super) mod csv;
 mod hiding;
 pub(super) mod json;
 mod lines;
+mod own_line;
 pub(super) mod painter;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod pretty;
 pub(super) mod redraw;
+pub(super) mod renaming;
+pub(super) mod shape;
 pub(super) mod table;
 
 use super::assembler::Assembler;
-use super::kind::{Batching, Needs, OutputRole, PipelineFacts, RowShape, codec_of};
+use super::kind::{Batching, Holding, Needs, OutputRole, PipelineFacts, RowShape, codec_of};
 use super::renderer::Renderer;
+use super::template::Template;
 use crate::base::compression::codec::Codec;
 use crate::base::error::Error;
 use crate::config::{Compression, Layout, Output, OutputSetting};
 use crate::record::parser::Depth;
 use crate::record::times::Zone;
+use column_types::ColumnAgreement;
 use columns::{Basis, Columns};
-use json::LogKey;
+use json::JsonPlan;
 use painter::{Labels, Painter};
 use regex_automata::meta::Regex;
 use std::sync::Arc;
+
+/// Compression gains little from larger pieces.
+const TEXT_BLOCK: usize = 256 << 10;
+/// The most that is kept back, for choosing types or for a row group.
+const HELD_BYTES: usize = 16 << 20;
 
 /// One output's layout, with all that it depends on.
 #[derive(Clone)]
@@ -35,8 +48,9 @@ pub(super) struct LayoutPlan {
     /// The paths of the fields to leave out.
     hidden: Vec<String>,
     color: bool,
-    /// JSON records get `_log`.
-    has_meta: bool,
+    json: JsonPlan,
+    /// It takes the place of the layout.
+    line: Option<Template>,
     terminal_width: Option<usize>,
     highlight: Option<Regex>,
     zone: Zone,
@@ -53,22 +67,38 @@ pub(super) struct LayoutPlan {
     inner_compression: Option<Compression>,
     codec: Codec,
     role: OutputRole,
+    /// The files of an archive have the same columns.
+    agreement: Option<Arc<ColumnAgreement>>,
 }
 
 impl LayoutPlan {
     /// The settings that any output with a layout has a use for.
     pub(super) fn settings(output: &Output, role: OutputRole) -> Vec<OutputSetting> {
-        let mut settings =
-            vec![OutputSetting::Layout, OutputSetting::Color, OutputSetting::Compression, OutputSetting::Hidden];
-        if output.layout.map_or(role != OutputRole::Shows, |layout| layout == Layout::Json) {
-            settings.push(OutputSetting::Meta);
+        let mut settings = vec![
+            OutputSetting::Layout,
+            OutputSetting::Color,
+            OutputSetting::Compression,
+            OutputSetting::Hidden,
+            OutputSetting::Line,
+        ];
+        if output.layout.map_or(role != OutputRole::Shows && output.line.is_none(), |layout| layout == Layout::Json) {
+            settings.extend(JsonPlan::SETTINGS);
         }
         settings
     }
 
     pub(super) fn new(output: &Output, pipeline: &PipelineFacts, role: OutputRole) -> Result<Self, Error> {
         let codec = codec_of(output, Codec::Plain)?;
+        let line =
+            output.line.as_deref().map(Template::parse).transpose().map_err(|reason| Error::invalid("line", reason))?;
+        if line.is_some() && (output.layout.is_some() || output.summary.is_some() || !output.hidden.is_empty()) {
+            return Err(Error::invalid(
+                "line",
+                "it alone says what is shown, so it goes with no layout, summary or hidden field",
+            ));
+        }
         let layout = output.layout.unwrap_or(match (role, &pipeline.rows) {
+            _ if line.is_some() => Layout::Pretty,
             (OutputRole::Ships | OutputRole::Discards, _) => Layout::Json,
             (OutputRole::Shows, RowShape::AsRead) if !output.hidden.is_empty() => Layout::Pretty,
             (OutputRole::Shows, RowShape::AsRead) => Layout::Stream,
@@ -103,7 +133,8 @@ impl LayoutPlan {
             layout,
             hidden: output.hidden.clone(),
             color: output.color,
-            has_meta: output.meta.unwrap_or(role != OutputRole::Shows),
+            json: JsonPlan::new(output, role)?,
+            line,
             terminal_width: output.terminal.map(|terminal| terminal.columns),
             highlight: pipeline.highlight.clone(),
             zone: pipeline.zone.clone(),
@@ -116,6 +147,7 @@ impl LayoutPlan {
             // These two compress their own parts.
             codec: if matches!(layout, Layout::Arrow | Layout::Parquet) { Codec::Plain } else { codec },
             role,
+            agreement: None,
         })
     }
 
@@ -134,36 +166,70 @@ impl LayoutPlan {
         Self { show_gaps: false, ..self }
     }
 
+    /// The layout of each of an archive's files, whose assembler is given blocks of [`Self::block_size`].
+    pub(super) fn for_archive(self, agreement: Arc<ColumnAgreement>) -> Self {
+        Self { agreement: Some(agreement), is_live: true, ..self.without_gaps() }
+    }
+
+    pub(super) fn block_size(&self) -> usize {
+        if self.layout == Layout::Parquet { HELD_BYTES } else { TEXT_BLOCK }
+    }
+
+    /// How the name of such a file ends.
+    pub(super) fn extension(&self) -> String {
+        let layout = match self.layout {
+            Layout::Json => ".json",
+            Layout::Csv => ".csv",
+            Layout::Arrow => ".arrows",
+            Layout::Parquet => ".parquet",
+            Layout::Stream | Layout::Table | Layout::Pretty | Layout::Raw => ".log",
+        };
+        let compression =
+            [(Codec::Gzip, ".gz"), (Codec::Zstd, ".zst")].into_iter().find(|(codec, _)| *codec == self.codec);
+        format!("{layout}{}", compression.map_or("", |(_, extension)| extension))
+    }
+
+    /// Whether each record can be read with no header, and without its neighbours.
+    pub(super) fn has_standalone_records(&self) -> bool {
+        !matches!(self.layout, Layout::Table | Layout::Csv | Layout::Arrow | Layout::Parquet)
+    }
+
     pub(super) fn needs(&self, batching: Batching) -> Needs {
-        let has_columns = matches!(self.layout, Layout::Table | Layout::Csv | Layout::Arrow | Layout::Parquet);
-        let depth =
-            match self.layout {
-                Layout::Stream | Layout::Raw => Depth::Text,
-                Layout::Pretty => Depth::Meaning,
-                Layout::Json => json::depth(self.log_member()),
-                Layout::Table | Layout::Csv | Layout::Arrow | Layout::Parquet => {
-                    if self.columns.are_extracted_values() { Depth::Extracted } else { Depth::Fields }
+        let is_parquet = self.layout == Layout::Parquet;
+        // Each Parquet file finds its own columns among the fields.
+        let has_columns =
+            if is_parquet { self.columns.basis != Basis::FirstRecords } else { !self.has_standalone_records() };
+        let json = self.json.needs(self.codec, batching);
+        let depth = match self.layout {
+            Layout::Stream | Layout::Raw => Depth::Text,
+            Layout::Pretty | Layout::Parquet => Depth::Meaning,
+            Layout::Json => json.depth,
+            Layout::Table | Layout::Csv | Layout::Arrow => {
+                if self.columns.are_extracted_values() {
+                    Depth::Extracted
+                } else {
+                    Depth::Fields
                 }
-            };
+            }
+        };
         Needs {
             role: self.role,
+            senders: self.line.is_some() || is_parquet || (self.layout == Layout::Json && json.senders),
             columns: has_columns.then(|| self.columns.clone()),
             drafts: self.redraw_rows.is_some(),
             encoding: match self.layout {
-                _ if !self.hidden.is_empty() => None,
-                Layout::Json => Some(self.log_member().encoding()),
+                _ if !self.hidden.is_empty() || self.line.is_some() => None,
+                Layout::Json => json.encoding,
                 Layout::Stream | Layout::Raw | Layout::Pretty => {
                     Some(format!("{:?} {} {:?}", self.layout, self.color, self.terminal_width))
                 }
                 Layout::Table | Layout::Csv | Layout::Arrow | Layout::Parquet => None,
             },
             is_one_piece: matches!(self.layout, Layout::Arrow | Layout::Parquet),
+            holding: if is_parquet { Holding::UntilTheEnd } else { Holding::Briefly },
+            defers_bodies: is_parquet,
             ..Needs::new(depth, self.codec, batching)
         }
-    }
-
-    fn log_member(&self) -> LogKey {
-        if self.has_meta { LogKey::Added } else { LogKey::Omitted }
     }
 
     pub(super) fn renderer(&self) -> Box<dyn Renderer> {
@@ -175,13 +241,20 @@ impl LayoutPlan {
         match self.layout {
             Layout::Stream => Box::new(lines::Lines::new(Painter::new(self, Labels::Shown))),
             Layout::Raw => Box::new(lines::Lines::new(Painter::new(self, Labels::Hidden))),
-            Layout::Json => Box::new(json::JsonLines::new(self.log_member())),
-            Layout::Pretty => Box::new(pretty::Pretty::new(self)),
+            Layout::Json => self.json.renderer(),
+            Layout::Pretty => match &self.line {
+                Some(template) => Box::new(own_line::OwnLine::new(template, self)),
+                None => Box::new(pretty::Pretty::new(self)),
+            },
             Layout::Csv => Box::new(csv::CsvRows::new(self)),
             Layout::Table => Box::new(table::TableRows::new(self)),
-            Layout::Arrow | Layout::Parquet => std::cfg_select! {
-                feature = "sql" => { Box::new(columnar::TypedCells::new(self)) }
-                _ => { unreachable!("the plan refuses these layouts") }
+            Layout::Parquet => std::cfg_select! {
+                feature = "parquet" => { Box::new(parquet::cells::NamedCells::new(self)) }
+                _ => { unreachable!("the plan refuses this layout") }
+            },
+            Layout::Arrow => std::cfg_select! {
+                feature = "sql" => { Box::new(arrow::TypedCells::new(self)) }
+                _ => { unreachable!("the plan refuses this layout") }
             },
         }
     }
@@ -199,9 +272,13 @@ impl LayoutPlan {
             Layout::Json => None,
             Layout::Csv => Some(csv::add_header(self)),
             Layout::Table => Some(table::assembler(self)),
-            Layout::Arrow | Layout::Parquet => std::cfg_select! {
-                feature = "sql" => { Some(columnar::assembler(self)) }
-                _ => { unreachable!("the plan refuses these layouts") }
+            Layout::Parquet => std::cfg_select! {
+                feature = "parquet" => { Some(parquet::assembler(self)) }
+                _ => { unreachable!("the plan refuses this layout") }
+            },
+            Layout::Arrow => std::cfg_select! {
+                feature = "sql" => { Some(arrow::assembler(self)) }
+                _ => { unreachable!("the plan refuses this layout") }
             },
         }
     }

@@ -107,8 +107,10 @@ impl Pretty {
                 }
                 _ => {}
             }
-            let is_trace =
-                kind == Kind::Text && value.len() > SHORTEST_TRACE && text.at(value).trim_ascii().contains(&b'\n');
+            let is_trace = kind == Kind::Text
+                && value.len() > SHORTEST_TRACE
+                && text.has_any(value, b"\n")
+                && text.at(value).trim_ascii().contains(&b'\n');
             if is_trace != (pass == Pass::Below) {
                 has_others = true;
                 continue;

@@ -3,11 +3,13 @@
 use super::labels::{LokiPlan, SERVICE, ValueSource};
 use super::streams::{TIME_BYTES, put_metadata, put_time};
 use super::{ENTRY_LINE, REQUEST_STREAM, STREAM_ENTRY, STREAM_LABELS};
+use crate::base::identity::Name;
 use crate::base::notice::Notice;
 use crate::base::output_state::OutputState;
 use crate::output::layouts::painter::TRUNCATED;
 use crate::output::renderer::{Renderer, Rendering};
-use crate::record::origin::{LastOrigin, Origin};
+use crate::record::attributes::Attributes;
+use crate::record::origin::{Origin, PerOrigin};
 use crate::record::view::View;
 use hashbrown::HashSet;
 use lograil_kernel::buffer::Buffer;
@@ -21,14 +23,19 @@ const MAX_METADATA_BYTES: usize = 64 << 10;
 /// Left for the metadata that Loki adds.
 const METADATA_RESERVE: usize = 256;
 
+struct OfOrigin {
+    /// The fixed value of each label, then of each item of metadata, and the service's name.
+    fixed: Vec<String>,
+    /// The names of a sender that has no stream of its own.
+    metadata: Buffer,
+}
+
 pub(crate) struct Entries {
     plan: Arc<LokiPlan>,
     output: Arc<OutputState>,
     wall: i64,
     cut_records: u64,
-    origin: LastOrigin,
-    /// For that origin: the fixed value of each label, then of each item of metadata, and the service's name.
-    fixed: Vec<String>,
+    origin: PerOrigin<OfOrigin>,
     /// For each label, this thread's copy of the values that it may take.
     admitted: Vec<HashSet<Vec<u8>>>,
     has_field_labels: bool,
@@ -50,8 +57,7 @@ impl Entries {
             output: output.clone(),
             wall: 0,
             cut_records: 0,
-            origin: LastOrigin::default(),
-            fixed: Vec::new(),
+            origin: PerOrigin::default(),
             admitted: vec![HashSet::new(); plan.labels.len()],
             has_field_labels: field_labels > 0,
             stream: None,
@@ -63,12 +69,16 @@ impl Entries {
         }
     }
 
+    fn metadata_share(&self) -> usize {
+        self.metadata_share.saturating_sub(self.origin.current().metadata.len())
+    }
+
     /// Fills `labels`. A value that would make one stream too many goes to `metadata` instead.
     fn choose_labels(&mut self, view: &View<'_>) {
         self.labels.clear();
-        let mut names_file = false;
-        for ((label, fixed), admitted) in self.plan.labels.iter().zip(&self.fixed).zip(&mut self.admitted) {
-            let Some(value) = label.own_value(view, fixed, &mut self.scratch).filter(|value| !value.is_empty()) else {
+        let (all_fixed, share, mut names_file) = (&self.origin.current().fixed, self.metadata_share(), false);
+        for ((label, fixed), admitted) in self.plan.labels.iter().zip(all_fixed).zip(&mut self.admitted) {
+            let Some(value) = label.own_value(view, &mut self.scratch).filter(|value| !value.is_empty()) else {
                 let is_for_file = label.falls_back_on_file();
                 if !(names_file && matches!(label.source, ValueSource::File(_)) && is_for_file) {
                     add_label(&mut self.labels, &label.name, fixed.as_bytes());
@@ -90,14 +100,14 @@ impl Entries {
                 add_label(&mut self.labels, &label.name, as_label);
                 continue;
             }
-            add_metadata(&mut self.metadata, self.metadata_share, &label.name, value);
+            add_metadata(&mut self.metadata, share, &label.name, value);
             if !label.has_overflowed.is_raised() && label.has_overflowed.raise() {
                 let (output, label, limit) = (self.output.name.clone(), label.name.clone(), self.plan.max_values);
                 self.output.notifier.tell(Notice::ManyLabelValues { output, label, limit });
             }
         }
         if self.labels.is_empty() {
-            add_label(&mut self.labels, SERVICE, self.fixed[self.fixed.len() - 1].as_bytes());
+            add_label(&mut self.labels, SERVICE, all_fixed[all_fixed.len() - 1].as_bytes());
         }
         self.labels.push(b'}');
     }
@@ -105,12 +115,28 @@ impl Entries {
 
 impl Renderer for Entries {
     fn begin(&mut self, _: &mut Buffer, origin: &Arc<Origin>, wall: i64) {
-        if let Some(attributes) = self.origin.change_to(origin) {
-            let plan = &self.plan;
-            let values =
-                plan.labels.iter().chain(&plan.metadata).map(|pair| plan.fixed_value(pair, origin, &attributes));
-            self.fixed = values.chain(plan.of_origin(SERVICE, origin, &attributes)).collect();
-        }
+        let Self { plan, output, metadata_share, .. } = self;
+        self.origin.change_to(origin, |attributes| {
+            let values = |attributes| -> Vec<_> {
+                let values =
+                    plan.labels.iter().chain(&plan.metadata).map(|pair| plan.fixed_value(pair, origin, attributes));
+                values.chain(plan.of_origin(SERVICE, origin, attributes)).collect()
+            };
+            let mut own = OfOrigin { fixed: values(attributes), metadata: Buffer::default() };
+            // A sender can say anything of itself, and Loki takes only so many streams.
+            if origin.is_spool() && !plan.senders.admit(own.fixed.join("\0").as_bytes(), wall, output) {
+                own.fixed = values(&Attributes::default());
+                for (name, value) in Name::ALL.into_iter().filter_map(|name| Some((name, attributes.name(name)?))) {
+                    add_metadata(
+                        &mut own.metadata,
+                        *metadata_share,
+                        &format!("sender_{}", name.key()),
+                        value.as_bytes(),
+                    );
+                }
+            }
+            own
+        });
         self.wall = wall;
     }
 
@@ -129,9 +155,13 @@ impl Renderer for Entries {
                 std::mem::swap(&mut self.labels, &mut self.stream_labels);
             }
         }
-        for (item, fixed) in self.plan.metadata.iter().zip(&self.fixed[self.plan.labels.len()..]) {
-            let value = item.own_value(view, fixed, &mut self.scratch).unwrap_or(fixed.as_bytes());
-            add_metadata(&mut self.metadata, self.metadata_share, &item.name, value);
+        let (origin, share) = (self.origin.current(), self.metadata_share());
+        if !origin.metadata.is_empty() {
+            self.metadata.extend(&origin.metadata);
+        }
+        for (item, fixed) in self.plan.metadata.iter().zip(&origin.fixed[self.plan.labels.len()..]) {
+            let value = item.own_value(view, &mut self.scratch).unwrap_or(fixed.as_bytes());
+            add_metadata(&mut self.metadata, share, &item.name, value);
         }
         let is_cut = view.record.truncated || text.len() > self.plan.max_line;
         let (line, mark) =

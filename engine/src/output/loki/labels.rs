@@ -1,14 +1,15 @@
 //! Which labels and metadata a record gets.
 
 use crate::base::error::Error;
+use crate::base::identity::Name;
 use crate::base::sync::OnceFlag;
 use crate::config::Output;
-use crate::record::origin::{Attributes, Origin, host_name};
+use crate::output::routes::Admissions;
+use crate::record::attributes::{Attributes, OriginColumn};
+use crate::record::origin::Origin;
 use crate::record::view::View;
 use hashbrown::HashSet;
 use lograil_kernel::buffer::Buffer;
-use lograil_kernel::json;
-use lograil_kernel::tape::{self, Kind, Member};
 use std::sync::Mutex;
 
 // Loki's default limits.
@@ -25,17 +26,27 @@ const FILE: &str = "filename";
 /// Names the file when the user has given [`FILE`] another meaning. It sorts after that.
 const SPARE_FILE: &str = "log_file_path";
 const HOST: &str = "host";
-/// Where the origin has one of these, no field replaces it. Otherwise a pod could write into another's streams.
-const ORIGIN_KEYS: [&str; 4] = ["namespace", "pod", "container", "_source"];
-const DEFAULTS: [&str; 6] = ["container", FILE, HOST, "namespace", "pod", SERVICE];
+const PEER: &str = "peer";
+const DEFAULTS: [&str; 7] = ["container", FILE, HOST, "namespace", PEER, "pod", SERVICE];
+/// Loki allows a tenant 5,000 streams at a time.
+const USUAL_SENDERS: usize = 4000;
+
+/// The column that a key stands for, if that is one of the origin's. No field takes its place, or a pod could write into
+/// another's streams.
+fn origin_column(key: &str) -> Option<String> {
+    match key {
+        HOST | PEER | "namespace" | "pod" | "container" => Some(format!("_{key}")),
+        _ => (key == "_source" || OriginColumn::is_root_of(key)).then(|| key.to_owned()),
+    }
+}
 
 pub(super) enum ValueSource {
     Constant(String),
     /// The field with this key or path, or else what lograil knows by that name.
     Field(String),
-    /// The labels are only those that the path and the host give.
+    /// The labels are only those that the origin gives.
     Origin,
-    /// What lograil knows by this name, for the records of files alone.
+    /// What lograil knows by this name, for the records of files and of senders alone.
     File(&'static str),
 }
 
@@ -55,7 +66,8 @@ pub(crate) struct LokiPlan {
     pub(super) metadata: Vec<Pair>,
     pub(super) max_line: usize,
     pub(super) max_values: usize,
-    host: String,
+    /// The senders to listeners that have streams of their own.
+    pub(super) senders: Admissions,
 }
 
 impl LokiPlan {
@@ -83,7 +95,7 @@ impl LokiPlan {
             metadata,
             max_line,
             max_values: output.max_label_values.unwrap_or(DEFAULT_MAX_VALUES),
-            host: host_name(),
+            senders: Admissions::new(output, USUAL_SENDERS)?,
         })
     }
 
@@ -94,28 +106,29 @@ impl LokiPlan {
             ValueSource::Field(key) => self.of_origin(key, origin, attributes).unwrap_or_default(),
             ValueSource::Origin => self.of_origin(&pair.name, origin, attributes).unwrap_or_default(),
             ValueSource::File(key) => {
-                origin.path().and_then(|_| self.of_origin(key, origin, attributes)).unwrap_or_default()
+                let is_one_of_many = origin.path().is_some() || attributes.get(Name::Host.attribute()).is_some();
+                self.of_origin(key, origin, attributes).filter(|_| is_one_of_many).unwrap_or_default()
             }
         }
     }
 
     pub(super) fn of_origin(&self, key: &str, origin: &Origin, attributes: &Attributes) -> Option<String> {
-        let kubernetes =
-            |key| attributes.kubernetes().find(|(name, _)| *name == key).map(|(_, value)| value.to_owned());
         let stem = || Some(origin.path()?.file_prefix()?.to_string_lossy().into_owned());
         match key {
-            HOST => Some(self.host.clone()),
             FILE => origin.path().map(|_| origin.source_name().into_owned()),
             "_source" => origin.is_source().then(|| origin.source_name().into_owned()),
-            SERVICE => kubernetes("container").or_else(stem).or_else(|| Some("lograil".to_owned())),
-            _ => kubernetes(key),
+            SERVICE => {
+                let named = attributes.name(Name::Service).or(attributes.name(Name::Container));
+                named.map(str::to_owned).or_else(stem).or_else(|| Some("lograil".to_owned()))
+            }
+            _ => attributes.lookup(&origin_column(key)?).map(String::from),
         }
     }
 }
 
 impl Pair {
     fn new(name: String, source: ValueSource) -> Self {
-        let names_origin = matches!(&source, ValueSource::Field(key) if ORIGIN_KEYS.contains(&key.as_str()));
+        let names_origin = matches!(&source, ValueSource::Field(key) if origin_column(key).is_some());
         Self { name, source, names_origin, values: Mutex::default(), has_overflowed: OnceFlag::default() }
     }
 
@@ -128,36 +141,19 @@ impl Pair {
         }
     }
 
-    /// The value that this record gives it, if any. `fixed` is the one that its origin gives.
+    /// The value that this record gives it, if any.
     #[inline]
-    pub(super) fn own_value<'a>(
-        &self,
-        View { row, .. }: &'a View<'_>,
-        fixed: &str,
-        scratch: &'a mut Buffer,
-    ) -> Option<&'a [u8]> {
+    pub(super) fn own_value<'a>(&self, view: &'a View<'_>, scratch: &'a mut Buffer) -> Option<&'a [u8]> {
         let ValueSource::Field(key) = &self.source else { return None };
-        if self.names_origin && !fixed.is_empty() {
+        if self.names_origin {
             return None;
         }
-        let nested = || {
-            let (first, rest) = key.split_once('.')?;
-            let outermost = tape::member(row.text, row.fields, first.as_bytes())?;
-            rest.split('.').try_fold(outermost, |outer, key| tape::member(row.text, outer.inside, key.as_bytes()))
-        };
-        match tape::member(row.text, row.fields, key.as_bytes()).or_else(nested) {
-            Some(Member { field, .. }) if field.kind == Kind::Text => Some(row.text.at(field.value)),
-            Some(member) if member.field.kind != Kind::Null => {
-                scratch.clear();
-                json::write::value(scratch, row.text, member);
-                Some(scratch)
-            }
-            _ => match key.strip_prefix('_').unwrap_or(key) {
-                "level" => row.level.map(|level| level.name().as_bytes()),
-                "stream" => row.stream.map(|stream| stream.name().as_bytes()),
-                _ => None,
-            },
-        }
+        let own = view.field(key).and_then(|member| view.text_of(member, scratch));
+        own.or_else(|| match key.strip_prefix('_').unwrap_or(key) {
+            "level" => view.row.level.map(|level| level.name().as_bytes()),
+            "stream" => view.row.stream.map(|stream| stream.name().as_bytes()),
+            _ => None,
+        })
     }
 }
 

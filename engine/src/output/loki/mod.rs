@@ -4,12 +4,14 @@ mod entries;
 mod labels;
 mod reply;
 mod streams;
+mod tenants;
 mod timeline;
 
 use super::assembler::{Assembler, for_each_payload};
 use super::http_endpoint::HttpTarget;
 use super::kind::{Batching, Builder, Endpoint, Needs, OutputHistory, OutputKind, codec_of};
 use super::renderer::Renderer;
+use super::routes::Routes;
 use super::splitter::{FoundRecord, Splitter};
 use super::verdict::Reason;
 use crate::base::clock::SECOND;
@@ -47,7 +49,14 @@ const PAIR_NAME: u8 = 1;
 const PAIR_VALUE: u8 = 2;
 
 pub(super) fn builder<'a>(url: &'a str, output: &'a Output) -> Builder<'a> {
-    let own = [OutputSetting::Labels, OutputSetting::Metadata, OutputSetting::MaxLine, OutputSetting::MaxLabelValues];
+    let own = [
+        OutputSetting::Labels,
+        OutputSetting::Metadata,
+        OutputSetting::MaxLine,
+        OutputSetting::MaxLabelValues,
+        OutputSetting::Tenant,
+        OutputSetting::MaxRoutes,
+    ];
     Builder::new(HttpTarget::settings(url, &own), |_| {
         // Loki takes nothing but a snappy block, which may have gzip around it.
         let codec = match codec_of(output, Codec::Snappy)? {
@@ -56,22 +65,28 @@ pub(super) fn builder<'a>(url: &'a str, output: &'a Output) -> Builder<'a> {
             Codec::Gzip => Codec::GzipOfStoredSnappy,
             snappy => snappy,
         };
+        let tenants = output.tenant.as_deref().map(|template| tenants::routes(template, output)).transpose()?;
         let target = HttpTarget {
             remote: Arc::new(Remote::new(url, HTTP, output)?.with_default_path("/loki/api/v1/push")),
             codec,
             content_type: "application/x-protobuf",
+            key_header: tenants.as_ref().map(|tenants| (tenants::HEADER, tenants.fallback(0))),
             judge: Arc::new(reply::judge),
         };
         // Each output keeps its own count of the values that fields have given its labels.
         let has_fixed_labels = output.labels.iter().all(|(_, constant)| constant.is_some());
-        let encoding =
-            has_fixed_labels.then(|| format!("loki {:?} {:?} {:?}", output.labels, output.metadata, output.max_line));
-        Ok(Loki { target, plan: Arc::new(LokiPlan::new(output)?), encoding })
+        let tenants = tenants.filter(|_| output.tenant.as_ref().is_some_and(|template| template.contains(['{', '%'])));
+        let encoding = (has_fixed_labels && tenants.is_none()).then(|| {
+            format!("loki {:?} {:?} {:?} {:?}", output.labels, output.metadata, output.max_line, output.max_routes)
+        });
+        Ok(Loki { target, tenants, plan: Arc::new(LokiPlan::new(output)?), encoding })
     })
 }
 
 struct Loki {
     target: HttpTarget,
+    /// There are none if all records have one tenant.
+    tenants: Option<Arc<Routes>>,
     plan: Arc<LokiPlan>,
     encoding: Option<String>,
 }
@@ -85,13 +100,19 @@ impl OutputKind for Loki {
     fn needs(&self) -> Needs {
         Needs {
             encoding: self.encoding.clone(),
+            senders: true,
+            has_destinations: self.tenants.is_some(),
             max_request_bytes: 1 << 20,
             ..Needs::new(Depth::Meaning, self.target.codec, Batching::Network)
         }
     }
 
     fn renderer(&self, output: &Arc<OutputState>) -> Box<dyn Renderer> {
-        Box::new(Entries::new(&self.plan, output))
+        let entries = Box::new(Entries::new(&self.plan, output));
+        match &self.tenants {
+            Some(tenants) => tenants.renderer(entries, output),
+            None => entries,
+        }
     }
 
     fn assembler(&self, history: OutputHistory) -> Option<Box<dyn Assembler>> {

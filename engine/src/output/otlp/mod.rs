@@ -17,9 +17,9 @@ use crate::base::error::Error;
 use crate::base::output_state::OutputState;
 use crate::config::{Output, OutputSetting};
 use crate::net::client::remote::{HTTP, Remote};
-use crate::net::otlp::to_lines;
 use crate::record::chunk::Record;
 use crate::record::origin::Origin;
+use crate::record::otlp::to_lines::{self, Malformed};
 use crate::record::parser::{Depth, Parser};
 use crate::record::view::View;
 use crate::state::rejected::KeptRequest;
@@ -43,6 +43,7 @@ pub(super) fn over_http<'a>(url: &'a str, output: &'a Output) -> Builder<'a> {
             remote: Arc::new(remote),
             codec,
             content_type: "application/x-protobuf",
+            key_header: None,
             judge: Arc::new(reply::judge),
         };
         Ok(Otlp { name, codec, resource: output.resource[..].into(), open: Box::new(move || target.open()) })
@@ -90,6 +91,8 @@ impl OutputKind for Otlp {
     fn needs(&self) -> Needs {
         Needs {
             encoding: Some(format!("otlp {:?}", self.resource)),
+            senders: true,
+            takes_otlp: true,
             overtaking: Overtaking::Harmless,
             max_request_bytes: 4 << 20,
             ..Needs::new(Depth::Meaning, self.codec, Batching::Network)
@@ -132,11 +135,11 @@ impl Splitter for Otlp {
     /// It is kept in the form that an OTLP listener gives, which has its whole resource.
     fn keep(&self, body: &[u8], record: FoundRecord) -> io::Result<KeptRequest> {
         let mut json = String::new();
-        let converted = to_lines::as_json(&self.join(body, &[(record, None)]), 0, MAX_DEPTH as u32, |line, _| {
+        let converted = to_lines::as_json(&self.join(body, &[(record, None)]), 0, MAX_DEPTH as u32, |line, _, _| {
             json = json_text(line);
             Ok(())
         });
-        converted.map_err(|refusal| io::Error::other(refusal.reason))?;
+        converted.map_err(|Malformed(reason)| io::Error::other(reason))?;
         Ok(KeptRequest::new(KEPT_FORM, json))
     }
 

@@ -1,23 +1,22 @@
 //! Records as OTLP.
 
-use crate::net::otlp::from_lines;
 use crate::output::renderer::{Renderer, Rendering};
-use crate::record::origin::{LastOrigin, Origin, host_name};
+use crate::record::attributes::{Attributes, RESTARTS};
+use crate::record::origin::{Origin, PerOrigin};
+use crate::record::otlp::from_lines;
 use crate::record::view::View;
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::otlp::{self, Group, Heading};
+use lograil_kernel::protobuf::{repeated, single};
 use lograil_kernel::tape::Row;
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 pub(super) struct OtlpRenderer {
     /// The user's attributes.
     own: Arc<[(String, String)]>,
-    host: String,
-    origin: LastOrigin,
-    /// The encoded resource of that origin.
-    resource: Buffer,
+    /// The encoded resource of each origin.
+    resource: PerOrigin<Buffer>,
     /// The open group, if it is that of the origin.
     own_group: Option<Group>,
     /// The open group, if it is for records that came in as OTLP. Each of those has its own heading.
@@ -31,9 +30,7 @@ impl OtlpRenderer {
     pub(super) fn new(own: Arc<[(String, String)]>) -> Self {
         Self {
             own,
-            host: host_name(),
-            origin: LastOrigin::default(),
-            resource: Buffer::default(),
+            resource: PerOrigin::default(),
             own_group: None,
             relayed_group: None,
             relayed_heading: Default::default(),
@@ -45,12 +42,13 @@ impl OtlpRenderer {
     #[cold]
     fn begin_own_group(&mut self, out: &mut Buffer) {
         self.end(out);
-        self.own_group = Some(Group::begin(out, Heading::of(&self.resource)));
+        self.own_group = Some(Group::begin(out, Heading::of(self.resource.current())));
     }
 
     #[inline(never)]
     fn relay(&mut self, out: &mut Buffer, view: &View<'_>) {
-        let heading = from_lines::heading(&view.row, Heading::of(&self.resource), &self.own, &mut self.scratch);
+        let heading =
+            from_lines::heading(&view.row, Heading::of(self.resource.current()), &self.own, &mut self.scratch);
         if self.relayed_group.is_none() || self.relayed_heading != heading.parts() {
             if let Some(group) = self.own_group.take().or(self.relayed_group.take()) {
                 group.end(out);
@@ -62,19 +60,24 @@ impl OtlpRenderer {
     }
 }
 
+/// `own` has the user's attributes, which win over the others.
+fn resource(origin: &Origin, attributes: &Attributes, own: &[(String, String)]) -> Buffer {
+    let path = origin.path().map(Path::to_string_lossy);
+    let file_name = origin.path().and_then(Path::file_name).map(|name| name.to_string_lossy());
+    let of_file = [("log.file.path", path.as_deref()), ("log.file.name", file_name.as_deref())];
+    let mut all = attributes.resource();
+    all.extend(of_file.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
+    all.extend(own.iter().map(|(key, value)| (key.into(), value.as_str())));
+    let restarts = all.get(RESTARTS).and_then(|count| count.parse().ok()).inspect(|_| _ = all.remove(RESTARTS));
+    let mut resource = otlp::resource(all.iter().map(|(key, value)| (&**key, *value)));
+    restarts.into_iter().for_each(|count| otlp::add_count_to_resource(&mut resource, RESTARTS, count));
+    resource
+}
+
 impl Renderer for OtlpRenderer {
     fn begin(&mut self, _: &mut Buffer, origin: &Arc<Origin>, wall: i64) {
         self.observed = wall;
-        let Some(attributes) = self.origin.change_to(origin) else { return };
-        let path = origin.path().map(Path::to_string_lossy);
-        let file_name = origin.path().and_then(Path::file_name).map(|name| name.to_string_lossy());
-        let of_file = [("log.file.path", path.as_deref()), ("log.file.name", file_name.as_deref())];
-        // Of equal keys the last wins.
-        let mut resource: BTreeMap<_, _> = of_file.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
-        resource.extend(attributes.iter());
-        resource.insert("host.name", &self.host);
-        resource.extend(self.own.iter().map(|(key, value)| (key.as_str(), value.as_str())));
-        self.resource = otlp::resource(resource);
+        self.resource.change_to(origin, |attributes| resource(origin, attributes, &self.own));
     }
 
     fn record(&mut self, out: &mut Buffer, view: &View<'_>) -> Rendering {
@@ -93,6 +96,18 @@ impl Renderer for OtlpRenderer {
         Rendering::Written
     }
 
+    fn pass_on(&mut self, out: &mut Buffer, request: &[u8], wall: i64) {
+        for (heading, records) in otlp::scopes(request) {
+            self.scratch.clear();
+            self.scratch.extend(heading.resource);
+            let has_key = |key: &[u8]| repeated(heading.resource, 1).any(|pair| single(pair, 1) == key);
+            from_lines::add_own_attributes(&mut self.scratch, &self.own, has_key);
+            let group = Group::begin(out, Heading { resource: &self.scratch, ..heading });
+            records.for_each(|record| otlp::pass_on(out, record, wall));
+            group.end(out);
+        }
+    }
+
     fn end(&mut self, out: &mut Buffer) {
         if let Some(group) = self.own_group.take().or(self.relayed_group.take()) {
             group.end(out);
@@ -106,9 +121,9 @@ fn attributes_that_arrive_late_reach_the_records_after_them() {
         (Arc::new(Origin::of_path(Path::new("/a.log"), "a".into(), 0)), OtlpRenderer::new([].into()));
     let mut names_the_workload = || {
         renderer.begin(&mut Buffer::default(), &origin, 0);
-        renderer.resource.windows(8).any(|text| text == b"checkout")
+        renderer.resource.current().windows(8).any(|text| text == b"checkout")
     };
     assert!(!names_the_workload());
-    origin.add_attributes([("k8s.deployment.name", "checkout")]);
+    origin.change_attributes(|attributes| attributes.add([("k8s.deployment.name", "checkout")]));
     assert!(names_the_workload());
 }

@@ -159,8 +159,8 @@ impl Binder<'_> {
     fn field_or_columns(&mut self, relations: &[Relation], ident: &Ident, mut found: Vec<Id>) -> Bound<Id> {
         let name = ident.value.as_str();
         if relations.iter().any(|relation| relation.is_open_to(name)) {
-            let own = match BuiltIn::NAMES.iter().find(|(known, ..)| *known == name) {
-                Some(&(_, built_in, ty)) => self.graph.add(Op::BuiltIn(built_in), &[], ty),
+            let own = match BuiltIn::all().find(|(known, ..)| *known == name) {
+                Some((_, built_in, ty)) => self.graph.add(Op::BuiltIn(built_in), &[], ty),
                 None => self.graph.add(Op::Field(Path::of(name)), &[], Type::Any),
             };
             self.optional_fields.extend(Some(own).filter(|_| !found.is_empty()));

@@ -143,7 +143,7 @@ impl Filter {
         }
         // When few records are looked at, checking each is cheaper than checking the chunk.
         let is_dense = self.include.is_none() || 4 * records.len() as u64 > selection.total && only_candidates;
-        let valid_until = if is_dense && is_utf8(text.at(*lines)) { lines.end } else { 0 };
+        let valid_until = if is_dense && !records.is_empty() && is_utf8(text.at(*lines)) { lines.end } else { 0 };
         if !was_listed && valid_until > 0 && !has_patterns {
             return selection.indices.extend(0..records.len() as u32);
         }

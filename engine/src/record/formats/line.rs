@@ -180,7 +180,7 @@ impl LineReader<'_> {
     /// Those of a time, a level and a message that the tape has keys for.
     fn roles_of_fields(&mut self) -> [Option<Role>; 3] {
         let Scratch { path, matches, .. } = self.scratch;
-        self.keys.find(self.text, self.tape, path, matches);
+        self.keys.find(self.text, self.tape, 0, path, matches);
         let has =
             |role: &Role| matches.iter().any(|found| self.keys.keys()[found.key as usize].meaning.role() == *role);
         [Role::Time, Role::Level, Role::Message].map(|role| Some(role).filter(has))

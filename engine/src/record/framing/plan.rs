@@ -17,6 +17,8 @@ pub(crate) struct FramingPlan {
     pub(crate) needs_time: bool,
     pub(crate) needs_ids: bool,
     pub(crate) needs_senders: bool,
+    /// Nothing looks into records that came as OTLP, and they go out in that form.
+    pub(crate) passes_otlp_on: bool,
 }
 
 /// What to send on without waiting for the rest of it.

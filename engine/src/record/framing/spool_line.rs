@@ -7,8 +7,13 @@
 //! 6ad2f1c0 18f4dad8a0b35115 02 203.0.113.5:40112 the text      version 2
 //! 1badd105 18f4dad8a0b35115 2 the text                         version 1, with one digit of flags and no sender
 //! ```
+//!
+//! The sender is an address or a dash. What it has said of itself follows, percent-encoded: `-,host=web1,service=sshd`.
 
+use crate::base::identity::{Identity, Name};
 use lograil_kernel::buffer::{Buffer, Span};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::net::SocketAddr;
 use xxhash_rust::xxh3::xxh3_64;
@@ -20,6 +25,7 @@ const SENDER_START: usize = FLAGS_START + 3;
 /// Offsets in a chunk have 32 bits. Nothing longer is ever written.
 pub(crate) const LONGEST: usize = 1 << 30;
 const NO_SENDER: &str = "-";
+const SEPARATORS: &AsciiSet = &CONTROLS.add(b' ').add(b',').add(b'%');
 
 /// The text has `\n` for each newline and `\\` for each backslash.
 const ESCAPED: u8 = 1;
@@ -30,9 +36,21 @@ const TRUNCATED: u8 = 4;
 const OTLP: u8 = 8;
 /// The text is no record, but the cursor of a puller after the records before it.
 const CURSOR: u8 = 16;
+/// The text is an OTLP request in protobuf. Its bits are inverted, since its most common byte is that of a newline. The
+/// number of its records comes first, in four hexadecimal digits.
+const PROTOBUF: u8 = 32;
+const COUNT_DIGITS: usize = 4;
 
 fn hex<const DIGITS: usize>(number: u64) -> [u8; DIGITS] {
     std::array::from_fn(|place| b"0123456789abcdef"[(number >> (4 * (DIGITS - 1 - place))) as usize & 0xF])
+}
+
+fn from_hex(digits: &[u8]) -> u64 {
+    digits.iter().fold(0, |number, &byte| number << 4 | u64::from((byte & 0xF) + 9 * (byte >> 6)))
+}
+
+fn invert(bytes: &mut [u8]) {
+    bytes.iter_mut().for_each(|byte| *byte = !*byte);
 }
 
 /// Whether the end of a record is missing.
@@ -47,6 +65,7 @@ pub(crate) struct SpoolLines {
     bytes: Buffer,
     records: u64,
     sender: Option<SocketAddr>,
+    has_identity: bool,
     sender_text: String,
     /// The flag [`NEW_SENDER`], if the next record is to have it.
     sender_flag: u8,
@@ -57,7 +76,7 @@ pub(crate) struct SpoolLines {
 impl Default for SpoolLines {
     fn default() -> Self {
         let (bytes, sender_text) = (Buffer::default(), NO_SENDER.to_owned());
-        Self { bytes, records: 0, sender: None, sender_text, sender_flag: 0, time: hex(0) }
+        Self { bytes, records: 0, sender: None, has_identity: false, sender_text, sender_flag: 0, time: hex(0) }
     }
 }
 
@@ -66,15 +85,30 @@ impl SpoolLines {
     #[inline]
     pub(crate) fn begin(&mut self, sender: Option<SocketAddr>, wall: i64) {
         self.time = hex(wall as u64);
-        if self.sender != sender {
+        if self.sender != sender || self.has_identity {
             self.sender = sender;
-            self.sender_flag = NEW_SENDER;
-            self.sender_text.clear();
-            let _ = match sender {
-                Some(address) => write!(self.sender_text, "{address}"),
-                None => self.sender_text.write_str(NO_SENDER),
-            };
+            self.identify(&Identity::default());
         }
+    }
+
+    /// The sender has said this of the records that follow, up to the next [`Self::begin`].
+    pub(crate) fn identify(&mut self, identity: &Identity) {
+        self.sender_flag = NEW_SENDER;
+        self.sender_text.clear();
+        let _ = match self.sender {
+            Some(address) => write!(self.sender_text, "{address}"),
+            None => self.sender_text.write_str(NO_SENDER),
+        };
+        self.has_identity = false;
+        for (name, value) in identity.iter() {
+            let _ = write!(self.sender_text, ",{}={}", name.key(), utf8_percent_encode(value, SEPARATORS));
+            self.has_identity = true;
+        }
+    }
+
+    /// The records that follow have this time if their text gives none.
+    pub(crate) fn set_time(&mut self, time: i64) {
+        self.time = hex(time as u64);
     }
 
     #[inline]
@@ -86,9 +120,18 @@ impl SpoolLines {
 
     /// Adds the JSON of an OTLP record, which has `time` if the JSON gives none.
     pub(crate) fn push_otlp(&mut self, json: &[u8], time: i64) {
-        self.time = hex(time as u64);
+        self.set_time(time);
         self.write(OTLP, json);
         self.records += 1;
+    }
+
+    /// Adds an OTLP request of this many records. It uses up the request's buffer.
+    pub(crate) fn push_protobuf(&mut self, request: &mut Buffer, records: u16) {
+        invert(request);
+        request.open_gap(0, COUNT_DIGITS);
+        request[..COUNT_DIGITS].copy_from_slice(&hex::<COUNT_DIGITS>(records.into()));
+        self.write(PROTOBUF, request);
+        self.records += u64::from(records);
     }
 
     pub(crate) fn push_cursor(&mut self, cursor: &[u8]) {
@@ -141,13 +184,13 @@ impl SpoolLines {
             out.extend(text);
         } else {
             flags |= ESCAPED;
-            for &byte in text {
-                match byte {
-                    b'\n' => out.extend(b"\\n"),
-                    b'\\' => out.extend(b"\\\\"),
-                    _ => out.push(byte),
-                }
+            let mut plain_from = 0;
+            for at in memchr::memchr2_iter(b'\n', b'\\', text) {
+                out.extend(&text[plain_from..at]);
+                out.extend(if text[at] == b'\n' { b"\\n" } else { b"\\\\" });
+                plain_from = at + 1;
             }
+            out.extend(&text[plain_from..]);
         }
         let line = &mut out[start..];
         line[TIME_START..][..16].copy_from_slice(&self.time);
@@ -161,7 +204,7 @@ impl SpoolLines {
 /// A line that was read back.
 pub(crate) struct Spooled {
     pub(crate) text: Span,
-    /// The sender's address as text. It is no address if the sender is not known.
+    /// [`read_sender`] reads it.
     pub(crate) sender: Span,
     pub(crate) time: i64,
     flags: u8,
@@ -183,6 +226,17 @@ impl Spooled {
     pub(crate) fn is_cursor(&self) -> bool {
         self.flags & CURSOR != 0
     }
+
+    pub(crate) fn is_protobuf(&self) -> bool {
+        self.flags & PROTOBUF != 0
+    }
+
+    /// Restores the request of such a line where it lies, and tells how many records it has.
+    pub(crate) fn take_request(self, text: &mut Buffer) -> (Span, usize) {
+        let (count, request) = text[self.text.range()].split_at_mut(COUNT_DIGITS.min(self.text.len()));
+        invert(request);
+        (self.text.part(count.len()..self.text.len()), from_hex(count) as usize)
+    }
 }
 
 /// Reads a line of either version, which is without its newline. `None` if it is damaged. It may append to `text`.
@@ -193,17 +247,39 @@ pub(crate) fn read(text: &mut Buffer, line: Span) -> Option<Spooled> {
     if head[..8] != hex::<8>(xxh3_64(&bytes[TIME_START..])) {
         return None;
     }
-    let digit = |byte: u8| (byte & 0xF) + 9 * (byte >> 6);
-    let time = head[TIME_START..][..16].iter().fold(0, |time, &byte| time << 4 | i64::from(digit(byte)));
+    let time = from_hex(&head[TIME_START..][..16]) as i64;
     let (flags, sender, text_start) = match [head[FLAGS_START], head[FLAGS_START + 1]] {
-        [only, b' '] => (digit(only), Span::default(), head.len()),
+        [only, b' '] => (from_hex(&[only]) as u8, Span::default(), head.len()),
         [high, low] => {
             let sender_end = SENDER_START + bytes.get(SENDER_START..)?.iter().position(|&byte| byte == b' ')?;
-            (digit(high) << 4 | digit(low), line.part(SENDER_START..sender_end), sender_end + 1)
+            (from_hex(&[high, low]) as u8, line.part(SENDER_START..sender_end), sender_end + 1)
         }
     };
     let body = line.part(text_start..line.len());
     Some(Spooled { text: if flags & ESCAPED == 0 { body } else { unescape(text, body) }, sender, time, flags })
+}
+
+/// How many records a damaged line had, as far as its head still tells.
+#[cold]
+pub(crate) fn records_of_damaged(line: &[u8]) -> u64 {
+    let number = |digits: &[u8]| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+    let mut words = line.split(|&byte| byte == b' ');
+    let is_protobuf = words.nth(2).and_then(number).is_some_and(|flags| flags & u64::from(PROTOBUF) != 0);
+    words.nth(1).and_then(|text| number(text.get(..COUNT_DIGITS)?)).filter(|_| is_protobuf).unwrap_or(1)
+}
+
+/// The address and the identity of a line's sender.
+pub(crate) fn read_sender(sender: &[u8]) -> (Option<SocketAddr>, Identity) {
+    let (mut parts, mut identity) = (sender.split(|&byte| byte == b','), Identity::default());
+    let address = parts.next().and_then(|address| str::from_utf8(address).ok()?.parse().ok());
+    for part in parts {
+        if let Some(equals) = memchr::memchr(b'=', part)
+            && let Some(name) = Name::of_key(&part[..equals])
+        {
+            identity.set(name, &Cow::from(percent_decode(&part[equals + 1..])));
+        }
+    }
+    (address, identity)
 }
 
 /// The last whole cursor among some lines.

@@ -3,16 +3,13 @@
 use super::joiner::Joiner;
 use super::open_record::emit;
 use super::plan::{Flush, Occasion};
-use super::spool_line;
-use crate::record::chunk::{Chunk, Fallback, Record, RecordId};
-use crate::record::origin::Origin;
+use super::spool_line::{self, Spooled};
+use crate::record::chunk::{Chunk, Fallback, OtlpRequest, Record, RecordId};
+use crate::record::origin::{MAX_KNOWN_SENDERS, Origin};
+use crate::record::otlp::to_lines::{self, MAX_NESTING, Malformed};
+use hashbrown::HashMap;
 use lograil_kernel::buffer::Span;
-use std::collections::HashMap;
-use std::net::SocketAddr;
 use std::sync::Arc;
-
-/// Past this many senders the table of their origins starts afresh, since anyone can forge an address over UDP.
-const MAX_KNOWN_SENDERS: usize = 1024;
 
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Unspooler(Option<Box<KnownSenders>>);
@@ -24,7 +21,7 @@ struct KnownSenders {
     last_sender: Vec<u8>,
     /// The origin of that sender. The records that are still being joined are all from it.
     last_origin: Option<Arc<Origin>>,
-    known: HashMap<SocketAddr, Arc<Origin>>,
+    known: HashMap<Vec<u8>, Arc<Origin>>,
 }
 
 impl Unspooler {
@@ -45,7 +42,7 @@ impl Unspooler {
     ) -> Option<Record> {
         let Some(spooled) = spool_line::read(&mut chunk.text, line) else {
             let damage = chunk.spool_damage.get_or_insert_default();
-            damage.lines += 1;
+            damage.records += spool_line::records_of_damaged(chunk.text.at(line));
             damage.bytes += line.len() as u64 + 1;
             return None;
         };
@@ -57,6 +54,10 @@ impl Unspooler {
         }
         if occasion.plan.needs_senders {
             self.0.get_or_insert_default().note(chunk, spooled.sender, occasion.origin);
+        }
+        if spooled.is_protobuf() {
+            list_request(occasion, chunk, spooled, id);
+            return None;
         }
         let record = Record {
             time: Fallback::Time(spooled.time),
@@ -74,6 +75,29 @@ impl Unspooler {
     }
 }
 
+/// Sets an OTLP request aside to be passed on, or else lists its records as JSON.
+#[inline(never)]
+fn list_request(occasion: &Occasion<'_>, chunk: &mut Chunk, spooled: Spooled, mut id: RecordId) {
+    let (received, (request, records)) = (spooled.time, spooled.take_request(&mut chunk.text));
+    let dialect = occasion.dialect;
+    let is_read_as_usual = dialect.formats.reads_json() && !dialect.keys.keys().iter().any(|key| key.is_named);
+    if occasion.plan.passes_otlp_on && is_read_as_usual && request.len() <= occasion.plan.max_record {
+        return chunk.passed_on.push(OtlpRequest { before: chunk.records.len(), text: request, records });
+    }
+    let (request, mut left) = (chunk.text.at(request).to_vec(), records as u64);
+    let converted = to_lines::as_json::<Malformed>(&request, received, MAX_NESTING, |json, time, _| {
+        let text = chunk.text.append(json);
+        emit(occasion, chunk, Record { text, time: Fallback::Time(time), is_from_otlp: true, id, ..Record::default() });
+        // A line has more bytes than records, so each record can have an offset of its own.
+        (id.start.offset, left) = (id.start.offset + 1, left.saturating_sub(1));
+        Ok(())
+    });
+    if converted.is_err() {
+        let damage = chunk.spool_damage.get_or_insert_default();
+        (damage.records, damage.bytes) = (damage.records + left, damage.bytes + request.len() as u64);
+    }
+}
+
 impl KnownSenders {
     fn note(&mut self, chunk: &mut Chunk, sender: Span, spool: &Origin) {
         if chunk.text.at(sender) == self.last_sender {
@@ -83,9 +107,11 @@ impl KnownSenders {
         if self.known.len() == MAX_KNOWN_SENDERS {
             self.known.clear();
         }
-        let address = str::from_utf8(&self.last_sender).ok().and_then(|text| text.parse().ok());
-        self.last_origin = address
-            .map(|address| self.known.entry(address).or_insert_with(|| Arc::new(spool.with_sender(address))).clone());
+        let origin = self.known.entry_ref(&self.last_sender[..]).or_insert_with(|| {
+            let (address, identity) = spool_line::read_sender(chunk.text.at(sender));
+            Arc::new(spool.with_sender(address, &identity))
+        });
+        self.last_origin = Some(origin.clone());
         chunk.senders.start_run(chunk.records.len(), self.last_origin.clone());
     }
 }

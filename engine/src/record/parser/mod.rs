@@ -33,6 +33,8 @@ use std::ops::Range;
 pub(crate) enum Depth {
     Text,
     Extracted,
+    /// The fields, for looking up by key. A key that comes twice may not be marked, nor one that an output reserves.
+    Values,
     Fields,
     /// The time, the level and the other well-known fields.
     Meaning,
@@ -265,7 +267,7 @@ impl Parser {
         {
             parsed.extracted = extractor.extract(text, record.text);
         }
-        if depth >= Depth::Fields {
+        if depth >= Depth::Values {
             self.parse_fields(text, record, depth, &mut parsed);
         }
         parsed
@@ -277,6 +279,10 @@ impl Parser {
         let is_json = *reads_json && json::parse(&mut self.scanner, text, record.text, &mut self.tape);
         let has_more = parsed.extracted | record.truncated | record.malformed | (record.annex != AnnexId::NONE);
         if is_json && !has_more {
+            if depth == Depth::Values && self.scanner.is_scattered_and_flat() {
+                (parsed.format, parsed.is_all_fields, parsed.is_as_scanned) = (Some(Format::Json), true, true);
+                return;
+            }
             let candidates = json_shapes.resolve(text, &mut self.tape, self.scanner.layout());
             if !candidates.may_have_message_bytes {
                 (parsed.format, parsed.is_all_fields, parsed.is_as_scanned) = (Some(Format::Json), true, true);

@@ -65,4 +65,16 @@ impl Coordinator {
             self.outputs.iter().map(|lanes| lanes.active_lane(source).map(|lane| lane.standing(segment, u64::MAX).0));
         positions.min().flatten().unwrap_or(0)
     }
+
+    /// Whether an output that acknowledges early has yet to put out its whole result.
+    pub(in crate::runtime) fn is_delivery_provisional(&self) -> bool {
+        self.outputs.iter().filter(|lanes| lanes.output().plan.acknowledges_early).any(|lanes| {
+            let state = &lanes.output().state;
+            // Open windows pass to a successor.
+            !lanes.is_finished()
+                || self.has_successor()
+                || state.orders.is_abandoned()
+                || state.counters.failed.is_raised()
+        })
+    }
 }

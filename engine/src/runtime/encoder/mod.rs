@@ -133,7 +133,13 @@ impl Encoder {
         let tail = self.query.as_mut().map(|(tail, _)| tail);
         match (content, tail) {
             (BatchContent::Nothing { .. }, _) => Ok(()),
-            (BatchContent::Rendered(rendered), _) => self.first.handle_input(rendered, now),
+            (BatchContent::Rendered(mut rendered), _) => {
+                if self.output.plan.empties_spools_early {
+                    let of_spools = rendered.manifest.acks.extract_if(.., |ack| ack.ticket().source.is_of_spool());
+                    self.mailbox.acknowledge(self.output.plan.index, of_spools, 0, None);
+                }
+                self.first.handle_input(rendered, now)
+            }
             (BatchContent::Partial { partial, rows, ack, provenance, .. }, tail) => {
                 let tail = tail.expect("only a query with state leaves work to the encoder");
                 if let Some(ack) = tail.handle_partial(*partial, rows, ack, &provenance)? {
@@ -150,6 +156,12 @@ impl Encoder {
             (BatchContent::Control(Control::End(end), _), Some(tail)) => tail.handle_end(end),
             (BatchContent::Control(Control::End(_), lease), None) => {
                 self.first.handle_input(Rendered::marker(Purpose::Last, lease), now)
+            }
+            (BatchContent::Control(Control::Release, lease), tail) => {
+                if let Some(tail) = tail {
+                    self.mailbox.acknowledge(self.output.plan.index, tail.release_spools(), 0, None);
+                }
+                self.first.handle_input(Rendered::marker(Purpose::Release, lease), now)
             }
             (BatchContent::Control(Control::EndOfBacklog, lease), _) => {
                 self.first.handle_input(Rendered::marker(Purpose::EndOfBacklog, lease), now)

@@ -8,6 +8,7 @@ use crate::output::assembler::Assembler;
 use crate::output::feed::FULL_PAYLOAD;
 use crate::output::payload::{Payload, Rendered};
 use crate::runtime::live::LiveOutput;
+use crate::runtime::plan::delays::Delays;
 use crate::runtime::writer::flow::Filling;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -23,11 +24,13 @@ pub(super) struct Packer {
     /// The payloads that are being filled, the oldest first, each with the time at which it goes in any case.
     open: VecDeque<(Payload, Tick)>,
     ready: VecDeque<Payload>,
+    /// A record that comes after this time follows a silence.
+    silent_from: Tick,
 }
 
 impl Packer {
     pub(super) fn new(output: Arc<LiveOutput>) -> Self {
-        Self { output, open: VecDeque::new(), ready: VecDeque::new() }
+        Self { output, open: VecDeque::new(), ready: VecDeque::new(), silent_from: Tick::MIN }
     }
 
     fn add(&mut self, part: Payload, filling: Filling, now: Tick) {
@@ -47,7 +50,11 @@ impl Packer {
                 open.append(part);
             }
             None if goes_alone => self.ready.push_back(part),
-            None => self.open.push_back((part, now + plan.linger + filling.extra_linger)),
+            None => {
+                let Delays { first_linger, linger, .. } = plan.delays;
+                let linger = if now >= self.silent_from { first_linger } else { linger };
+                self.open.push_back((part, now + linger.max(first_linger + filling.extra_linger)));
+            }
         }
         if self.open.len() > MAX_OPEN_KEYS {
             self.release_oldest();
@@ -66,9 +73,11 @@ impl Packer {
 
 impl Assembler<Rendered> for Packer {
     fn handle_input(&mut self, rendered: Rendered, now: Now) -> Result<(), Error> {
-        if rendered.manifest.purpose != Purpose::Last {
+        let purpose = rendered.manifest.purpose;
+        if !matches!(purpose, Purpose::Last | Purpose::Release) {
             let filling = self.output.flow.filling();
             rendered.into_payloads(&self.output.state.pool.clone(), |part| self.add(part, filling, now.tick));
+            self.silent_from = now.tick + self.output.plan.delays.longest;
             while !self.open.is_empty() && self.is_over_budget(filling) {
                 self.release_oldest();
             }
@@ -76,7 +85,7 @@ impl Assembler<Rendered> for Packer {
         }
         self.ready.extend(self.open.drain(..).map(|(payload, _)| payload));
         match self.ready.back_mut() {
-            Some(last) => last.manifest.purpose = Purpose::Last,
+            Some(last) => last.manifest.purpose = purpose,
             None => rendered.into_payloads(&self.output.state.pool, |empty| self.ready.push_back(empty)),
         }
         Ok(())

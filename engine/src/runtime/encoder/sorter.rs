@@ -40,7 +40,8 @@ pub(super) struct Sorter {
     /// Its budget. What is beyond it goes to the temporary file.
     memory: usize,
     in_backlog: bool,
-    has_everything: bool,
+    /// The purpose of the payload that ends the next merge.
+    after_merge: Purpose,
     bytes: Vec<u8>,
     rows: Vec<HeldRow>,
     /// The keys of the rows that it holds, and the place of each.
@@ -60,7 +61,7 @@ impl Sorter {
             memory: pool.share() / 2,
             pool,
             keys: Default::default(),
-            has_everything: false,
+            after_merge: Purpose::Records,
             in_backlog: true,
             bytes: Vec::new(),
             rows: Vec::new(),
@@ -180,7 +181,7 @@ impl Sorter {
             records: self.records.split_off(count),
             acks,
             watermark: Some(Watermark { sequence: self.sequence, time: next_time }),
-            purpose: if is_done && self.has_everything { Purpose::Last } else { Purpose::Records },
+            purpose: if is_done { std::mem::take(&mut self.after_merge) } else { Purpose::Records },
         };
         Ok(Some(Payload::new(body, key.map(|key| self.keys.0[key as usize].clone()).unwrap_or_default(), manifest)))
     }
@@ -194,8 +195,8 @@ impl Assembler<Rendered> for Sorter {
         match rendered.manifest.purpose {
             Purpose::Records | Purpose::Draft => self.keep(rendered, now.tick).map_err(Error::system(SORTING))?,
             Purpose::EndOfBacklog => self.in_backlog = false,
-            Purpose::Last => {
-                self.has_everything = true;
+            purpose @ (Purpose::Last | Purpose::Release) => {
+                self.after_merge = purpose;
                 self.release(i64::MAX);
             }
         }

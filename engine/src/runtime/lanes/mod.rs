@@ -15,7 +15,8 @@ use crate::base::acknowledgements::{SourceId, Ticket, Watermark};
 use crate::base::clock::{MILLISECOND, Now, Tick, earliest};
 use crate::input::files::generation::Generation;
 use crate::output::feed::Order;
-use crate::query::EndOfInput;
+use crate::output::kind::Holding;
+use crate::query::{EndOfInput, Pace};
 use carrying::Carrying;
 use lane::resting::RestingLane;
 use lane::{Ending, Lane, LaneInputs, LaneTurn, Place};
@@ -72,6 +73,8 @@ pub(super) struct OutputLanes {
     /// How far it has come in the records of those jobs, if it sorts or has windows. Later entries have earlier times.
     watermarks: Vec<Watermark>,
     owes_end_of_backlog: bool,
+    /// The jobs before this sequence number have been followed by a release.
+    released_until: u64,
     /// It is `None` while a tick is owed, and if the output takes none.
     next_tick: Option<Tick>,
     /// Since when it has had to wait for another output although it was short of work.
@@ -104,6 +107,7 @@ impl OutputLanes {
             unanswered: 0,
             watermarks: Vec::new(),
             next_tick: None,
+            released_until: 0,
         }
     }
 
@@ -316,6 +320,29 @@ impl OutputLanes {
     fn poll_end_of_backlog(&mut self) -> Option<Job> {
         (self.waiting.is_empty() && std::mem::take(&mut self.owes_end_of_backlog))
             .then(|| self.control(Control::EndOfBacklog))
+    }
+
+    /// Has the encoder let go of what it holds, if a spool waits for that. It too follows the polling of every lane.
+    fn poll_release(&mut self) -> Option<Job> {
+        let plan = &self.output.plan;
+        let holds_back = |lane: &Lane| match (plan.needs.holding, plan.order) {
+            _ if plan.pace() == Pace::AtTheEnd => lane.is_awaited() || lane.crowds_spool(),
+            _ if plan.empties_spools_early => false,
+            (Holding::UntilReleased, _) => lane.is_awaited() || lane.crowds_spool(),
+            // Its backlog is then sorted in several runs, since no more of that could come.
+            (_, Order::ByTime) => self.is_sequential && lane.crowds_spool(),
+            (Holding::Briefly, _) if plan.delays.linger > plan.delays.first_linger => {
+                plan.pace() < Pace::InOrder && (lane.is_awaited() || lane.crowds_spool())
+            }
+            _ => false,
+        };
+        let is_due =
+            |lane: &Lane| lane.oldest_outstanding().is_some_and(|job| job >= self.released_until) && holds_back(lane);
+        let is_due = self.spool_lanes().any(is_due);
+        is_due.then(|| {
+            self.released_until = self.next_sequence;
+            self.control(Control::Release)
+        })
     }
 
     fn place(&self, source: SourceId) -> Option<Place<'_>> {

@@ -60,7 +60,7 @@ impl Jobs {
             }
         }
         outputs[leader].stop_waiting();
-        self.queue.extend(outputs[leader].poll_end_of_backlog());
+        self.queue.extend(outputs[leader].poll_end_of_backlog().or_else(|| outputs[leader].poll_release()));
     }
 
     fn poll_together(

@@ -1,5 +1,6 @@
 //! A pipeline's description, checked and compiled. Nothing in a plan changes: [`live`](super::live) has what does.
 
+pub(crate) mod delays;
 pub(crate) mod output;
 mod queries;
 
@@ -9,7 +10,9 @@ use crate::base::fs::regular_file;
 use crate::base::regex::Case;
 use crate::config::{Format, InputOptions, Multiline, Output, Pipeline, Settings, Start, Target};
 use crate::input::decoder::ListenerPlan;
+use crate::input::files::identity::Growth;
 use crate::input::files::patterns::PathPatterns;
+use crate::input::kubernetes::KubernetesPlan;
 use crate::input::pipe::PipePlan;
 use crate::input::puller::PullerPlan;
 use crate::input::{InputPlan, InputSettings, probe};
@@ -20,6 +23,8 @@ use crate::record::filter::context::Reach;
 use crate::record::filter::{Filter, Patterns};
 use crate::record::formats::{Formats, Wrappers};
 use crate::record::parser::ParserPlan;
+use crate::record::rate_limit::RatePlan;
+use crate::record::redaction::RedactionPlan;
 use crate::state::spool::Caps;
 use lograil_kernel::classify::Backend;
 use output::{OutputPlan, OutputSetup};
@@ -57,6 +62,9 @@ pub(crate) struct Plan {
     pub(crate) window: Option<Range<i64>>,
     /// How many records of context to keep around each match.
     pub(crate) reach: Option<Reach>,
+    pub(crate) kubernetes: Option<KubernetesPlan>,
+    pub(crate) redaction: Option<RedactionPlan>,
+    pub(crate) rate_limit: Option<RatePlan>,
     pub(crate) filter: Filter,
     pub(crate) parser: ParserPlan,
     /// Stands for the options that decide where records end.
@@ -100,6 +108,13 @@ impl Plan {
             return Err(Error::invalid("ignore_older", "no input is a file, a directory or a glob"));
         }
         let reach = Reach { before: pipeline.context_before, after: pipeline.context_after };
+        let rate_limit = RatePlan::new(pipeline.rate_limit, pipeline.rate_key.as_deref())?;
+        if rate_limit.is_some() && (reach.before > 0 || reach.after > 0) {
+            return Err(Error::invalid("rate_limit", "context would bring back the records that it drops"));
+        }
+        if pipeline.kubernetes.is_some() && patterns.is_empty() {
+            return Err(Error::invalid("kubernetes", "no input is a file, as /var/log/pods/*/*/*.log would be"));
+        }
         let mut plan = Self {
             name: pipeline.name.clone(),
             settings: settings.clone(),
@@ -116,8 +131,16 @@ impl Plan {
             bisect: pipeline.bisect,
             window,
             reach: (reach.before > 0 || reach.after > 0).then_some(reach),
+            kubernetes: pipeline.kubernetes.as_ref().map(KubernetesPlan::new).transpose()?,
+            redaction: RedactionPlan::new(&pipeline.redacted_keys, &pipeline.masks, parser.backend)?,
+            rate_limit,
             filter,
-            framing_signature: framing_signature(pipeline),
+            // A pod may say how its lines are joined, and the next run may not hear of that. So no two runs agree.
+            framing_signature: if pipeline.kubernetes.is_some() {
+                fastrand::u32(..)
+            } else {
+                framing_signature(pipeline)
+            },
             timing_signature: None,
             parser,
             spool_caps: Caps {
@@ -178,7 +201,10 @@ impl Plan {
     /// How much of the budget is for buffers in flight. Each scanner has one of its own besides, to read into.
     pub(crate) fn memory_for_pools(&self) -> usize {
         let job_memory = output::job_memory(self);
-        self.memory.saturating_sub(2 * job_memory * self.threads).max(job_memory)
+        // A copy has its bytes, and about as much again of bookkeeping.
+        let copying = self.outputs.iter().filter(|output| output.needs.copies_requests);
+        let copies: usize = copying.map(|output| 2 * (output.window.largest_request + job_memory)).sum();
+        self.memory.saturating_sub(2 * job_memory * self.threads + copies).max(job_memory)
     }
 
     /// Each of its outputs' queries, once.
@@ -274,11 +300,24 @@ fn plan_inputs(
             format: own_format.unwrap_or(pipeline.format),
             reading: Reading { dialect: dialects[index], byte_order: parser.dialect(dialects[index]).byte_order() },
             max_record: settings.max_record,
+            start: pipeline.start.unwrap_or(if is_watched(pipeline) {
+                Start::LastLines(output::DEFAULT_LINES)
+            } else {
+                Start::Beginning
+            }),
+            growth: if pipeline.follow { Growth::Possible } else { Growth::Over },
             backend: parser.backend,
         };
         InputPlan::new(input, kind, settings).map_err(|error| error.in_item(index))
     };
     inputs.iter().zip(probe::kinds(inputs)?).enumerate().map(plan).collect()
+}
+
+/// Whether the run only shows records as they come, so that a store with no cursor is read from near its end.
+fn is_watched(pipeline: &Pipeline) -> bool {
+    let only_shows =
+        |output: &Output| output.target == Target::Stdout && output.summary.is_none() && output.sql.is_none();
+    pipeline.follow && pipeline.since.is_none() && pipeline.sql.is_none() && pipeline.outputs.iter().all(only_shows)
 }
 
 /// Checkpoints store it, so these words must not change.

@@ -1,18 +1,20 @@
 //! One output of a plan: its kind, and the sizes and steps that follow from that.
 
+use super::delays::Delays;
 use super::{Plan, queries};
-use crate::base::clock::MILLISECOND;
 use crate::base::compression::codec::Codec;
 use crate::base::error::Error;
 use crate::config::{Output, Pipeline, Start};
 use crate::input::InputPlan;
+use crate::input::files::pattern::Pattern;
 use crate::output::feed::{FULL_PAYLOAD, FeedPlan, Order};
 use crate::output::kind::{
-    Batching, Needs, OutputHistory, OutputKind, OutputRole, Overtaking, PipelineFacts, RowShape,
+    Batching, Holding, Needs, OutputHistory, OutputKind, OutputRole, Overtaking, PipelineFacts, RowShape,
 };
 use crate::query::{Outline, Pace, Query};
 use crate::record::framing::plan::FramingPlan;
 use crate::record::parser::Depth;
+use std::path::Path;
 use std::sync::Arc;
 
 const LARGEST_CHUNK: usize = 512 << 10;
@@ -21,9 +23,10 @@ pub(crate) const SMALLEST_CHUNK: usize = 4 << 10;
 const OVERHEAD: usize = 2 << 20;
 /// A compressor takes up to 1 MiB itself, and needs payloads to keep it busy.
 const MEMORY_PER_COMPRESSOR: usize = 3 << 20;
-const NETWORK_LINGER: i64 = 2 * MILLISECOND;
-const FULL_DISK_WRITE: usize = 2 << 20;
-const DEFAULT_LINES: u64 = 10;
+/// Each takes the memory of a row group.
+const MOST_BODIES_AT_ONCE: usize = 3;
+const FULL_DISK_WRITE: usize = 1 << 20;
+pub(super) const DEFAULT_LINES: u64 = 10;
 const DEFAULT_IN_FLIGHT: usize = 16;
 /// Each takes a thread and a descriptor.
 const MAX_IN_FLIGHT: usize = 256;
@@ -57,13 +60,17 @@ pub(crate) struct OutputPlan {
     pub(crate) order: Order,
     /// Its encoder must be told of the end, and then gives a last payload.
     pub(crate) has_last_payload: bool,
+    /// It shows nothing before its input ends, so it acknowledges a spool's jobs as it takes them in. Otherwise that spool
+    /// would fill up, and the input would never end.
+    pub(crate) empties_spools_early: bool,
+    /// It may acknowledge a spool's jobs before their result is out, so only its end shows that they are delivered.
+    pub(crate) acknowledges_early: bool,
     /// Its encoder must be told that time passes.
     pub(crate) takes_ticks: bool,
     /// How many threads compress side by side.
     pub(crate) encoders: usize,
     pub(crate) window: WindowLimits,
-    /// How long a payload waits to be filled.
-    pub(crate) linger: i64,
+    pub(crate) delays: Delays,
     /// How much memory a job should take, while the output has enough.
     pub(crate) job_memory: usize,
     /// Its equal share of the memory budget.
@@ -138,13 +145,16 @@ impl OutputPlan {
         let has_last_payload = pipeline.sort || pace >= Pace::InOrder || kind.assembler(OutputHistory::New).is_some();
         let is_watched = plan.is_live && output.terminal.is_some();
         let is_search = !pipeline.matches.is_empty() || query.is_some();
-        let (job_memory, query_signature) = (job_memory(plan), queries::signature(pipeline, output));
+        let (job_memory, query_signature) =
+            (job_memory(plan).min(needs.largest_job).max(SMALLEST_CHUNK), queries::signature(pipeline, output));
         let most_in_flight = match output.max_in_flight.unwrap_or(DEFAULT_IN_FLIGHT) {
             // Nothing may overtake a last payload.
             1..=MAX_IN_FLIGHT if has_last_payload || needs.overtaking == Overtaking::Never => 1,
             most @ 1..=MAX_IN_FLIGHT => most,
             _ => return Err(Error::invalid("max_in_flight", format!("must be from 1 to {MAX_IN_FLIGHT}"))),
         };
+        let empties_spools_early =
+            needs.holding == Holding::UntilTheEnd || (pipeline.sort && !plan.follow && needs.role != OutputRole::Ships);
         let is_plain_disk = needs.batching == Batching::Disk && needs.codec == Codec::Plain;
         let usual_request =
             if is_plain_disk { FULL_DISK_WRITE.min(plan.memory / 8) } else { FULL_PAYLOAD.min(job_memory / 2) };
@@ -161,26 +171,34 @@ impl OutputPlan {
             start: pipeline.start.unwrap_or(if tails { Start::LastLines(DEFAULT_LINES) } else { Start::Beginning }),
             framing: FramingPlan {
                 max_record: plan.settings.max_record,
-                list_records: plan.reach.is_some(),
-                needs_time: query_needs_time || renders_times,
+                list_records: plan.reach.is_some() || plan.rate_limit.is_some(),
+                needs_time: query_needs_time || renders_times || plan.rate_limit.is_some(),
                 needs_ids: needs.ids,
-                needs_senders: needs.senders,
+                needs_senders: needs.senders
+                    || plan.rate_limit.is_some()
+                    || outline.is_some_and(|outline| outline.needs_senders),
+                passes_otlp_on: needs.takes_otlp && query.is_none() && !pipeline.sort && !looks_into_records(plan),
             },
             depth,
             query_needs_time,
             order: if pipeline.sort { Order::ByTime } else { Order::AsRead },
             has_last_payload,
+            empties_spools_early,
+            acknowledges_early: empties_spools_early
+                || pace == Pace::AtTheEnd
+                || (pace == Pace::ByWindow && plan.state_dir.is_none()),
             is_watched,
             searches_last_lines: is_watched && tails && pipeline.start.is_none() && is_search,
             takes_ticks: pace == Pace::ByWindow || needs.drafts,
             encoders: match needs.codec {
+                _ if needs.defers_bodies => plan.threads.min(MOST_BODIES_AT_ONCE),
                 Codec::Plain | Codec::StoredSnappy => 1,
                 Codec::Gzip | Codec::Zstd | Codec::Snappy | Codec::GzipOfStoredSnappy => {
                     (plan.memory / MEMORY_PER_COMPRESSOR).clamp(1, plan.threads)
                 }
             },
             window: WindowLimits { most_in_flight, usual_request, largest_request },
-            linger: if needs.batching == Batching::Network { NETWORK_LINGER } else { 0 },
+            delays: Delays::new(plan, output, &needs)?,
             job_memory,
             share,
             sharing: Sharing::default(),
@@ -211,6 +229,13 @@ impl OutputPlan {
     }
 }
 
+/// Whether a pipeline chooses or changes records, whatever its outputs do.
+fn looks_into_records(plan: &Plan) -> bool {
+    let filters = plan.filter.include.is_some() || plan.filter.exclude.is_some();
+    let chooses = filters || plan.window.is_some() || plan.reach.is_some() || plan.rate_limit.is_some();
+    chooses || plan.redaction.is_some() || !plan.parser.extracted_names().is_empty()
+}
+
 pub(super) fn job_memory(plan: &Plan) -> usize {
     let for_buffers = plan.memory - OVERHEAD.min(plan.memory / 2);
     // A job's buffer grows by up to half when it is compressed, and each scanner has one of its own to read into.
@@ -219,8 +244,9 @@ pub(super) fn job_memory(plan: &Plan) -> usize {
 
 /// Finds what the outputs of a pipeline have in common, and gives those that can share a read the same framing.
 pub(super) fn plan_sharing(outputs: &mut [OutputPlan], plan: &Plan) {
-    // Context and the choice of columns are worked out in a source's ordered step, for one output.
-    let can_share = |output: &OutputPlan| plan.reach.is_none() && output.needs.columns.is_none();
+    // Context, a rate limit and the choice of columns are worked out in a source's ordered step, for one output.
+    let can_share =
+        |output: &OutputPlan| plan.reach.is_none() && plan.rate_limit.is_none() && output.needs.columns.is_none();
     let query = |output: &OutputPlan| (output.query.as_ref().map(Arc::as_ptr), output.query_needs_time);
     for index in 0..outputs.len() {
         let own = &outputs[index];
@@ -247,6 +273,7 @@ pub(super) fn plan_sharing(outputs: &mut [OutputPlan], plan: &Plan) {
             needs_time: any(|framing| framing.needs_time),
             needs_ids: any(|framing| framing.needs_ids),
             needs_senders: any(|framing| framing.needs_senders),
+            passes_otlp_on: !any(|framing| !framing.passes_otlp_on),
             ..outputs[index].framing
         };
     }
@@ -256,7 +283,7 @@ pub(super) fn plan_sharing(outputs: &mut [OutputPlan], plan: &Plan) {
 pub(super) fn never_ends(plan: &Plan) -> bool {
     let is_embedders = |input: &InputPlan| match input {
         InputPlan::Pipe(pipe) => pipe.is_embedders(),
-        InputPlan::Puller(_) => true,
+        InputPlan::Puller(puller) => puller.is_embedders(),
         InputPlan::Files(_) | InputPlan::Listener(_) => false,
     };
     plan.follow && !plan.inputs.iter().any(InputPlan::is_stdin) && !plan.inputs.iter().all(is_embedders)
@@ -273,8 +300,11 @@ fn facts(plan: &Plan, pipeline: &Pipeline, outline: Option<&Outline>) -> Pipelin
         highlight: plan.filter.include.as_ref().map(|patterns| patterns.regex().clone()),
         zone: plan.parser.times().zone.clone(),
         may_have_many_sources: plan.inputs.len() > 1 || plan.patterns.iter().any(|pattern| !pattern.is_named_file()),
+        named_files: plan.patterns.iter().filter_map(Pattern::named_file).map(Path::to_path_buf).collect(),
         has_gaps: plan.reach.is_some() && !pipeline.sort,
         is_live: plan.is_live,
+        never_ends: never_ends(plan),
+        state_dir: plan.absolute_state_dir(),
         has_result_only_at_end: outline.is_some_and(|outline| outline.pace == Pace::AtTheEnd),
     }
 }

@@ -16,19 +16,22 @@ use super::plan::Plan;
 use super::plan::output::OutputPlan;
 use crate::base::acknowledgements::{Ack, Ticket};
 use crate::base::budget::Budget;
-use crate::base::clock::Now;
+use crate::base::clock::{Now, earliest};
 use crate::base::compression::coding::Coding;
 use crate::base::fs::FileSystem;
 use crate::base::notice::{Notice, Notifier};
 use crate::base::sync::lock;
 use crate::record::chunk::{Chunk, SpoolDamage};
+use crate::record::dialect::Dialect;
 use crate::record::framing::plan::{Flush, Occasion};
 use crate::record::inheritance::Arrival;
+use crate::record::origin::Origin;
 use crate::record::parser::Parser;
 use crate::record::walk;
 use learning::report_invalid_text;
 use lograil_kernel::ledger::Position;
 use rendering::{Chosen, ChunkWork, RenderState};
+use std::borrow::Cow;
 use std::sync::Arc;
 
 pub(crate) struct Scanner {
@@ -202,7 +205,8 @@ impl Scanner {
             (Task::Piped(_), _) => {}
         }
         let plan = self.plan.clone();
-        let dialect = plan.parser.dialect(work.origin.dialect());
+        let dialect = dialect_of(&plan, &work.origin);
+        let dialect = &*dialect;
         state.framer.break_long_run(dialect, &mut self.chunk, work.start);
         let caught_up = file.as_ref().map_or(Ok(()), |file| self.find_earlier_directives(file, work));
         if let Err(failure) =
@@ -235,7 +239,7 @@ impl Scanner {
         if file.as_ref().is_some_and(|file| file.coding == Coding::PLAIN) && self.budget().has_too_much_unfinished() {
             state.framer.leave_line_in_file(generation);
         }
-        if let Some(damage @ SpoolDamage { lines: 1.., .. }) = self.chunk.spool_damage.filter(|_| !is_replay) {
+        if let Some(damage @ SpoolDamage { bytes: 1.., .. }) = self.chunk.spool_damage.filter(|_| !is_replay) {
             self.report_spool_damage(legs, work, damage);
         }
         let needs_time = output.plan.framing.needs_time;
@@ -247,14 +251,15 @@ impl Scanner {
             framed.chosen = self.rendering(work, now, framed.time_before).choose_in_order(&output, state);
         }
         let end = if let Some(Stop::Hole(end)) = stop { end } else { offset + bytes_read as u64 };
-        let unfinished = state.framer.unfinished(generation);
+        let mut unfinished = state.framer.unfinished(generation);
+        unfinished.due = earliest(unfinished.due, state.drops.as_ref().and_then(|drops| drops.due()));
         (
             ScanOutcome::Read { generation, range: offset..end, unfinished, stop, estimated_length },
             (!is_replay).then_some(framed),
         )
     }
 
-    fn report_spool_damage(&self, legs: &[Leg], work: &Work, SpoolDamage { lines: records, bytes }: SpoolDamage) {
+    fn report_spool_damage(&self, legs: &[Leg], work: &Work, SpoolDamage { records, bytes }: SpoolDamage) {
         for state in legs.iter().map(|leg| &self.pipeline.outputs[leg.output].state) {
             state.counters.lost.add(records);
             state.counters.bytes_lost.add(bytes);
@@ -309,5 +314,15 @@ impl Scanner {
             }
         }
         time_before
+    }
+}
+
+/// A pod may have its own way to join lines.
+fn dialect_of<'a>(plan: &'a Plan, origin: &Origin) -> Cow<'a, Dialect> {
+    let dialect = plan.parser.dialect(origin.dialect());
+    let facts = plan.kubernetes.as_ref().and_then(|_| origin.attributes().container.clone());
+    match facts.and_then(|facts| facts.continuation.clone()) {
+        None => Cow::Borrowed(dialect),
+        continuation => Cow::Owned(Dialect { continuation, ..dialect.clone() }),
     }
 }

@@ -5,12 +5,17 @@ use crate::base::acknowledgements::{Ack, InFlight, Ticket};
 use crate::base::clock::Now;
 use crate::base::error::Error;
 use crate::base::notice::Notifier;
+use crate::base::sync::lock;
 use crate::output::feed::{Feed, Feeds, Order};
 use crate::output::renderer::Renderer;
 use crate::query::{Head, Pace, Partial, Provenance, Scan};
-use crate::record::chunk::{Chunk, Record};
+use crate::record::chunk::{Chunk, OtlpRequest, Record};
 use crate::record::filter::{Filter, Selection};
+use crate::record::framing::plan::Flush;
 use crate::record::parser::{Depth, Parser};
+use crate::record::rate_limit::{Drops, Limiter};
+use crate::record::redaction::Redactor;
+use crate::record::senders::SenderNames;
 use crate::record::view::{RECORDS_FOR_COLUMNS, RecordCounts, RecordSink};
 use crate::record::walk::{Sieve, Walk};
 use crate::runtime::job::{BatchContent, Leg, OrderedState, Task, Work};
@@ -20,6 +25,8 @@ use std::sync::Arc;
 
 /// What a scanner keeps for this work from chunk to chunk.
 pub(super) struct RenderState {
+    redactor: Option<Redactor>,
+    sender_names: SenderNames,
     filter: Filter,
     selection: Selection,
     /// There is an entry for each output. Of those that choose their records alike, only the first has a head.
@@ -40,6 +47,8 @@ impl RenderState {
                 .map(|query| Head::new(query, notifier))
         };
         Self {
+            redactor: pipeline.plan.redaction.as_ref().map(|redaction| redaction.redactor(&pipeline.plan.parser)),
+            sender_names: SenderNames::default(),
             filter: pipeline.plan.filter.clone(),
             selection: Selection::default(),
             heads: pipeline.plan.outputs.iter().map(head).collect(),
@@ -102,19 +111,65 @@ impl<'a> ChunkWork<'a> {
         }
     }
 
-    fn choose(&mut self, output: &OutputPlan) -> Chosen {
+    /// Takes the secrets out of the chunk, and finds who sent its records. This comes once, before anything else sees them.
+    fn prepare(&mut self, output: &OutputPlan) {
+        let Self { render_state: RenderState { redactor, sender_names, .. }, chunk, work, .. } = self;
+        if let Some(redactor) = redactor {
+            redactor.apply(chunk, &work.origin);
+        }
+        if output.framing.needs_senders && work.origin.is_spool() {
+            sender_names.apply(chunk, &work.origin, redactor.as_mut());
+        }
+    }
+
+    /// `drops` is for a pipeline with a rate limit.
+    fn choose(&mut self, output: &LiveOutput, drops: Option<&mut Drops>) -> Chosen {
+        let plan = &self.pipeline.plan;
+        let Self { render_state: RenderState { filter, selection, heads, .. }, chunk, parser, work, .. } = self;
+        // The lines that a query would pass over count towards a rate.
+        let may_pass_over = filter.include.is_none() && filter.exclude.is_none() && drops.is_none();
+        let head = heads[output.plan.sharing.choosing].as_mut().filter(|_| may_pass_over);
+        head.and_then(Head::prefilter).unwrap_or(filter).select(chunk, selection);
+        parser.forget_text();
+        if plan.kubernetes.is_some()
+            && work.origin.attributes().container.as_ref().is_some_and(|facts| facts.is_excluded)
+        {
+            selection.dropped += selection.indices.drain(..).len() as u64;
+        }
+        let Some((plan, drops)) = plan.rate_limit.as_ref().zip(drops) else { return self.run_query(&output.plan) };
+        let limiter = Limiter { plan, origin: &self.work.origin, drops, now: self.now.tick };
+        // Records that a condition drops should not use up a rate. Any other query leaves no records to count.
+        if output.plan.pace() == Pace::Selection {
+            let chosen = self.run_query(&output.plan);
+            self.limit(output, limiter);
+            chosen
+        } else {
+            self.limit(output, limiter);
+            self.run_query(&output.plan)
+        }
+    }
+
+    fn run_query(&mut self, output: &OutputPlan) -> Chosen {
         let depth = output.outline().map_or(Depth::Text, |outline| outline.depth);
         let mut walk =
             self.walk(output, depth, if output.query_needs_time { Timing::Needed } else { Timing::Ignored }, None);
         let sent_until = self.delivered_before;
-        let Self { render_state: RenderState { filter, selection, heads, .. }, chunk, parser, work, .. } = self;
-        let head = &mut heads[output.sharing.choosing];
-        let is_unfiltered = filter.include.is_none() && filter.exclude.is_none();
-        head.as_mut().filter(|_| is_unfiltered).and_then(Head::prefilter).unwrap_or(filter).select(chunk, selection);
-        parser.forget_text();
-        head.as_mut().map_or(Ok(None), |head| {
+        let Self { render_state: RenderState { selection, heads, .. }, chunk, parser, work, .. } = self;
+        heads[output.sharing.choosing].as_mut().map_or(Ok(None), |head| {
             head.run(&mut Scan { chunk, selection, parser, walk: &mut walk, origin: &work.origin, sent_until })
         })
+    }
+
+    fn limit(&mut self, output: &LiveOutput, mut limiter: Limiter<'_>) {
+        let walk = Walk { answer_needs_time: false, ..self.walk(&output.plan, Depth::Meaning, Timing::Needed, None) };
+        let Self { render_state: RenderState { selection, .. }, chunk, parser, work, now, .. } = self;
+        let dropped = limiter.drop_excess(&mut lock(&output.rate_counts), (chunk, selection), (parser, walk));
+        output.state.counters.rate_limited.add(dropped);
+        let is_the_end = matches!(work.task, Task::Flush(Flush::Multiline | Flush::Joins, _));
+        if limiter.drops.due().is_some_and(|due| due <= now.tick || is_the_end) {
+            limiter.report(chunk, selection);
+            parser.forget_text();
+        }
     }
 
     /// Chooses now, if that depends on the chunks before this one or later ones depend on it. Such a job has one leg.
@@ -125,7 +180,13 @@ impl<'a> ChunkWork<'a> {
             .feed()
             .columns
             .filter(|columns| columns.are_undecided() && output.plan.pace() <= Pace::RowByRow);
-        let mut chosen = (plan.reach.is_some() || undecided.is_some()).then(|| self.choose(&output.plan))?;
+        if plan.reach.is_none() && plan.rate_limit.is_none() && undecided.is_none() {
+            return None;
+        }
+        self.prepare(&output.plan);
+        let drops = plan.rate_limit.as_ref().map(|_| &mut **state.drops.get_or_insert_default());
+        let mut chosen = self.choose(output, drops);
+        state.drops.take_if(|drops| drops.due().is_none());
         let Self { render_state: RenderState { selection, heads, .. }, chunk, parser, .. } = self;
         if let Some(reach) = plan.reach {
             if let Some(window) = &plan.window {
@@ -175,14 +236,18 @@ impl<'a> ChunkWork<'a> {
         mut chosen: Option<Chosen>,
         finish: Finish<'_>,
     ) -> Result<(), Error> {
+        if chosen.is_none() {
+            self.prepare(&self.output(&legs[0]).plan);
+        }
         while let Some(mut choosing_alike) = self.take_alike(&mut legs, |sharing| sharing.choosing) {
             // Choosing lists and repairs records, and the next query must find them as they were.
             let was_listed = self.chunk.listed;
             if !legs.is_empty() {
                 self.render_state.framed_records.clone_from(&self.chunk.records);
             }
-            let output = &self.output(&choosing_alike[0]).plan;
-            let mut partial = chosen.take().unwrap_or_else(|| self.choose(output))?;
+            let output = self.output(&choosing_alike[0]);
+            let mut partial = chosen.take().unwrap_or_else(|| self.choose(output, None))?;
+            let output = &output.plan;
             let step: fn(Sharing) -> usize =
                 if output.pace() >= Pace::InOrder { |sharing| sharing.choosing } else { |sharing| sharing.parsing };
             while let Some(alike) = self.take_alike(&mut choosing_alike, step) {
@@ -224,7 +289,8 @@ impl<'a> ChunkWork<'a> {
 
     /// Parses each chosen record once, and renders it once for each encoding that the legs have.
     fn render(&mut self, partial: Option<Partial>, mut legs: Vec<Leg>, finish: Finish<'_>) {
-        let has_records = !self.render_state.selection.indices.is_empty() || partial.is_some();
+        let has_records =
+            !self.render_state.selection.indices.is_empty() || partial.is_some() || !self.chunk.passed_on.is_empty();
         let mut renderers = std::mem::take(&mut self.render_state.renderers);
         let mut unused: Vec<_> = renderers.iter_mut().map(Some).collect();
         let (output, mut feeds, mut takers) = (&self.output(&legs[0]).plan, Vec::new(), Vec::new());
@@ -240,6 +306,7 @@ impl<'a> ChunkWork<'a> {
             takers.push((output, ticket, twins));
         }
         let sifted = match &mut feeds[..] {
+            all if !self.chunk.passed_on.is_empty() => self.write_among_requests(output, all),
             [only] => self.write(output, partial, only),
             several => self.write(output, partial, &mut Feeds(several)),
         };
@@ -266,6 +333,23 @@ impl<'a> ChunkWork<'a> {
             }
         }
         self.render_state.renderers = renderers;
+    }
+
+    /// Passes on the chunk's OTLP requests, and writes its other records in their places between those.
+    fn write_among_requests(&mut self, output: &OutputPlan, feeds: &mut [Feed<'_>]) -> u64 {
+        let (all, mut sifted) = (std::mem::take(&mut self.render_state.selection.indices), 0);
+        let mut indices = all.iter().copied().peekable();
+        for place in 0..=self.chunk.passed_on.len() {
+            let request = self.chunk.passed_on.get(place).copied();
+            let comes_first = |&index: &u32| request.is_none_or(|request| (index as usize) < request.before);
+            self.render_state.selection.indices = std::iter::from_fn(|| indices.next_if(comes_first)).collect();
+            sifted += self.write(output, None, &mut Feeds(feeds));
+            if let Some(OtlpRequest { text, records, .. }) = request {
+                feeds.iter_mut().for_each(|feed| feed.pass_on(self.chunk.text.at(text), records));
+            }
+        }
+        self.render_state.selection.indices = all;
+        sifted
     }
 
     /// Tells how many of the chosen records were left out for their times.
@@ -305,7 +389,9 @@ impl<'a> ChunkWork<'a> {
             (truncated + u64::from(record.truncated), malformed + u64::from(record.malformed))
         });
         counters.bytes_read.add(self.bytes_read as u64);
-        counters.read.add(selection.total);
+        counters
+            .read
+            .add(selection.total + self.chunk.passed_on.iter().map(|request| request.records as u64).sum::<u64>());
         counters.made.add(selection.made);
         counters.filtered.add(selection.dropped + dropped);
         counters.repaired.add(selection.repaired);

@@ -188,19 +188,19 @@ impl Dispatcher {
             self.plain = self.context.splitter().join(open.payload.plain(), &records);
         }
         let len = if is_whole { open.payload.plain().len() } else { self.plain.len() };
-        let request_limit = self.context.health().history.request_limit();
+        let request_limit = self.context.health().of(&open.payload.key).history.request_limit();
         if len > request_limit && open.delivery.split() {
             return Ok(None);
         }
         if !is_whole {
             self.compress()?;
         }
-        let attempt = open.delivery.begin(len, &mut self.context.health().history);
+        let attempt = open.delivery.begin(len, &mut self.context.health().of(&open.payload.key).history);
         Ok(Some(if is_whole { Sent::Whole(attempt) } else { Sent::Some(attempt, count) }))
     }
 
     fn empty_witness(&mut self, open: &OpenPayload) -> Result<Option<Sent>, Halt> {
-        let judged = self.context.health().judged_by_empty;
+        let judged = self.context.health().of(&open.payload.key).judged_by_empty;
         let count = open.delivery.refused_records().filter(|count| judged + count <= MOST_JUDGED_BY_EMPTY);
         let Some(count) = count.filter(|_| self.needs_witness(open)) else { return Ok(None) };
         self.plain.clear();
@@ -209,12 +209,15 @@ impl Dispatcher {
 
     fn repeated_witness(&mut self, open: &OpenPayload, now: Tick) -> Result<Option<Sent>, Halt> {
         let is_wanted = self.needs_witness(open) && now >= open.trying_since + REPEAT_AFTER;
-        let Some(known_good) = is_wanted.then(|| self.context.health().known_good.clone()).flatten() else {
+        let Some(known_good) =
+            is_wanted.then(|| self.context.health().of(&open.payload.key).known_good.clone()).flatten()
+        else {
             return Ok(None);
         };
         self.plain = Buffer::from(&known_good.body[..]);
         self.compress()?;
-        let attempt = Delivery::default().begin(self.plain.len(), &mut self.context.health().history);
+        let attempt =
+            Delivery::default().begin(self.plain.len(), &mut self.context.health().of(&open.payload.key).history);
         Ok(Some(Sent::Repeat(attempt, known_good)))
     }
 
@@ -257,13 +260,14 @@ impl Dispatcher {
             (_, Verdict::Halt(halt)) => return Err(halt),
             (Sent::Whole(attempt) | Sent::Some(attempt, _), verdict) => self.settle(open, attempt, verdict, now)?,
             (Sent::Empty(count), Verdict::Delivered) => {
-                self.context.health().judged_by_empty += count;
+                self.context.health().of(&open.payload.key).judged_by_empty += count;
                 open.delivery.vouch();
             }
             (Sent::Repeat(attempt, _), verdict)
                 if verdict == Verdict::Delivered || verdict == Verdict::Itemised(vec![Item::Delivered]) =>
             {
-                let history = &mut self.context.health().history;
+                let mut health = self.context.health();
+                let history = &mut health.of(&open.payload.key).history;
                 Delivery::new(vec![vec![0]]).handle_verdict(attempt, verdict, history, now, &mut self.random);
             }
             (Sent::Empty(_) | Sent::Repeat(..), _) => {}
@@ -273,10 +277,11 @@ impl Dispatcher {
 
     fn settle(&mut self, open: &mut OpenPayload, attempt: Attempt, verdict: Verdict, now: Tick) -> Result<(), Halt> {
         let mut health = self.context.health();
+        let destination = health.of(&open.payload.key);
         let Settled { delivered, reshaped, dropped, wait } =
-            open.delivery.handle_verdict(attempt, verdict, &mut health.history, now, &mut self.random);
+            open.delivery.handle_verdict(attempt, verdict, &mut destination.history, now, &mut self.random);
         if delivered > 0 {
-            health.judged_by_empty = 0;
+            destination.judged_by_empty = 0;
             open.note_progress(now);
         }
         drop(health);
@@ -297,7 +302,8 @@ impl Dispatcher {
 
     fn remember_good_record(&self, request: Request<'_>, now: Tick) {
         let Some(splitter) = self.context.plan().kind.splitter().filter(|_| request.records > 0) else { return };
-        let known_good = &mut self.context.health().known_good;
+        let mut health = self.context.health();
+        let known_good = &mut health.of(request.key).known_good;
         if known_good.as_ref().is_none_or(|good| now >= good.accepted_at + REPEAT_AFTER)
             && let [first] = splitter.find(request.plain, 1)[..]
         {
@@ -308,11 +314,11 @@ impl Dispatcher {
 
     /// Whether records are held for lack of a witness.
     pub(super) fn needs_witness(&self, open: &OpenPayload) -> bool {
-        open.delivery.needs_witness(&self.context.health().history)
+        open.delivery.needs_witness(&self.context.health().of(&open.payload.key).history)
     }
 
     pub(super) fn has_new_witness(&self, open: &OpenPayload) -> bool {
-        open.delivery.has_new_witness(&self.context.health().history)
+        open.delivery.has_new_witness(&self.context.health().of(&open.payload.key).history)
     }
 
     /// Shows the output as failing while a payload is held, and tells how long to wait before trying that again.

@@ -11,21 +11,43 @@ use crate::output::verdict::Reason;
 use crate::runtime::mailbox::Mailbox;
 use crate::runtime::plan::output::OutputPlan;
 use lograil_kernel::buffer::Buffer;
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+const MAX_DESTINATIONS: usize = 16_384;
 const NOTICE_INTERVAL: i64 = 10 * SECOND;
 
 pub(super) struct Health {
-    pub(super) history: History,
-    /// How many records an empty request has been the witness against, since the destination last accepted one.
-    pub(super) judged_by_empty: usize,
-    pub(super) known_good: Option<Arc<KnownGood>>,
+    /// An output whose keys are no destinations has one, under the empty key.
+    destinations: HashMap<Key, Destination>,
+    has_destinations: bool,
+    max_request_bytes: usize,
     /// How many writers are holding records back.
     failing_writers: usize,
     last_rejection_notice: Option<Tick>,
     last_reshaping_notice: Option<Tick>,
+}
+
+/// What the requests to one destination have shown of it. A tenant that takes records is no witness against another's.
+pub(super) struct Destination {
+    pub(super) history: History,
+    /// How many records an empty request has been the witness against, since the destination last accepted one.
+    pub(super) judged_by_empty: usize,
+    pub(super) known_good: Option<Arc<KnownGood>>,
+}
+
+impl Health {
+    pub(super) fn of(&mut self, key: &Key) -> &mut Destination {
+        let key = if self.has_destinations { key.clone() } else { Key::default() };
+        // A destination that is forgotten has no witness, so its refused records are held.
+        if self.destinations.len() == MAX_DESTINATIONS && !self.destinations.contains_key(&key) {
+            self.destinations.clear();
+        }
+        let history = History::new(self.max_request_bytes);
+        self.destinations.entry(key).or_insert(Destination { history, judged_by_empty: 0, known_good: None })
+    }
 }
 
 /// A request with one record that the destination has accepted.
@@ -47,9 +69,9 @@ pub(crate) struct WriterContext {
 impl WriterContext {
     pub(crate) fn new(plan: Arc<OutputPlan>, state: Arc<OutputState>, mailbox: Mailbox) -> Self {
         let health = Health {
-            history: History::new(plan.needs.max_request_bytes),
-            judged_by_empty: 0,
-            known_good: None,
+            destinations: HashMap::new(),
+            has_destinations: plan.needs.has_destinations,
+            max_request_bytes: plan.needs.max_request_bytes,
             failing_writers: 0,
             last_rejection_notice: None,
             last_reshaping_notice: None,

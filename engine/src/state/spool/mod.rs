@@ -75,12 +75,14 @@ pub(crate) struct Spool {
     caps: Caps,
     /// More may be appended.
     is_open: bool,
+    /// A sender gets its answer only when the outputs have its records.
+    is_awaited: bool,
 }
 
 impl Spool {
     pub(crate) fn new(origin: Origin, recovered: Vec<Segment>, caps: Caps) -> Self {
         debug_assert!(recovered.iter().all(|segment| segment.is_sealed));
-        Self { origin: Arc::new(origin), segments: recovered.into(), caps, is_open: false }
+        Self { origin: Arc::new(origin), segments: recovered.into(), caps, is_open: false, is_awaited: false }
     }
 
     pub(crate) fn origin(&self) -> &Arc<Origin> {
@@ -101,6 +103,15 @@ impl Spool {
 
     pub(crate) fn is_open(&self) -> bool {
         self.is_open
+    }
+
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.is_awaited
+    }
+
+    /// Tells whether that is a change.
+    pub(crate) fn set_awaited(&mut self, answers: usize) -> bool {
+        std::mem::replace(&mut self.is_awaited, answers > 0) != self.is_awaited
     }
 
     pub(crate) fn open(&mut self) {

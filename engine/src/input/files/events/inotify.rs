@@ -60,10 +60,14 @@ impl FileEvents for OsFileEvents {
                 if event.mask.contains(EventMask::Q_OVERFLOW) {
                     found.insert(FileEvent::Overflow);
                 }
-                let kind =
-                    if event.mask.contains(EventMask::MODIFY) { FileEvent::Modified } else { FileEvent::NameChanged };
                 for directory in self.paths.get(&event.wd.get_watch_descriptor_id()).into_iter().flatten() {
-                    found.insert(kind(event.name.map_or_else(|| directory.to_path_buf(), |name| directory.join(name))));
+                    let path = event.name.map_or_else(|| directory.to_path_buf(), |name| directory.join(name));
+                    let is_write = event.mask.contains(EventMask::MODIFY);
+                    found.insert(if is_write {
+                        FileEvent::Modified(path.into())
+                    } else {
+                        FileEvent::NameChanged(path)
+                    });
                 }
             }
         }

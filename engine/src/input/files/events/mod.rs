@@ -10,13 +10,15 @@ pub(crate) use inotify::OsFileEvents;
 #[cfg(not(target_os = "linux"))]
 pub(crate) use portable::OsFileEvents;
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FileEvent {
-    Modified(PathBuf),
+    /// These come in floods, and bytes compare many times faster than the components of a path.
+    Modified(OsString),
     /// A file or directory came, went, or got other permissions.
     NameChanged(PathBuf),
     /// Events were dropped.

@@ -31,7 +31,7 @@ impl OsFileEvents {
             let change = match event.ok().filter(|event| !event.need_rescan() && sender.len() < QUEUE - 1) {
                 Some(event) if event.kind.is_access() => return,
                 Some(notify::Event { kind: EventKind::Modify(ModifyKind::Data(_)), mut paths, .. }) => {
-                    paths.pop().map(FileEvent::Modified)
+                    paths.pop().map(|path| FileEvent::Modified(path.into()))
                 }
                 // These systems give their events late, and name files by other paths than those that were watched.
                 _ => None,
@@ -81,7 +81,7 @@ fn a_write_wakes_the_event_queue_and_names_its_file() {
     assert!(events.watch(&directory.path().into()).is_ok());
     file.write_all(b"a line\n").unwrap();
     let (mut ready, mut found) = (mio::Events::with_capacity(1), BTreeSet::new());
-    while !found.contains(&FileEvent::Modified(path.clone())) {
+    while !found.contains(&FileEvent::Modified(path.clone().into())) {
         poll.poll(&mut ready, Some(std::time::Duration::from_secs(30))).unwrap();
         assert!(!ready.is_empty(), "{found:?}");
         while events.read(&mut found) {}

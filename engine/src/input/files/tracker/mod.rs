@@ -32,6 +32,7 @@ use crate::base::acknowledgements::SourceId;
 use crate::base::clock::{MILLISECOND, Now, SECOND, Tick};
 use crate::base::fs::{FileId, FileSystem, LogFile, OwnFile};
 use crate::base::notice::{Notice, Notifier};
+use crate::input::kubernetes::Pods;
 use crate::record::origin::Origin;
 use aging::{Aging, DELETED_GRACE};
 use lograil_kernel::ledger::GenerationId;
@@ -55,10 +56,13 @@ pub(crate) struct TrackerPlan {
     pub(crate) waits: bool,
     /// How long it is from one audit to the next. With none, that follows from what an audit costs.
     pub(crate) audit_interval: Option<i64>,
+    /// How long it is at least between two looks at the files that events have shown to grow.
+    pub(crate) reading_pause: i64,
     /// If a rotated file that no input names has records from this time on, that is reported at the start.
     pub(crate) since: Option<i64>,
     pub(crate) state_directories: Vec<PathBuf>,
     pub(crate) own_files: Vec<Arc<OwnFile>>,
+    pub(crate) pods: Option<Arc<Pods>>,
 }
 
 impl TrackerPlan {
@@ -308,9 +312,10 @@ impl Tracker {
         if let Some(earlier) = self.sources[&source].generations.last() {
             origin.inherit_header(&self.generations[earlier].origin);
         }
-        Arc::new(
-            origin.among_labels(self.labels.widest.clone()).in_dialect(self.plan.patterns.reading_of(name).dialect),
-        )
+        let dialect = self.plan.patterns.reading_of(name).dialect;
+        let origin = Arc::new(origin.among_labels(self.labels.widest.clone()).in_dialect(dialect));
+        self.plan.pods.iter().for_each(|pods| pods.describe(&origin));
+        origin
     }
 
     fn handle(&self, id: GenerationId) -> Option<Arc<dyn LogFile>> {

@@ -10,6 +10,8 @@ use crate::input::files::events::FileEvent;
 use crate::input::files::news::{TrackerNews, TrackerRequest, TrackerStatus};
 use crate::input::files::paths::members_below;
 use crossbeam_channel::{Receiver, Select, TryRecvError};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,6 +39,9 @@ pub(crate) struct TrackerTask {
     audits: Vec<Audit>,
     /// File events are heeded only while this holds.
     is_following: bool,
+    /// The files that were written to since the last look, and the time at which the pause after that is over.
+    modified: BTreeSet<OsString>,
+    next_reading: Tick,
     answered: u64,
     told: TrackerStatus,
 }
@@ -44,7 +49,16 @@ pub(crate) struct TrackerTask {
 impl TrackerTask {
     pub(crate) fn new(start: TrackerStart, directories: Directories) -> Self {
         let is_following = start.tracker.plan.follow;
-        Self { start, directories, audits: Vec::new(), is_following, answered: 0, told: TrackerStatus::default() }
+        Self {
+            start,
+            directories,
+            audits: Vec::new(),
+            is_following,
+            modified: BTreeSet::new(),
+            next_reading: Tick::MIN,
+            answered: 0,
+            told: TrackerStatus::default(),
+        }
     }
 
     /// Waits until a request comes or the coordinator is gone, for `timeout` at most.
@@ -66,7 +80,12 @@ impl TrackerTask {
             return Some(Tick::MIN);
         }
         let audits = self.audits.iter().map(|audit| audit.due(&self.directories));
-        audits.chain([tracker.scan_due(), tracker.aging.deadline()]).fold(None, earliest)
+        audits.chain([tracker.scan_due(), tracker.aging.deadline(), self.reading_due()]).fold(None, earliest)
+    }
+
+    /// When the files that have grown are to be looked at, if there are any.
+    pub(crate) fn reading_due(&self) -> Option<Tick> {
+        (!self.modified.is_empty()).then_some(self.next_reading)
     }
 
     /// Does all that is due. Tells whether the coordinator is still there.
@@ -118,6 +137,10 @@ impl TrackerTask {
     fn handle_request(&mut self, request: TrackerRequest, now: Now) {
         let tracker = &mut self.start.tracker;
         self.answered += 1;
+        // Whoever waits for an answer takes it to cover every write so far.
+        if !matches!(request, TrackerRequest::Delivered(..) | TrackerRequest::Estimate(..)) {
+            self.next_reading = Tick::MIN;
+        }
         match request {
             TrackerRequest::Refresh(id) => tracker.refresh_or_seek(id, now),
             TrackerRequest::ReadFailed(id, error) => tracker.read_failed(id, error, now),
@@ -140,7 +163,7 @@ impl TrackerTask {
         let tracker = &mut self.start.tracker;
         for event in self.directories.take_events(now.tick).into_iter().filter(|_| self.is_following) {
             match event {
-                FileEvent::Modified(path) => tracker.file_modified(&path, now),
+                FileEvent::Modified(path) => _ = self.modified.insert(path),
                 FileEvent::NameChanged(path) => {
                     if tracker.concerns_a_log(&path) || members_below(self.directories.known(), &path).next().is_some()
                     {
@@ -149,6 +172,10 @@ impl TrackerTask {
                 }
                 FileEvent::Overflow => tracker.audit_everything(&mut self.directories, now),
             }
+        }
+        if now.tick >= self.next_reading && !self.modified.is_empty() {
+            std::mem::take(&mut self.modified).iter().for_each(|path| tracker.file_modified(path.as_ref(), now));
+            self.next_reading = now.tick + tracker.plan.reading_pause;
         }
     }
 

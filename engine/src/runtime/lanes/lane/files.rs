@@ -1,7 +1,7 @@
 //! A lane that reads the generations of a log.
 
 use super::{Cursor, Lane, LaneInputs, LaneTurn, LastLine, Opening, SKIPPED};
-use crate::base::clock::{SECOND, Tick, earliest};
+use crate::base::clock::{MILLISECOND, SECOND, Tick, earliest};
 use crate::base::compression::coding::Coding;
 use crate::base::output_state::Loss;
 use crate::input::files::generation::{Generation, Presence};
@@ -15,6 +15,9 @@ use lograil_kernel::ledger::{GenerationId, Position};
 const LINE_GRACE: i64 = SECOND;
 /// How long a live file that ends in a whole JSON object must be quiet before that is taken without its newline.
 const OBJECT_GRACE: i64 = 3 * SECOND;
+/// How long a pod's records wait for its metadata, and how often they look whether that has come.
+const METADATA_PATIENCE: i64 = 5 * SECOND;
+const METADATA_POLL: i64 = 20 * MILLISECOND;
 /// Decoding is done in turn, so a third scanner would only wait.
 const CODED_JOBS: usize = 2;
 
@@ -106,6 +109,11 @@ impl Lane {
             let is_held_up = is_unknown || !is_answered || generation.serial > inputs.stored_serial || self.is_unsteady;
             if is_held_up || (self.unscanned > 0 && (!is_reading || !has_unread || is_crowded)) {
                 return Some(LaneTurn::Wait(read_until.filter(|&until| until > now)));
+            }
+            // A stop that no run follows must not leave the records unread for the sake of their metadata.
+            let is_last_chance = read_until.is_some() && inputs.ending.is_some_and(|ending| !ending.resumable);
+            if has_unread && !is_last_chance && cursor.origin.is_awaited(now, METADATA_PATIENCE) {
+                return Some(LaneTurn::Wait(Some(now + METADATA_POLL)));
             }
             if has_unread {
                 return Some(self.read(index, inputs));

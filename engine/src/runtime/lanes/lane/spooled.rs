@@ -17,6 +17,9 @@ pub(super) struct SpoolView {
     /// There is one for each cursor.
     segments: Vec<Segment>,
     closed_at: Option<Tick>,
+    is_awaited: bool,
+    /// How much the spool may hold where its last segment is.
+    cap: u64,
     pub(super) retry_at: Tick,
 }
 
@@ -47,6 +50,9 @@ impl Lane {
             self.cursors.push(Cursor { next: bookmark.position, ..Cursor::new(segment.id, spool.origin().clone()) });
             self.ledger.open(segment.id, bookmark);
         }
+        view.is_awaited = spool.is_awaited();
+        let is_on_disk = spool.segments().back().is_some_and(Segment::is_on_disk);
+        view.cap = if is_on_disk { spool.caps().disk } else { spool.caps().memory };
         view.segments.clear();
         view.segments.extend(spool.segments().iter().cloned());
         view.closed_at = view.closed_at.or((!spool.is_open()).then_some(now));
@@ -98,6 +104,20 @@ impl Lane {
 
     pub(in crate::runtime) fn spooled_bytes_behind(&self) -> u64 {
         self.segments().map(|segment| self.standing(segment.id, segment.len).1).sum()
+    }
+
+    /// Whether it has read all of its spool, and a sender gets no answer until that is delivered.
+    pub(in crate::runtime) fn is_awaited(&self) -> bool {
+        self.read_spool().is_some_and(|view| view.is_awaited)
+    }
+
+    /// Whether it has read all of its spool, and has not delivered what takes most of the room in that.
+    pub(in crate::runtime) fn crowds_spool(&self) -> bool {
+        self.read_spool().is_some_and(|view| self.spooled_bytes_behind() >= view.cap / 4 * 3)
+    }
+
+    fn read_spool(&self) -> Option<&SpoolView> {
+        self.spool.as_ref().filter(|view| view.is_open() && view.first_unread(&self.cursors).is_none())
     }
 
     /// Whether it has yet to deliver spooled records that would end with the process.

@@ -1,5 +1,0 @@
-//! OTLP's records to lines of JSON that lose nothing, and back.
-
-pub(crate) mod from_json;
-pub(crate) mod from_lines;
-pub(crate) mod to_lines;

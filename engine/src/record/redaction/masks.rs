@@ -1,0 +1,151 @@
+//! The kinds of text that `--mask` knows, and the user's own patterns.
+
+use crate::base::regex::{self, Case};
+use crate::config::Mask;
+use regex_automata::meta::Regex;
+use regex_syntax::hir::Hir;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::ops::Range;
+
+const EMAIL: &str = r"[\w.%+'-]+(?:@|%40)[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}";
+const CARD: &str = "[0-9](?:[ -]?[0-9]){12,}";
+const IPV4: &str = r"[0-9]+(?:\.[0-9]+){3,}";
+const IPV6: &str = r"[0-9A-Fa-f]*(?::[0-9A-Fa-f]*){2,}(?:\.[0-9]+)*";
+/// Credentials whose form gives them away: those in a header, JWTs, private keys, and the keys of well-known services.
+const TOKEN: &str = r"(?x)
+      (?i-u:bearer)\ [A-Za-z0-9._~+/=-]{12,}
+    | Basic\ [A-Za-z0-9+/]{14,}={0,2}
+    | eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+(?:\.[A-Za-z0-9_-]*)+
+    | -----BEGIN[A-Z\ ]*PRIVATE\ KEY-----[^-]*(?:-[^-]+)*(?:-----END[A-Z\ ]*-----)?
+    | (?-u:\b)(?:
+          A[KS]IA[A-Z0-9]{16} | AIza[A-Za-z0-9_-]{35} | xox[a-z]-[A-Za-z0-9-]{10,}
+        | (?:gh[opsur]_ | github_pat_ | glpat- | npm_ | sk- | [rs]k_live_ | [rs]k_test_)[A-Za-z0-9_-]{16,}
+      )";
+const URL_LOGIN: &str = r"://[^\s/:@]*:[^\s/]+@";
+
+/// Narrows a match in a text to the secrets in it, and adds those.
+type Check = fn(&[u8], Range<usize>, &mut Vec<Range<usize>>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Subject {
+    Value,
+    /// A map may have addresses for keys. The user's own patterns leave keys alone, since they may be as wide as `\d+`.
+    Key,
+}
+
+#[derive(Clone)]
+struct Rule {
+    hir: Hir,
+    regex: Regex,
+    check: Check,
+    is_for_keys: bool,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Masks(Vec<Rule>);
+
+impl Masks {
+    pub(super) fn new(masks: &[Mask]) -> Result<Self, String> {
+        let whole: Check = |_, found, secrets| secrets.push(found);
+        let mut rules = Vec::new();
+        for mask in masks {
+            let patterns: Vec<(&str, Check)> = match mask {
+                Mask::Email => vec![(EMAIL, whole)],
+                Mask::Card => vec![(CARD, cards)],
+                Mask::Ip => vec![(IPV4, ipv4), (IPV6, ipv6)],
+                Mask::Token => vec![(TOKEN, whole), (URL_LOGIN, password_in_url)],
+                Mask::Pattern(pattern) => vec![(pattern, whole)],
+            };
+            for (pattern, check) in patterns {
+                let hir = regex::without_groups(&regex::parse(pattern, Case::Sensitive)?);
+                if hir.properties().minimum_len() == Some(0) {
+                    return Err(format!("{pattern:?} matches empty text"));
+                }
+                rules.push(Rule {
+                    regex: regex::compile(&hir)?,
+                    hir,
+                    check,
+                    is_for_keys: !matches!(mask, Mask::Pattern(_)),
+                });
+            }
+        }
+        Ok(Self(rules))
+    }
+
+    /// One of these matches in any JSON that has a value with something to mask. An escape could hide anything.
+    pub(super) fn signs(&self) -> impl Iterator<Item = Hir> {
+        let of_rules = self.0.iter().map(|rule| regex::for_raw_lines(&rule.hir));
+        of_rules.chain(self.0.first().map(|_| Hir::literal(*b"\\")))
+    }
+
+    pub(super) fn find(&self, text: &[u8], subject: Subject, secrets: &mut Vec<Range<usize>>) {
+        for rule in self.0.iter().filter(|rule| subject == Subject::Value || rule.is_for_keys) {
+            rule.regex.find_iter(text).for_each(|found| (rule.check)(text, found.range(), secrets));
+        }
+    }
+}
+
+/// The places of the parts of `found`, between its `separators`.
+fn groups(text: &[u8], found: Range<usize>, separators: &[u8]) -> Vec<Range<usize>> {
+    let mut start = found.start;
+    let parts = text[found].split(|byte| separators.contains(byte)).map(|part| {
+        start += part.len() + 1;
+        start - part.len() - 1..start - 1
+    });
+    parts.collect()
+}
+
+/// A run of digits may have other numbers before and after a card's, so each row of its groups is tried.
+fn cards(text: &[u8], found: Range<usize>, secrets: &mut Vec<Range<usize>>) {
+    let groups = groups(text, found, b" -");
+    for (index, first) in groups.iter().enumerate() {
+        // These are the digits of a fraction, or of a hexadecimal id.
+        if matches!(&text[..first.start], [.., b'0'..=b'9', b'.'] | [.., b'0'..=b'9' | b'a'..=b'f', b'a'..=b'f']) {
+            continue;
+        }
+        let mut digits = Vec::new();
+        for last in &groups[index..] {
+            digits.extend(text[last.clone()].iter().take(20).map(|digit| u32::from(digit - b'0')));
+            if digits.len() > 19 {
+                break;
+            }
+            // No issuer's numbers start with 0, 1 or 7 to 9, so times in milliseconds and nanoseconds stay.
+            if digits.len() >= 13 && (2..=6).contains(&digits[0]) && passes_luhn(&digits) {
+                secrets.push(first.start..last.end);
+            }
+        }
+    }
+}
+
+fn passes_luhn(digits: &[u32]) -> bool {
+    let weighted = |(place, digit): (usize, &u32)| if place % 2 == 0 { *digit } else { 2 * digit % 10 + digit / 5 };
+    digits.iter().rev().enumerate().map(weighted).sum::<u32>().is_multiple_of(10)
+}
+
+/// tcpdump and BSD's netstat write the port as a fifth number. A longer row of numbers is an OID or a version.
+fn ipv4(text: &[u8], found: Range<usize>, secrets: &mut Vec<Range<usize>>) {
+    let groups = groups(text, found, b".");
+    let is_octet =
+        |group: &Range<usize>| str::from_utf8(&text[group.clone()]).is_ok_and(|digits| digits.parse::<u8>().is_ok());
+    if groups.len() <= 5 && groups[..size_of::<Ipv4Addr>()].iter().all(is_octet) {
+        secrets.push(groups[0].start..groups[3].end);
+    }
+}
+
+/// A match may start with the end of a word and its colon, and may end in a port.
+fn ipv6(text: &[u8], found: Range<usize>, secrets: &mut Vec<Range<usize>>) {
+    let groups = groups(text, found.clone(), b":");
+    let is_in_word = |at: Option<usize>| at.and_then(|at| text.get(at)).is_some_and(u8::is_ascii_alphanumeric);
+    let starts = [found.start, groups[1].start].into_iter().filter(|start| !is_in_word(start.checked_sub(1)));
+    let ends = [found.end, groups[groups.len() - 2].end].into_iter().filter(|&end| !is_in_word(Some(end)));
+    let is_address = |place: &Range<usize>| {
+        let address = text.get(place.clone()).and_then(|address| str::from_utf8(address).ok()).unwrap_or_default();
+        address.contains(|character: char| character.is_ascii_digit()) && address.parse::<Ipv6Addr>().is_ok()
+    };
+    secrets.extend(starts.flat_map(|start| ends.clone().map(move |end| start..end)).find(is_address));
+}
+
+fn password_in_url(text: &[u8], found: Range<usize>, secrets: &mut Vec<Range<usize>>) {
+    let login = found.start + "://".len();
+    secrets.extend(memchr::memchr(b':', &text[login..found.end]).map(|colon| login + colon + 1..found.end - 1));
+}

@@ -1,0 +1,42 @@
+"""lograil as a service, for as long as a check needs it."""
+
+import json
+import shlex
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from receivers import Certificates
+from servers import call, free_port, wait_until
+
+
+class Service:
+    def __init__(self, program: Path, directory: Path) -> None:
+        self.program, self.directory = program, directory
+        self.admin = f"http://127.0.0.1:{free_port()}"
+        certificates = Certificates(directory)
+        certificates.server.private_key_and_cert_chain_pem.write_to_path(directory / "server.pem")
+
+    @contextmanager
+    def running(self, flags: str) -> Iterator[list[int]]:
+        """Gives the ports of the listeners that have one. Records go to out.json."""
+        messages = self.directory / "messages"
+        command = [str(self.program), *shlex.split(flags), "--to", "file=out.json", "--admin", self.admin[7:]]
+        with messages.open("w") as file, subprocess.Popen(command, cwd=self.directory, stderr=file) as process:
+            self.process = process
+            try:
+                wait_until(lambda: process.poll() is not None or "diagnostics" in messages.read_text())
+                assert process.poll() is None, messages.read_text()
+                addresses = [listener["address"] for listener in self.status()["listeners"]]
+                yield [int(address.split(":")[1]) for address in addresses if address]
+            finally:
+                process.terminate()
+
+    def status(self) -> Any:
+        return call(f"{self.admin}/status")
+
+    def records(self, count: int) -> list[Any]:
+        wait_until(lambda: self.status()["outputs"][-1]["records_delivered"] >= count, 60)
+        return [json.loads(line) for line in (self.directory / "out.json").read_text().splitlines()]
