@@ -406,3 +406,20 @@ fn a_field_that_a_query_removes_leaves_the_line_that_it_was_taken_from() {
     );
     assert_eq!(nested.json(), [json!({"fields": {"n": 1}})]);
 }
+
+#[test]
+fn a_format_is_found_whichever_of_its_first_words_a_line_has() {
+    let haproxy = "[04/Mar/2025:10:20:30.000] fe be/s1 0/1/2/3/4 503 99 - - ---- 1/2/3/4/0 5/6";
+    let aws = r#"2025-03-04T10:20:30.000000Z lb 192.0.2.1:5 - 1 1 1 503 - 34 366 "GET / HTTP/1.1""#;
+    let clients = ["10.0.0.1:5", "2001:db8::1:5", "fe80::1:5", "FD00::1:5", "::1:5", "[::1]:5", "unix:1"];
+    let types = ["", "http ", "https ", "h2 ", "grpcs ", "ws ", "wss "];
+    let lines: Vec<String> = (clients.iter().map(|client| format!("{client} {haproxy}")))
+        .chain(types.iter().map(|kind| format!("{kind}{aws}")))
+        .chain(["", " ", "\t"].iter().map(|indent| format!(r#"{indent}{{"status":503,"a":NaN}}"#)))
+        .collect();
+    let records = piped(&(lines.join("\n") + "\n"), "lograil -o json").json();
+    assert_eq!(records.len(), lines.len());
+    for (record, line) in records.iter().zip(&lines) {
+        assert_eq!(record["status"], 503, "{line}");
+    }
+}

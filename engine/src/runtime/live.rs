@@ -122,9 +122,12 @@ impl LiveOutput {
     }
 
     /// Sizes the next chunks from what the last one took: short lines can grow thirtyfold on their way.
+    ///
+    /// A chunk that is mostly dropped may be twice a job's size, which is what the plan keeps for a scanner to read into.
+    /// Waking threads for each job is much of the cost of a search.
     pub(crate) fn learn_expansion(&self, read: usize, memory: usize) {
         if read >= SMALLEST_CHUNK {
-            let fitting = self.plan.job_memory as u64 * read as u64 / memory.max(read) as u64;
+            let fitting = self.plan.job_memory as u64 * read as u64 / memory.max(read / 2) as u64;
             self.set_chunk_len((fitting as usize).clamp(SMALLEST_CHUNK, 4 * read) & !(SMALLEST_CHUNK - 1));
         }
     }

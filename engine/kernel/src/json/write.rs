@@ -2,7 +2,7 @@
 
 use crate::buffer::{Buffer, Span};
 use crate::tape::{Field, Kind, Member, Role, members};
-use wide::u8x16;
+use wide::{i8x16, u8x16};
 
 /// Whether `line`, from which `fields` were scanned, is surely what [`object`] would write for them.
 #[inline]
@@ -37,20 +37,59 @@ pub fn object(out: &mut Buffer, text: &Buffer, fields: &[Field]) {
 }
 
 pub fn object_of<'a>(out: &mut Buffer, text: &Buffer, members: impl Iterator<Item = Member<'a>>) {
-    out.push(b'{');
-    for (index, member) in members.enumerate() {
-        if index > 0 {
+    // Each member is written with a comma before it, and the first of those then becomes the brace.
+    let start = out.len();
+    for member in members {
+        if short_member(out, text.padded(), member.field).is_none() {
             out.push(b',');
-        }
-        string_at(out, text, member.field.key);
-        out.push(b':');
-        // This saves a call for most values.
-        match member.field.kind {
-            Kind::Text => string_at(out, text, member.field.value),
-            _ => value(out, text, member),
+            string_at(out, text, member.field.key);
+            out.push(b':');
+            value(out, text, member);
         }
     }
+    match out.get_mut(start) {
+        Some(comma) => *comma = b'{',
+        None => out.push(b'{'),
+    }
     out.push(b'}');
+}
+
+/// Writes `,"key":value` with copies of a fixed size, if both are short and plain. Most members are.
+#[inline(always)]
+fn short_member(out: &mut Buffer, padded: &[u8], field: &Field) -> Option<()> {
+    let (key_len, value_len) = (field.key.len(), field.value.len());
+    if key_len > 16 || value_len > 32 || !matches!(field.kind, Kind::Text | Kind::Integer | Kind::Decimal) {
+        return None;
+    }
+    let key: &[u8; 16] = padded.get(field.key.start as usize..)?.first_chunk()?;
+    let value: &[u8; 32] = padded.get(field.value.start as usize..)?.first_chunk()?;
+    let (value_head, value_tail) = (value.first_chunk()?, value.last_chunk()?);
+    let is_plain = |lane, len: usize| plain_ascii_len(lane) >= len;
+    if !is_plain(key, key_len)
+        || !is_plain(value_head, value_len)
+        || (value_len > 16 && !is_plain(value_tail, value_len - 16))
+    {
+        return None;
+    }
+    let quote_len = usize::from(field.kind == Kind::Text);
+    let (room, value_start) = (&mut out.spare(64)[..64], key_len + 4 + quote_len);
+    room[..2].copy_from_slice(b",\"");
+    room[2..][..16].copy_from_slice(key);
+    room[2 + key_len..][..3].copy_from_slice(b"\":\"");
+    room[value_start..][..32].copy_from_slice(value);
+    room[value_start + value_len] = b'"';
+    out.advance(value_start + value_len + quote_len);
+    Some(())
+}
+
+/// How many bytes come before the first that is a quote, a backslash or no printable ASCII. It is 32 if there is none.
+#[inline(always)]
+fn plain_ascii_len(lane: &[u8; 16]) -> usize {
+    let bytes = i8x16::from(lane.map(u8::cast_signed));
+    let is = |byte: u8| bytes.simd_eq(i8x16::splat(byte.cast_signed()));
+    // Adding one makes DEL negative, as nearly all that is not ASCII already is.
+    let unprintable = (bytes + i8x16::splat(1)).simd_lt(i8x16::splat(0x21));
+    (unprintable | is(b'"') | is(b'\\')).to_bitmask().trailing_zeros() as usize
 }
 
 #[inline]
@@ -92,32 +131,33 @@ fn string_at(out: &mut Buffer, text: &Buffer, span: Span) {
     }
 }
 
+#[inline(always)]
+fn may_need_escapes(lane: &[u8; 16]) -> u8x16 {
+    let bytes = u8x16::from(*lane);
+    may_be_controls(bytes) | bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\'))
+}
+
 /// A bit for each byte that may have to be escaped.
 #[inline(always)]
 fn special_bytes(lane: &[u8; 16]) -> u32 {
-    let bytes = u8x16::from(*lane);
-    (may_be_controls(bytes) | bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\'))).to_bitmask()
+    may_need_escapes(lane).to_bitmask()
 }
 
 #[inline(never)]
 fn long_string_at(out: &mut Buffer, text: &Buffer, span: Span) {
-    let (start, len) = (span.start as usize, span.len());
-    if let Some(lanes) = text.padded().get(start..start + len.next_multiple_of(16)) {
-        let (room, mut plain) = (out.spare(lanes.len() + 2), 0);
-        for (lane, copy) in lanes.as_chunks::<16>().0.iter().zip(room[1..].as_chunks_mut().0) {
-            *copy = *lane;
-            let special = special_bytes(lane);
-            plain += (special | 1 << 16).trailing_zeros() as usize;
-            if special != 0 {
-                break;
-            }
+    let bytes = text.at(span);
+    if let Some(last) = bytes.last_chunk() {
+        let (room, mut special) = (&mut out.spare(bytes.len() + 2)[..bytes.len() + 2], may_need_escapes(last));
+        for (lane, copy) in bytes.as_chunks().0.iter().zip(room[1..].as_chunks_mut().0) {
+            (*copy, special) = (*lane, special | may_need_escapes(lane));
         }
-        if plain >= len {
-            (room[0], room[len + 1]) = (b'"', b'"');
-            return out.advance(len + 2);
+        if special.to_bitmask() == 0 {
+            room[bytes.len() - 15..][..16].copy_from_slice(last);
+            (room[0], room[bytes.len() + 1]) = (b'"', b'"');
+            return out.advance(bytes.len() + 2);
         }
     }
-    string(out, text.at(span));
+    string(out, bytes);
 }
 
 /// Writes UTF-8 as a quoted string. Every control character is escaped, DEL, the C1 range and the marks that

@@ -27,7 +27,7 @@ pub fn is_plain_ascii(text: &Buffer, line: Span) -> bool {
 /// If `line` has colour codes, appends it to `text` without them and tells where that is.
 #[inline(always)]
 pub fn strip(text: &mut Buffer, line: Span) -> Option<Span> {
-    if text.has_any(line, &[ESCAPE]) { append_stripped(text, line) } else { None }
+    memchr::memchr(ESCAPE, text.at(line)).and_then(|_| append_stripped(text, line))
 }
 
 #[inline(never)]

@@ -91,7 +91,7 @@ pub fn parse_trailing(text: &mut Buffer, line: Span, tape: &mut Vec<Field>) {
         return;
     }
     // Only a quotation could hide a pair, so the words before the first of either don't matter.
-    let first_mark = text.len_before(line.part(0..last_sign), b"=\"");
+    let first_mark = memchr::memchr2(b'=', b'"', &bytes[..last_sign]).unwrap_or(last_sign);
     let start = bytes[..first_mark].iter().rposition(|&byte| is_space(byte)).map_or(0, |space| space + 1);
     let mut pairs = Pairs::new(text, line.part(start..bytes.len()), Rigour::Loose);
     let (first, mut ends_in_pair) = (tape.len(), false);

@@ -88,8 +88,12 @@ fn stamp(reader: &mut Reader<'_>) -> Option<Doubt> {
 /// Reads `pod container `, with a namespace before them if there is one.
 fn stern(reader: &mut Reader<'_>) -> Option<Doubt> {
     // Controllers end the name of each pod with a dash and a number or a hash. The pod is the first or the second word.
-    let before_dash = reader.rest.part(0..reader.text.len_before(reader.rest, b"-"));
-    reader.text.at(before_dash).iter().filter(|&&byte| byte == b' ').nth(1).is_none().then_some(())?;
+    let mut ahead = Reader::new(reader.text, reader.rest, reader.tape);
+    ahead.take_until(b" -");
+    if ahead.skip(b" ").is_some() {
+        ahead.take_until(b" -");
+    }
+    ahead.skip(b"-")?;
     let mut name = || {
         reader.optional(|reader| {
             let name = reader.take_while(is_kubernetes_name);

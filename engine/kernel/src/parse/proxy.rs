@@ -12,7 +12,6 @@ pub fn haproxy(text: &mut Buffer, line: Span, tape: &mut Vec<Field>) -> Option<S
     const CONNECTIONS: [&str; 5] =
         ["connections", "frontend_connections", "backend_connections", "server_connections", "retries"];
     let mut reader = Reader::new(text, line, tape);
-    reader.peek().first().filter(|&&byte| byte.is_ascii_hexdigit() || b":[u".contains(&byte))?;
     let client = reader.word().filter(|_| reader.peek().starts_with(b"["))?;
     reader.text.at(client).contains(&b':').then(|| reader.add_endpoint("client", "client_port", client))?;
     reader.bracketed_timestamp()?;

@@ -214,7 +214,11 @@ pub(super) fn kind_of(value: &[u8]) -> Kind {
     match value {
         b"true" => Kind::True,
         b"false" => Kind::False,
-        // `123e456` is more often a commit or an id than a number.
-        _ => number::kind(value).filter(|_| !value.iter().any(u8::is_ascii_alphabetic)).unwrap_or(Kind::Text),
+        [b'0'..=b'9' | b'-', ..] => match number::kind(value) {
+            // `123e456` is more often a commit or an id than a number.
+            Some(Kind::Decimal) if value.iter().any(u8::is_ascii_alphabetic) => Kind::Text,
+            kind => kind.unwrap_or(Kind::Text),
+        },
+        _ => Kind::Text,
     }
 }

@@ -15,8 +15,30 @@ use lograil_kernel::tape::Field;
 
 pub(crate) struct FormatEntry {
     pub(crate) format: Format,
+    /// No other line is given to `parse`. That spares most lines most of the calls.
+    pub(crate) first_bytes: FirstBytes,
     /// Fills the tape, which is empty, if the line is of this format. After `None` the tape may hold anything.
     pub(crate) parse: fn(Candidate<'_>) -> Option<Taken>,
+}
+
+/// The bytes that a line may start with.
+pub(crate) struct FirstBytes([bool; 256]);
+
+impl FirstBytes {
+    pub(crate) const ANY: Self = Self([true; 256]);
+
+    pub(crate) const fn of(mut bytes: &[u8]) -> Self {
+        let mut table = [false; 256];
+        while let [byte, rest @ ..] = bytes {
+            (table[*byte as usize], bytes) = (true, rest);
+        }
+        Self(table)
+    }
+
+    #[inline]
+    pub(crate) fn has(&self, byte: u8) -> bool {
+        self.0[usize::from(byte)]
+    }
 }
 
 /// A line that may be of the format, and what a parser works with.

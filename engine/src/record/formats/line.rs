@@ -147,7 +147,8 @@ impl LineReader<'_> {
     }
 
     fn try_formats(&mut self, line: Span, certainty: Certainty) -> Option<(Format, Taken)> {
-        self.formats.entries.iter().find_map(|entry| {
+        let first = *self.text.at(line).first()?;
+        self.formats.entries.iter().filter(|entry| entry.first_bytes.has(first)).find_map(|entry| {
             self.tape.clear();
             let taken = (entry.parse)(Candidate { text: self.text, line, tape: self.tape, certainty, json: self.json });
             taken.map(|taken| (entry.format, taken))
@@ -157,7 +158,7 @@ impl LineReader<'_> {
     /// Text may start as such a prefix does, and go on to quote some data. So the more doubtful the prefix is, the more
     /// of a time, a level and a message the rest must have.
     fn try_behind_doubtful_prefix(&mut self, line: &mut Line) -> Option<(Format, Taken)> {
-        self.text.has_any(line.body, b"{=\"").then_some(())?;
+        memchr::memchr3(b'{', b'=', b'"', self.text.at(line.body))?;
         let certain = self.scratch.prefix.len();
         let found = prefix::doubtful(self.text, line.body, &mut self.scratch.prefix).and_then(|(body, doubt)| {
             let (format, taken) = self.try_formats(body, Certainty::Guessed)?;
@@ -188,7 +189,7 @@ impl LineReader<'_> {
 
     /// The other lines of a joined record are a stack trace or a dump.
     fn first_line(&self, text: Span) -> Span {
-        text.part(0..self.text.len_before(text, b"\n"))
+        text.part(0..memchr::memchr(b'\n', self.text.at(text)).unwrap_or(text.len()))
     }
 
     /// Adds the fields of the object, or else the pairs, that a text ends in.

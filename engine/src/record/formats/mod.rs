@@ -7,7 +7,7 @@ pub(super) mod json;
 pub(crate) mod line;
 
 use crate::config::Format;
-use entry::{Candidate, Fit, FormatEntry, Taken};
+use entry::{Candidate, FirstBytes, Fit, FormatEntry, Taken};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::json::CUT_KEY;
 use lograil_kernel::parse::{Certainty, access, cef, error_log, logfmt, proxy};
@@ -15,17 +15,46 @@ use lograil_kernel::shape::JOURNAL_MESSAGE;
 use lograil_kernel::tape::Field;
 
 /// The formats that a line shows by itself. Where the format is not declared, the first that takes a line wins.
-#[rustfmt::skip]
 static ENTRIES: &[FormatEntry] = &[
-    FormatEntry { format: Format::Json, parse: json::parse_tolerantly },
-    FormatEntry { format: Format::Logfmt, parse: parse_logfmt },
-    FormatEntry { format: Format::Envoy, parse: |c| proxy::envoy(c.text, c.line, c.tape).map(Taken::Text) },
-    FormatEntry { format: Format::Access, parse: |c| access::parse(c.text, c.line, c.tape).map(Taken::Text) },
-    FormatEntry { format: Format::NginxError, parse: |c| error_log::nginx(c.text, c.line, c.tape).map(whole_text) },
-    FormatEntry { format: Format::ApacheError, parse: |c| error_log::apache(c.text, c.line, c.tape).map(whole_text) },
-    FormatEntry { format: Format::Haproxy, parse: |c| proxy::haproxy(c.text, c.line, c.tape).map(Taken::Text) },
-    FormatEntry { format: Format::AwsElb, parse: |c| proxy::aws(c.text, c.line, c.tape).map(Taken::Text) },
-    FormatEntry { format: Format::Cef, parse: |c| cef::parse(c.text, c.line, c.tape).map(whole_text) },
+    FormatEntry { format: Format::Json, first_bytes: FirstBytes::of(b"{ \t\n\x0C\r"), parse: json::parse_tolerantly },
+    FormatEntry { format: Format::Logfmt, first_bytes: FirstBytes::ANY, parse: parse_logfmt },
+    FormatEntry {
+        format: Format::Envoy,
+        first_bytes: FirstBytes::of(b"["),
+        parse: |c| proxy::envoy(c.text, c.line, c.tape).map(Taken::Text),
+    },
+    FormatEntry {
+        format: Format::Access,
+        first_bytes: FirstBytes::ANY,
+        parse: |c| access::parse(c.text, c.line, c.tape).map(Taken::Text),
+    },
+    FormatEntry {
+        format: Format::NginxError,
+        first_bytes: FirstBytes::of(b"0123456789"),
+        parse: |c| error_log::nginx(c.text, c.line, c.tape).map(whole_text),
+    },
+    FormatEntry {
+        format: Format::ApacheError,
+        first_bytes: FirstBytes::of(b"["),
+        parse: |c| error_log::apache(c.text, c.line, c.tape).map(whole_text),
+    },
+    FormatEntry {
+        format: Format::Haproxy,
+        // The client is an address of either version, or `unix`.
+        first_bytes: FirstBytes::of(b"0123456789abcdefABCDEF:[u"),
+        parse: |c| proxy::haproxy(c.text, c.line, c.tape).map(Taken::Text),
+    },
+    FormatEntry {
+        format: Format::AwsElb,
+        // A time comes first, or a type such as `https`, `grpcs`, `ws` or `tls`.
+        first_bytes: FirstBytes::of(b"0123456789hgwt"),
+        parse: |c| proxy::aws(c.text, c.line, c.tape).map(Taken::Text),
+    },
+    FormatEntry {
+        format: Format::Cef,
+        first_bytes: FirstBytes::of(b"C"),
+        parse: |c| cef::parse(c.text, c.line, c.tape).map(whole_text),
+    },
 ];
 
 fn whole_text((): ()) -> Taken {

@@ -251,7 +251,7 @@ pub(crate) fn read(text: &mut Buffer, line: Span) -> Option<Spooled> {
     let (flags, sender, text_start) = match [head[FLAGS_START], head[FLAGS_START + 1]] {
         [only, b' '] => (from_hex(&[only]) as u8, Span::default(), head.len()),
         [high, low] => {
-            let sender_end = SENDER_START + bytes.get(SENDER_START..)?.iter().position(|&byte| byte == b' ')?;
+            let sender_end = SENDER_START + memchr::memchr(b' ', bytes.get(SENDER_START..)?)?;
             (from_hex(&[high, low]) as u8, line.part(SENDER_START..sender_end), sender_end + 1)
         }
     };

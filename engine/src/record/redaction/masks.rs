@@ -72,6 +72,10 @@ impl Masks {
         Ok(Self(rules))
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// One of these matches in any JSON that has a value with something to mask. An escape could hide anything.
     pub(super) fn signs(&self) -> impl Iterator<Item = Hir> {
         let of_rules = self.0.iter().map(|rule| regex::for_raw_lines(&rule.hir));

@@ -44,8 +44,6 @@ pub(crate) struct RedactionPlan {
     masks: Masks,
     /// It matches in the text of all JSON that needs more than its keys found.
     signs: Regex,
-    /// With no masks, `signs` has no anchors. A chunk in which it does not match then has no such record.
-    has_masks: bool,
 }
 
 impl RedactionPlan {
@@ -57,10 +55,10 @@ impl RedactionPlan {
         let keys = (!keys.is_empty()).then(|| Keys::new(keys, backend)).transpose();
         let keys = keys.map_err(|reason| Error::invalid("redacted_keys", reason))?;
         let compile = || -> Result<Self, String> {
-            let (has_masks, masks) = (!masks.is_empty(), Masks::new(masks)?);
+            let masks = Masks::new(masks)?;
             let mut signs = vec![regex::parse(HIDES_KEYS, Case::Sensitive)?];
             signs.extend(masks.signs());
-            Ok(Self { keys, masks, has_masks, signs: regex::compile(&Hir::alternation(signs))? })
+            Ok(Self { keys, masks, signs: regex::compile(&Hir::alternation(signs))? })
         };
         compile().map(Some).map_err(|reason| Error::invalid("masks", reason))
     }
@@ -68,7 +66,6 @@ impl RedactionPlan {
     pub(crate) fn redactor(&self, parser: &ParserPlan) -> Redactor {
         Redactor {
             signs: (self.signs.clone(), self.signs.create_cache()),
-            has_masks: self.has_masks,
             places: Places::default(),
             cleaner: Cleaner { keys: self.keys.clone(), masks: self.masks.clone(), ..Cleaner::default() },
             parser_plan: parser.clone(),
@@ -81,7 +78,6 @@ impl RedactionPlan {
 
 pub(crate) struct Redactor {
     signs: (Regex, Cache),
-    has_masks: bool,
     places: Places,
     cleaner: Cleaner,
     parser_plan: ParserPlan,
@@ -113,7 +109,8 @@ impl Redactor {
         };
         let mut may_have_signs = true;
         if records.iter().any(|record| is_json(text, record)) {
-            may_have_signs = self.has_masks || self.has_signs(text);
+            // With no masks, the signs have no anchors. So one search can rule out all the records of a chunk.
+            may_have_signs = !self.cleaner.masks.is_empty() || self.has_signs(text);
             self.cleaner.keys.iter_mut().for_each(|keys| keys.find_places(text, &mut self.places));
         }
         for record in records {

@@ -326,13 +326,13 @@ impl OutputLanes {
     fn poll_release(&mut self) -> Option<Job> {
         let plan = &self.output.plan;
         let holds_back = |lane: &Lane| match (plan.needs.holding, plan.order) {
-            _ if plan.pace() == Pace::AtTheEnd => lane.is_awaited() || lane.crowds_spool(),
+            _ if plan.pace() == Pace::AtTheEnd => lane.holds_up_spool(),
             _ if plan.empties_spools_early => false,
-            (Holding::UntilReleased, _) => lane.is_awaited() || lane.crowds_spool(),
+            (Holding::UntilReleased, _) => lane.holds_up_spool(),
             // Its backlog is then sorted in several runs, since no more of that could come.
             (_, Order::ByTime) => self.is_sequential && lane.crowds_spool(),
             (Holding::Briefly, _) if plan.delays.linger > plan.delays.first_linger => {
-                plan.pace() < Pace::InOrder && (lane.is_awaited() || lane.crowds_spool())
+                plan.pace() < Pace::InOrder && lane.holds_up_spool()
             }
             _ => false,
         };

@@ -25,6 +25,7 @@ const OVERHEAD: usize = 2 << 20;
 const MEMORY_PER_COMPRESSOR: usize = 3 << 20;
 /// Each takes the memory of a row group.
 const MOST_BODIES_AT_ONCE: usize = 3;
+/// Each write waits for a sync, so smaller ones make a file output slower.
 const FULL_DISK_WRITE: usize = 1 << 20;
 pub(super) const DEFAULT_LINES: u64 = 10;
 const DEFAULT_IN_FLIGHT: usize = 16;

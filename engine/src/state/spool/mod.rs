@@ -4,6 +4,7 @@
 //! With no state directory, or a disk that fails, the segments are in memory.
 //! [`spool_line`](crate::record::framing::spool_line) has the format of their lines.
 
+mod blocks;
 mod directory;
 pub(crate) mod writer;
 
@@ -11,6 +12,7 @@ pub(crate) use directory::{RecoveredSpool, SpoolDirectory, check_name, recover};
 
 use super::disk::Disk;
 use crate::record::origin::Origin;
+use blocks::Blocks;
 use lograil_kernel::ledger::GenerationId;
 use std::collections::VecDeque;
 use std::io;
@@ -18,7 +20,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 pub(crate) enum Storage {
     Disk { disk: Arc<dyn Disk>, name: String },
-    Memory(RwLock<Vec<u8>>),
+    Memory(RwLock<Blocks>),
 }
 
 impl Storage {
@@ -29,9 +31,8 @@ impl Storage {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(0),
                 result => result,
             },
-            Self::Memory(bytes) => {
-                let bytes = bytes.read().unwrap_or_else(PoisonError::into_inner);
-                io::Read::read(&mut bytes.get(offset as usize..).unwrap_or_default(), into)
+            Self::Memory(blocks) => {
+                Ok(blocks.read().unwrap_or_else(PoisonError::into_inner).fill_at(into, offset as usize))
             }
         }
     }

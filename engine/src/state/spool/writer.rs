@@ -52,8 +52,8 @@ impl SpoolWriter {
             }
         }
         let segment = self.open.take().unwrap_or_else(|| empty_segment(new_id(), Storage::Memory(RwLock::default())));
-        if let Storage::Memory(bytes) = &*segment.storage {
-            bytes.write().unwrap_or_else(PoisonError::into_inner).extend_from_slice(lines.bytes());
+        if let Storage::Memory(blocks) = &*segment.storage {
+            blocks.write().unwrap_or_else(PoisonError::into_inner).extend(lines.bytes());
         }
         self.grow(segment, lines, caps.memory / 8)
     }

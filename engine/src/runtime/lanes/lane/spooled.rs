@@ -106,9 +106,9 @@ impl Lane {
         self.segments().map(|segment| self.standing(segment.id, segment.len).1).sum()
     }
 
-    /// Whether it has read all of its spool, and a sender gets no answer until that is delivered.
-    pub(in crate::runtime) fn is_awaited(&self) -> bool {
-        self.read_spool().is_some_and(|view| view.is_awaited)
+    /// Whether it has read all of its spool, and a sender gets no answer or no room until that is delivered.
+    pub(in crate::runtime) fn holds_up_spool(&self) -> bool {
+        self.read_spool().is_some_and(|view| view.is_awaited) || self.crowds_spool()
     }
 
     /// Whether it has read all of its spool, and has not delivered what takes most of the room in that.
