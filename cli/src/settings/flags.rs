@@ -81,7 +81,7 @@ pub(crate) const FLAGS: &[Flag] = &[
     flag("redact", Text("KEY"), Pipeline(|p, v| add(&mut p.pipeline.redacted_keys, Ok(v.text))),
         "Replace this key's value with REDACTED, at any depth and in any letter case, and after KEY= in text. Repeatable.")
         .times(Many).sets("redacted_keys").opens("Removing"),
-    flag("mask", Text("email|card|ip|token|RE"), Pipeline(|p, v| add(&mut p.pipeline.masks, Ok(values::mask(v.text)))),
+    flag("mask", Text("email|card|ip|token|RE"), Pipeline(|p, v| add(&mut p.pipeline.masks, values::mask(v.text))),
         "Replace text of this kind, or what this regex matches, in every value. Repeatable.")
         .times(Many).sets("masks"),
     flag("rate-limit", Text("N/s"), Pipeline(|p, v| set(&mut p.pipeline.rate_limit, values::rate(v.text))),
@@ -299,7 +299,8 @@ pub(crate) const FLAGS: &[Flag] = &[
         .times(Pairs).indirect(),
     flag("max-delay", Text("DURATION"), AnyOutput(|o, v| set(&mut o.max_delay, values::duration(v.text))),
         "Under load, let a record wait this long, for fewer reads and requests. One that follows a silence goes at once. \
-         Default: 100ms, and 0 for stdout."),
+         Default: 100ms, and 0 for stdout.")
+        .sets("max_delay"),
     flag("timeout", Text("DURATION"), Output(O::Timeout, |o, v| set(&mut o.timeout, values::duration(v.text))),
         "How long a connect, a write or a reply may take. Default: 30s."),
     flag("proxy", Text("URL|env"), Output(O::Proxy, |o, v| proxy::for_output(v.text, o).map(|proxy| o.proxy = proxy)),

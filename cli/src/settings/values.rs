@@ -229,13 +229,21 @@ pub(crate) fn authorization(text: &str) -> Result<(String, String), String> {
 }
 
 /// A word that names no kind of text is a regex.
-pub(crate) fn mask(text: &str) -> Mask {
-    match text {
-        "email" => Mask::Email,
-        "card" => Mask::Card,
-        "ip" => Mask::Ip,
-        "token" => Mask::Token,
-        pattern => Mask::Pattern(pattern.to_owned()),
+pub(crate) fn mask(text: &str) -> Result<Mask, String> {
+    let named = |name: &str| match name {
+        "email" => Some(Mask::Email),
+        "card" => Some(Mask::Card),
+        "ip" => Some(Mask::Ip),
+        "token" => Some(Mask::Token),
+        _ => None,
+    };
+    match named(text) {
+        Some(mask) => Ok(mask),
+        // As a regex, a list of names would mask nothing.
+        None if text.split(',').any(|name| named(name.trim()).is_some()) => {
+            Err(format!("{text:?} is a list; give each mask by itself"))
+        }
+        None => Ok(Mask::Pattern(text.to_owned())),
     }
 }
 

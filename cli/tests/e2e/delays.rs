@@ -45,5 +45,5 @@ fn a_sender_that_waits_for_its_answer_does_not_wait_for_the_delay() {
         (0..30).all(|number| post(address, JSON, numbered_request(number..number + 1)).status == 200)
     });
     receiver.gets(0..30);
-    scratch.run("lograil --max-delay 6s").ends_with(64, "at most 5s");
+    scratch.run("lograil --max-delay 6s").ends_with(64, "--max-delay: must be at most 5s");
 }

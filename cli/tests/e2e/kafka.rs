@@ -4,7 +4,7 @@ use crate::support::receiver::Receiver;
 use crate::support::{PATIENCE, Scratch, numbered, wait_until};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::mocking::{MockCluster, MockCoordinator};
-use rdkafka::producer::DefaultProducerContext;
+use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use rustix::process::Signal;
@@ -107,6 +107,7 @@ fn settings_that_could_lose_records_are_refused_and_no_password_is_shown() {
         ("--to kafka=127.0.0.1:1/t --kafka-option sasl.passwords=s3cret", "sasl.passwords"),
         ("--to kafka=me:s3cret@127.0.0.1:1", "must look like"),
         ("--to kafka=127.0.0.1:1/t -o csv", "stand alone"),
+        ("'kafka://127.0.0.1:1/t?group=g' -n 5", "starts at the oldest"),
         ("kafka://me:s3cret@127.0.0.1:1/t", "name the consumer group"),
         ("'kafka://127.0.0.1:1/t?group=g' --kafka-option enable.auto.offset.store=true", "must stay false"),
     ] {
@@ -117,6 +118,18 @@ fn settings_that_could_lose_records_are_refused_and_no_password_is_shown() {
     let both = "'kafka://me:s3cret@127.0.0.1:1/t?group=g' --to kafka=tls://me:s3cret@127.0.0.1:1/u";
     let printed = scratch.run(&format!("lograil --print-config {both} --kafka-option ssl.key.password=s3cret"));
     assert!(printed.success().contains("127.0.0.1:1/u") && !printed.stdout.contains("s3cret"), "{}", printed.stdout);
+}
+
+#[test]
+fn a_tombstone_is_counted() {
+    let (scratch, cluster) = (Scratch::new(), Cluster::new());
+    let producer: BaseProducer =
+        ClientConfig::new().set("bootstrap.servers", cluster.0.bootstrap_servers()).create().unwrap();
+    producer.send(BaseRecord::<_, ()>::to("logs").key("gone")).unwrap();
+    producer.flush(PATIENCE).unwrap();
+    let ended = scratch.run(&format!("lograil -N {} -o json --stats", cluster.input()));
+    assert_eq!((ended.success(), ended.stat("read"), ended.stat("filtered")), ("", 1, 1));
+    assert_eq!(cluster.committed(), 1);
 }
 
 #[test]

@@ -48,3 +48,18 @@ fn drops_are_told_of_after_their_sender_has_fallen_silent() {
     let (passed, dropped) = sort_out(records, "noisy");
     assert_eq!((passed.len(), dropped), (2, 4));
 }
+
+#[test]
+fn a_report_is_no_row_of_a_query_and_shows_no_field_that_one_removes() {
+    let log = "ts=1769853600 email=a@example.com n=1\n".repeat(3);
+    let run = |query: &str| piped(&log, &format!("lograil -o json --rate-limit 1/h --rate-key email --sql '{query}'"));
+    for query in ["SELECT n FROM logs", "SELECT count(*) AS n FROM logs"] {
+        let ended = run(query);
+        assert_eq!(ended.json(), [json!({"n": 1})]);
+        ended.ends_with(0, "the rate limit has dropped 2 records");
+    }
+    let ended = run("SELECT * EXCEPT (email) FROM logs");
+    assert_eq!(ended.json()[1]["dropped"], 2);
+    assert!(!(ended.stdout + &ended.stderr).contains("example.com"));
+    assert_eq!(piped(&log, "lograil -o json --format logfmt --rate-limit 1/h").json()[1]["dropped"], 2);
+}

@@ -40,6 +40,14 @@ const CARRIERS: &[&str] = &[
     "2026-01-31T10:00:00Z stdout P {\"a\":\"kept\",\"pass\n2026-01-31T10:00:00Z stdout F word\":\"SECRET\"}",
     r#"{"log":"kept KEY=SECRET\n","stream":"stdout","attrs":{"KEY":"SECRET"},"time":"2026-01-31T10:00:00Z"}"#,
     r#"web-1  | {"a":"kept","KEY":"SECRET"}"#,
+    "time,a,note\n2026-01-31T10:00:00Z,KEY=SECRET,kept\n2026-01-31T10:00:01Z,\"{\"\"KEY\"\":\"\"SECRET\"\"}\",kept",
+    r#"10.0.0.1 - - [31/Jan/2026:10:00:00 +0000] "POST /kept HTTP/1.1" 200 5 "-" "-" "{\x22KEY\x22:\x22a \x5C\x22 SECRET\x22}""#,
+    r#"kept {&quot;KEY&quot;:&quot;a SECRET&quot;} /?next=%22sk-0123456789abcdefSECRET"#,
+    r#"{"a":"kept","config":"db:\n  KEY: |\n    a\n\n    SECRET\n  KEY:\n  - a\n  - SECRET"}"#,
+    r#"kept: run --KEY SECRET --db-KEY "a SECRET" --KEY = SECRET, KEY=b'a SECRET'"#,
+    r#"kept <KEY type="a">SECRET</KEY> <n:KEY>SECRET</n:KEY> <KEY value="SECRET"/>"#,
+    "kept ERROR map[KEY:[SECRET] a:[b]]",
+    "kept Bearer 1SECRET, db://me@corp.com:SECRET@db/ db://me:a/SECRET@db/",
     "kept, and pin SECRET was extracted",
     "kept SECRET@example.com, Bearer abcdefghSECRET, postgres://me:SECRET@db/, ORDER-SECRET",
     r#"{"a":"kept","SECRET@example.com":{"b":"to\u0020SECRET\u0040example.com"}}"#,
@@ -150,6 +158,54 @@ fn what_is_no_secret_stays_as_it_was() {
         "a filter must not reveal a value"
     );
     piped("", "lograil --mask 'a*'").ends_with(64, "matches empty text");
+    piped("", "lograil --mask email,ip").ends_with(64, "give each mask by itself");
+    piped("", "lograil --redact password,token").ends_with(64, "give each key by itself");
+}
+
+#[test]
+fn a_value_is_found_behind_escapes_and_prose_is_left_alone() {
+    let cases = [
+        (r"a \x224111111111111111\x22 \x2210.0.0.1\x22", r"a \x22REDACTED\x22 \x22REDACTED\x22"),
+        ("/?c=x%204111%201111%201111%201111&d=%3d4111111111111111", "/?c=x%20REDACTED&d=%3dREDACTED"),
+        (r#"{"url":"/?a=%22fe80%3A%3A1%22"}"#, r#"{"url":"/?a=%22REDACTED%22"}"#),
+        (r"a {\x22password\x22:\x22x\x22,\x22b\x22:1}", r"a {\x22password\x22:\x22REDACTED\x22,\x22b\x22:1}"),
+        ("ERROR login failed password:[x] user bob", "ERROR login failed password:REDACTED"),
+        (r#"cmd="run --password x" b=1"#, r#"cmd="run --password REDACTED" b=1"#),
+        ("got Basic dXNlcjpwYXNz and basic YWRtaW46cHc= and Bearer abc123", "got REDACTED and REDACTED and REDACTED"),
+        ("Basic authentication failed in Visual Basic 2019 for the bearer of http://a:80/@b", ""),
+        (
+            "run --password --verbose at 100% of <password> and more",
+            "run --password --verbose at 100% of <password>REDACTED",
+        ),
+    ];
+    for (line, expected) in cases {
+        let ended = piped(line, "lograil -o raw --redact password --mask card --mask ip --mask token");
+        assert_eq!(ended.success().trim_end(), if expected.is_empty() { line } else { expected });
+    }
+    let yaml = "START\ndb:\n  password: >-\n    a\n    b\n  user: ann\npassword:\n  c\nport: 1\n";
+    assert_eq!(
+        piped(yaml, "lograil -o raw --multiline ^START --redact password").success(),
+        "START\ndb:\n  password: >-\n    REDACTED\n  user: ann\npassword:\n  REDACTED\nport: 1\n"
+    );
+}
+
+#[test]
+fn a_record_keeps_its_other_fields_whatever_its_format() {
+    let haproxy = r#"192.0.2.1:5 [04/Mar/2026:10:00:00.123] fe be/s1 0/0/1/20/21 503 120 - - ---- 1/1/0/0/0 0/0 "GET /a HTTP/1.1""#;
+    let access = r#"shop.example:443 192.0.2.1 - - [31/Jan/2026:10:00:00 +0000] "GET /a HTTP/1.1" 503 120"#;
+    for line in [haproxy, access] {
+        for flags in ["--mask ip", "--redact client", "--redact bytes", "--redact status"] {
+            let record = piped(line, &format!("lograil -o json {flags}")).json().remove(0);
+            let hidden = flags.strip_prefix("--redact ").unwrap_or("client");
+            assert_eq!((&record["path"], &record[hidden]), (&json!("/a"), &json!("REDACTED")), "{flags}: {record}");
+        }
+    }
+    let table = "user,note,status\nann,password=x,200\nbob,\"{\"\"password\"\":\"\"x\"\"}\",404\n";
+    for flags in ["", "--format csv"] {
+        let ended =
+            piped(table, &format!("lograil --redact password -o csv {flags} --sql 'SELECT user, status FROM logs'"));
+        assert_eq!(ended.success(), "user,status\nann,200\nbob,404\n", "{flags}");
+    }
 }
 
 #[test]
@@ -164,5 +220,16 @@ fn json_values_of_any_length_are_replaced_without_touching_their_neighbours() {
     }
     for flags in ["-o raw", "-o json", "-o raw -x 'ü|y'"] {
         assert_eq!(piped(&log, &format!("lograil --redact token --redact pin {flags}")).success(), expected, "{flags}");
+    }
+}
+
+/// If each key looked at the rest of its line, this would take minutes.
+#[test]
+fn a_long_line_of_pairs_is_cleaned_in_one_pass() {
+    let scratch = Scratch::new();
+    for pair in ["password='x'", "&password=x", r#""password:x" "#, r#""password=x","#, r#""password:[x" "#] {
+        scratch.write("a.log", format!("got {}\n", pair.repeat(70_000)));
+        let cleaned = scratch.shell("lograil -N a.log --redact password -o raw");
+        assert!(cleaned.starts_with("got ") && cleaned.contains("REDACTED") && !cleaned.contains('x'), "{pair}");
     }
 }

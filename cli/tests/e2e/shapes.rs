@@ -31,3 +31,19 @@ fn nesting_alone_moves_every_field() {
     piped(line, "lograil -o json --nest-under host --schema ecs").ends_with(64, "one of the schema's");
     piped(line, "lograil --schema ecs").ends_with(64, "outputs that write JSON");
 }
+
+#[test]
+fn a_record_cannot_give_ecs_another_path_or_a_second_level() {
+    let scratch = Scratch::new();
+    let records = [
+        json!({"message": "m", "log": {"file": {"path": "/forged"}}}),
+        json!({"message": "m", "log.file.path": "/forged"}),
+        json!({"message": "m", "level": "error", "log": {"level": "odd"}}),
+    ];
+    scratch.write("a.log", records.map(|record| format!("{record}\n")).concat());
+    let documents = scratch.run("lograil -N a.log -o json --schema ecs").json();
+    assert!(documents.iter().all(|document| document["log"]["file"]["path"].as_str().unwrap().ends_with("a.log")));
+    assert_eq!(documents[0]["log_original"]["file"]["path"], "/forged");
+    assert_eq!(documents[1]["log_file_path_original"], "/forged");
+    assert_eq!([&documents[2]["log"]["level"], &documents[2]["log_original"]["level"]], ["error", "odd"]);
+}

@@ -110,3 +110,20 @@ fn a_line_of_ones_own_has_fields_times_and_fallbacks_and_stays_one_line() {
     assert_eq!(ended.success(), "12:00:00.250 100% warn 500 - a\\nb\\u{1b}[2J\n");
     piped("", "lograil --line x -o json").ends_with(64, "no layout");
 }
+
+#[test]
+fn a_template_is_refused_if_the_select_list_leaves_its_field_out() {
+    let scratch = Scratch::new();
+    let check = |flags: &str| scratch.run(&format!("lograil --check --sql 'SELECT n, http FROM logs' {flags}"));
+    for flags in [
+        "--to 'file=lake/app={app}/'",
+        "--to 's3=s3://logs/{app}/'",
+        "--to 'elasticsearch=http://127.0.0.1:1/logs-{app}'",
+        "--to loki=http://127.0.0.1:1 --tenant '{app|other}'",
+        "--to kafka=127.0.0.1:1/logs --kafka-key app",
+        "--line '{app}'",
+    ] {
+        check(flags).ends_with(64, "the field app, which the select list leaves out");
+    }
+    check("--to 'file={n}/{http.method}/{host}/{_pod}/{level}.log'").ends_with(0, "valid");
+}

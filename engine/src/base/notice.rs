@@ -78,6 +78,15 @@ pub enum Notice {
         /// Which position it was, and where reading goes on.
         reason: String,
     },
+    /// A rate limit has dropped records before a query that would take a report of that for data.
+    #[error("the rate limit has dropped {records} records of {input}")]
+    #[non_exhaustive]
+    RateLimited {
+        /// The name of the source.
+        input: String,
+        /// How many it has dropped since the last such notice.
+        records: u64,
+    },
     /// Records have given a template more values than it may have, so further ones go to its fallback.
     #[error("{output} has {limit} routes in use; records with other values go to the fallback")]
     #[non_exhaustive]

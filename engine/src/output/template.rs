@@ -1,5 +1,6 @@
 //! Text with `{field}`, `{field|fallback}` and `strftime` codes in it. `{{`, `}}` and `%%` stand for those characters.
 
+use super::kind::RowShape;
 use crate::base::clock::SECOND;
 use crate::record::attributes::Attributes;
 use crate::record::origin::Origin;
@@ -22,7 +23,8 @@ pub(super) struct TemplateField {
 }
 
 impl Template {
-    pub(super) fn parse(mut rest: &str) -> Result<Self, String> {
+    /// The template is for records of the shape `rows`.
+    pub(super) fn parse(mut rest: &str, rows: &RowShape) -> Result<Self, String> {
         let (mut fields, mut texts, mut text) = (Vec::new(), Vec::new(), String::new());
         while let Some(brace) = rest.find(['{', '}']) {
             text.push_str(&rest[..brace]);
@@ -40,7 +42,13 @@ impl Template {
             if name.trim().is_empty() {
                 return Err("a pair of braces names no field".to_owned());
             }
-            fields.push(TemplateField { selector: Selector::new(name.trim()), fallback });
+            let selector = Selector::new(name.trim());
+            if let RowShape::Selected(columns) = rows
+                && !selector.may_be_given_by(columns.iter().map(|(column, _)| &**column))
+            {
+                return Err(format!("it needs the field {}, which the select list leaves out", name.trim()));
+            }
+            fields.push(TemplateField { selector, fallback });
             texts.push(std::mem::take(&mut text));
             rest = after;
         }

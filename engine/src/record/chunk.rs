@@ -75,6 +75,8 @@ pub(crate) struct Record {
     pub(crate) is_markup: bool,
     /// Its text is the JSON that lograil made of an OTLP record, from which that can be restored.
     pub(crate) is_from_otlp: bool,
+    /// Its text is JSON that lograil has written, whatever the format of its source is.
+    pub(crate) is_own_json: bool,
     /// Records were left out just before this one, in output with context.
     pub(crate) after_gap: bool,
 }

@@ -13,6 +13,7 @@ use super::walk::Walk;
 use crate::base::clock::{SECOND, Tick, nanoseconds};
 use crate::base::error::Error;
 use crate::base::identity::Name;
+use crate::base::notice::Notice;
 use crate::config::RateLimit;
 use hashbrown::HashMap;
 use lograil_kernel::buffer::Buffer;
@@ -145,23 +146,37 @@ impl Limiter<'_> {
     }
 
     /// Adds a record for each key that has had drops, which says how many.
-    pub(crate) fn report(&mut self, chunk: &mut Chunk, selection: &mut Selection) {
-        self.drops.due = None;
-        for (key, Dropped { records, time, origin }) in std::mem::take(&mut self.drops.by_key) {
+    pub(crate) fn report(&mut self, chunk: &mut Chunk, selection: &mut Selection, values: KeyValues) {
+        for (key, Dropped { records, time, origin }) in std::mem::take(self.drops).by_key {
             let (most, interval) = (self.plan.records, jiff::SignedDuration::from_nanos(self.plan.interval));
-            let report = serde_json::json!({
+            let mut report = serde_json::json!({
                 "level": "warn",
                 "message": format!("lograil dropped {records} records over the rate limit of {most} in {interval:#}"),
                 "dropped": records,
-                "rate_key": String::from_utf8_lossy(&key),
             });
+            if values == KeyValues::Shown || self.plan.key.is_none() {
+                report["rate_key"] = String::from_utf8_lossy(&key).into();
+            }
             let text = chunk.text.append(report.to_string().as_bytes());
             chunk.senders.start_run(chunk.records.len(), Some(origin));
             selection.indices.push(chunk.records.len() as u32);
             selection.made += 1;
-            chunk.records.push(Record { text, time: Fallback::Time(time), ..Record::default() });
+            chunk.records.push(Record { text, time: Fallback::Time(time), is_own_json: true, ..Record::default() });
         }
     }
+
+    /// Tells of the drops with no record, which a query would count or make a row of.
+    pub(crate) fn notice(&mut self) -> Notice {
+        let records = std::mem::take(self.drops).by_key.values().map(|dropped| dropped.records).sum();
+        Notice::RateLimited { input: self.origin.source_name().into_owned(), records }
+    }
+}
+
+/// Whether a report has the value of `--rate-key`. A query may have been meant to remove that field.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum KeyValues {
+    Shown,
+    Withheld,
 }
 
 impl Drops {

@@ -29,6 +29,16 @@ impl Selector {
         self.0 == "_source" || OriginColumn::is_root_of(&self.0)
     }
 
+    /// Whether a row that has only these columns can have a value.
+    pub(crate) fn may_be_given_by<'a>(&self, mut columns: impl Iterator<Item = &'a str>) -> bool {
+        const FROM_BUILT_INS: [&str; 8] =
+            ["host", "peer", "namespace", "pod", "container", "level", "stream", "message"];
+        let root = self.0.split('.').next().unwrap_or_default();
+        root.starts_with('_')
+            || FROM_BUILT_INS.contains(&&*self.0)
+            || columns.any(|column| column == self.0 || column == root)
+    }
+
     /// A plain `namespace` means the origin's where there is one, or a pod could choose another's tenant. A plain `host`
     /// is the record's first, since every origin has one.
     pub(crate) fn of_origin(&self, origin: &Origin, attributes: &Attributes) -> OriginValue {

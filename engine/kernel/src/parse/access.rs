@@ -1,5 +1,6 @@
 //! The common and combined access logs of web servers.
 
+use super::REDACTED;
 use super::reader::Reader;
 use crate::buffer::{Buffer, Span};
 use crate::tape::{Field, Kind};
@@ -16,7 +17,7 @@ pub fn parse(text: &mut Buffer, line: Span, tape: &mut Vec<Field>) -> Option<Spa
     reader.bracketed_timestamp()?;
     let request = reader.quoted()?;
     reader.add_request(request);
-    let status = reader.word().filter(|status| status.len() == 3)?;
+    let status = reader.word().filter(|&status| status.len() == 3 || reader.text.at(status) == REDACTED)?;
     reader.add_number("status", status)?;
     let bytes = reader.word()?;
     reader.add_number("bytes", bytes)?;
@@ -85,6 +86,7 @@ fn address_list(words: &mut Reader<'_>) -> Option<Span> {
 }
 
 fn is_addresses(text: &[u8]) -> bool {
-    text.iter().any(|byte| b".:".contains(byte))
-        && text.iter().all(|byte| byte.is_ascii_hexdigit() || b".:, ".contains(byte))
+    text.starts_with(REDACTED)
+        || (text.iter().any(|byte| b".:".contains(byte))
+            && text.iter().all(|byte| byte.is_ascii_hexdigit() || b".:, ".contains(byte)))
 }

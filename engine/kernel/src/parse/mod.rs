@@ -14,6 +14,9 @@ pub mod rows;
 pub mod syslog;
 pub mod trace;
 
+/// What stands in the place of a secret. It is one plain word, and the formats take it for any address or number.
+pub const REDACTED: &[u8] = b"REDACTED";
+
 /// Why a parser is tried on a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Certainty {

@@ -2,6 +2,7 @@
 //!
 //! Values are left as they were written, escapes included, so each is a part of the line.
 
+use super::REDACTED;
 use crate::buffer::{Buffer, Span};
 use crate::number;
 use crate::tape::{Field, Kind};
@@ -141,15 +142,19 @@ impl<'a> Reader<'a> {
         match number::kind_at(self.text.padded(), value) {
             Some(kind) => self.add(key, value, kind),
             None if is_absent(self.text.at(value)) => {}
-            None => self.add_padded_number(key, value)?,
+            None => self.add_unusual_number(key, value)?,
         }
         Some(())
     }
 
     /// HAProxy writes a plus before a count that is not final, and nginx writes a status of 0 as `000`.
     #[cold]
-    fn add_padded_number(&mut self, key: &str, value: Span) -> Option<()> {
+    fn add_unusual_number(&mut self, key: &str, value: Span) -> Option<()> {
         let spelling = self.text.at(value);
+        if spelling == REDACTED {
+            self.add(key, value, Kind::Text);
+            return Some(());
+        }
         let padding = spelling[..spelling.len() - 1].iter().take_while(|byte| b"+0".contains(byte)).count();
         let digits = value.part(padding..value.len());
         number::kind(self.text.at(digits)).map(|kind| self.add(key, digits, kind))

@@ -204,10 +204,9 @@ impl Puller for KafkaPuller {
             match polled {
                 Some(Ok(message)) => {
                     offsets.insert(message.partition(), message.offset() + 1);
-                    // A tombstone has no value, and is no record.
-                    if let Some(value) = message.payload() {
-                        records.push_in(self.origins.envelope(&message), value.strip_suffix(b"\n").unwrap_or(value));
-                    }
+                    // A tombstone has no value, and counts as a blank line.
+                    let value = message.payload().unwrap_or_default();
+                    records.push_in(self.origins.envelope(&message), value.strip_suffix(b"\n").unwrap_or(value));
                 }
                 Some(Err(KafkaError::PartitionEOF(partition))) => drop(self.exhausted.insert(partition)),
                 Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(self.failed(&error)),

@@ -5,6 +5,7 @@ use crate::base::clock::SECOND;
 use crate::base::error::Error;
 use crate::base::output_state::OutputState;
 use crate::config::{Format, Output};
+use crate::output::kind::RowShape;
 use crate::output::layouts::json::{self, JsonPlan, LogKey, LogMember, Stamper, TIME_KEY};
 use crate::output::layouts::renaming::{Dots, Renaming};
 use crate::output::layouts::shape::Shaper;
@@ -81,9 +82,10 @@ fn escape_for_index(out: &mut Vec<u8>, value: &[u8], longest: usize) {
 
 impl Index {
     /// Gives the index of the records that have none of the template's fields, and the routes if there are such fields.
-    pub(super) fn new(template: &str, output: &Output) -> Result<(Self, Option<Arc<Routes>>), Error> {
+    pub(super) fn new(template: &str, output: &Output, rows: &RowShape) -> Result<(Self, Option<Arc<Routes>>), Error> {
         let refuse = |reason: &str| Error::invalid("target", format!("the index {reason}"));
-        let template = Template::parse(template).map_err(|reason| refuse(&format!("is no template: {reason}")))?;
+        let template =
+            Template::parse(template, rows).map_err(|reason| refuse(&format!("is no usable template: {reason}")))?;
         let has_fields = !template.fields.is_empty();
         let routes = Routes::new(template, ROUTES, output)?;
         let index = Self(routes.fallback(0));

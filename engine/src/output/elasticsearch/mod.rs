@@ -7,7 +7,7 @@ mod reply;
 use super::assembler::Assembler;
 use super::http_endpoint::HttpTarget;
 use super::kind::Overtaking;
-use super::kind::{Batching, Builder, Endpoint, Needs, OutputHistory, OutputKind, OutputRole, codec_of};
+use super::kind::{Batching, Builder, Endpoint, Needs, OutputHistory, OutputKind, OutputRole, RowShape, codec_of};
 use super::layouts::json::{self, JsonPlan};
 use super::renderer::Renderer;
 use super::splitter::{FoundRecord, Splitter, json_text};
@@ -33,7 +33,7 @@ const FILTER: &str = "filter_path=errors,items.*.status,items.*.error";
 pub(super) fn builder<'a>(url: &'a str, output: &'a Output) -> Builder<'a> {
     let mut settings = HttpTarget::settings(url, &JsonPlan::SETTINGS);
     settings.extend([OutputSetting::Dedot].into_iter().chain(url.contains('{').then_some(OutputSetting::MaxRoutes)));
-    Builder::new(settings, |_| Elasticsearch::new(url, output))
+    Builder::new(settings, |pipeline| Elasticsearch::new(url, output, &pipeline.rows))
 }
 
 struct Elasticsearch {
@@ -45,7 +45,7 @@ struct Elasticsearch {
 }
 
 impl Elasticsearch {
-    fn new(url: &str, output: &Output) -> Result<Self, Error> {
+    fn new(url: &str, output: &Output, rows: &RowShape) -> Result<Self, Error> {
         let codec = codec_of(output, Codec::Gzip)?;
         if codec == Codec::Zstd {
             return Err(Error::invalid(OutputSetting::Compression.field(), "Elasticsearch takes no zstd"));
@@ -65,7 +65,7 @@ impl Elasticsearch {
         remote.query = Some(remote.query.iter().fold(FILTER.to_owned(), |filter, own| format!("{own}&{filter}")));
         let json = JsonPlan::new(output, OutputRole::Ships)?;
         let encoding = format!("bulk {index} {} {json:?}", output.dedot);
-        let (index, routes) = Index::new(index, output)?;
+        let (index, routes) = Index::new(index, output, rows)?;
         let plan = BulkPlan { index: index.clone(), routes, dedot: output.dedot, json };
         let target = HttpTarget {
             remote: Arc::new(remote),

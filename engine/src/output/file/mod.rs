@@ -41,9 +41,9 @@ pub(super) fn builder<'a>(path: &'a Path, output: &'a Output) -> Builder<'a> {
     let is_directory = path.as_os_str().as_encoded_bytes().ends_with(b"/");
     settings.extend(rolling::SETTINGS.into_iter().filter(|_| is_directory || output.layout == Some(Layout::Parquet)));
     Builder::of_any_kind(settings, move |pipeline| {
-        let invalid = |reason| Error::invalid("target", format!("the path is no template: {reason}"));
+        let invalid = |reason| Error::invalid("target", format!("the path is no usable template: {reason}"));
         let mut layout = LayoutPlan::new(output, pipeline, OutputRole::Ships)?;
-        let template = path.to_str().map(Template::parse).transpose().map_err(invalid)?;
+        let template = path.to_str().map(|path| Template::parse(path, &pipeline.rows)).transpose().map_err(invalid)?;
         if is_directory {
             let template = template.ok_or_else(|| invalid("it is not UTF-8".to_owned()))?;
             let archive = rolling::disk::directory(path, template, layout.extension(), output)?;

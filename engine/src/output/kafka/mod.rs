@@ -49,8 +49,8 @@ pub(super) struct KafkaOutput {
 
 pub(super) fn plan(address: &str, output: &Output, pipeline: &PipelineFacts) -> Result<KafkaOutput, Error> {
     let mut cluster = Cluster::new(address, "target")?;
-    let topic = Template::parse(&cluster.topic)
-        .map_err(|reason| Error::invalid("target", format!("the topic is no template: {reason}")))?;
+    let topic = Template::parse(&cluster.topic, &pipeline.rows)
+        .map_err(|reason| Error::invalid("target", format!("the topic is no usable template: {reason}")))?;
     let fallbacks: String = topic.fields.iter().filter_map(|field| field.fallback.as_deref()).collect();
     let fixed = TimedTexts::new(&topic, TimeZone::UTC).at(0).concat() + &fallbacks;
     if fixed.len() > LONGEST_TOPIC || !fixed.chars().all(is_topic_character) {
@@ -68,16 +68,16 @@ pub(super) fn plan(address: &str, output: &Output, pipeline: &PipelineFacts) -> 
     Ok(KafkaOutput {
         cluster: Arc::new(cluster),
         routes: topic.constant().is_none().then(|| Routes::new(topic, ROUTES, output)).transpose()?,
-        key: output.kafka_key.as_deref().map(key_template).transpose()?,
+        key: output.kafka_key.as_deref().map(|key| key_template(key, pipeline)).transpose()?,
         layout,
         timeout,
     })
 }
 
-fn key_template(key: &str) -> Result<Template, Error> {
+fn key_template(key: &str, pipeline: &PipelineFacts) -> Result<Template, Error> {
     let invalid = |reason| Error::invalid(OutputSetting::KafkaKey.field(), reason);
-    let template =
-        Template::parse(&if key.contains('{') { key.to_owned() } else { format!("{{{key}}}") }).map_err(invalid)?;
+    let key = if key.contains('{') { key.to_owned() } else { format!("{{{key}}}") };
+    let template = Template::parse(&key, &pipeline.rows).map_err(invalid)?;
     if template.has_times() { Err(invalid("a key has no date codes".to_owned())) } else { Ok(template) }
 }
 

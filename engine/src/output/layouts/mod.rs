@@ -89,8 +89,8 @@ impl LayoutPlan {
 
     pub(super) fn new(output: &Output, pipeline: &PipelineFacts, role: OutputRole) -> Result<Self, Error> {
         let codec = codec_of(output, Codec::Plain)?;
-        let line =
-            output.line.as_deref().map(Template::parse).transpose().map_err(|reason| Error::invalid("line", reason))?;
+        let line = output.line.as_deref().map(|line| Template::parse(line, &pipeline.rows));
+        let line = line.transpose().map_err(|reason| Error::invalid("line", reason))?;
         if line.is_some() && (output.layout.is_some() || output.summary.is_some() || !output.hidden.is_empty()) {
             return Err(Error::invalid(
                 "line",

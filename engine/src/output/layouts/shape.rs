@@ -159,6 +159,11 @@ impl Shaper {
             Renaming { is_reserved: &|_| false, ..renaming }.write(out, &self.rest);
             out.push(b'}');
         } else {
+            let of_origin = self.origin.current().log.as_ref().map(|(key, _)| *key);
+            let own_log_members = [of_origin, view.row.level.map(|_| "level")];
+            let clashes_in_log = |fields: &[Field], key: &[u8]| {
+                own_log_members.iter().flatten().any(|name| has_in_log(text, fields, key, name))
+            };
             let is_reserved = |key: &[u8]| {
                 let set = key.split(|&byte| byte == b'.').next().unwrap_or_default();
                 let is_misfit =
@@ -166,9 +171,18 @@ impl Shaper {
                 (renaming.is_reserved)(key)
                     || key == TIME_KEY
                     || OWN_SETS.iter().any(|own| own.as_bytes() == set)
+                    || clashes_in_log(&self.rest, key)
                     || (FIELD_SETS.iter().any(|known| known.as_bytes() == key) && is_misfit())
             };
             Renaming { is_reserved: &is_reserved, ..renaming }.write(out, &self.rest);
+            // Those have gone under other keys, so the schema's `log` is not merged with them.
+            let mut place = 0;
+            while let Some(&Field { key, descendants, role, .. }) = self.rest.get(place) {
+                if role != Role::Shadowed && clashes_in_log(&self.rest, text.at(key)) {
+                    self.rest[place].role = Role::Shadowed;
+                }
+                place += 1 + descendants as usize;
+            }
         }
         if has_schema {
             // With nesting, no field of the record's is beside those of the schema.
@@ -233,6 +247,17 @@ impl Shaper {
         );
         view.row.stream.into_iter().for_each(|stream| add_text(out, "stream", stream.name().as_bytes()));
         origin.sets.iter().for_each(|(key, json)| add_member(out, key.as_bytes(), json.as_bytes()));
+    }
+}
+
+/// Whether the field `key` would give `log` the member `name`, by its dots or by what is inside it.
+fn has_in_log(text: &Buffer, fields: &[Field], key: &[u8], name: &str) -> bool {
+    let starts_with_name = |path: &[u8]| path.split(|&byte| byte == b'.').next() == Some(name.as_bytes());
+    match key.strip_prefix(b"log") {
+        Some([b'.', path @ ..]) => starts_with_name(path),
+        Some([]) => tape::member(text, fields, key)
+            .is_some_and(|log| members(log.inside).any(|inner| starts_with_name(text.at(inner.field.key)))),
+        _ => false,
     }
 }
 

@@ -57,7 +57,7 @@ pub(super) fn builder<'a>(url: &'a str, output: &'a Output) -> Builder<'a> {
         OutputSetting::Tenant,
         OutputSetting::MaxRoutes,
     ];
-    Builder::new(HttpTarget::settings(url, &own), |_| {
+    Builder::new(HttpTarget::settings(url, &own), |pipeline| {
         // Loki takes nothing but a snappy block, which may have gzip around it.
         let codec = match codec_of(output, Codec::Snappy)? {
             Codec::Zstd => return Err(Error::invalid(OutputSetting::Compression.field(), "Loki takes no zstd")),
@@ -65,7 +65,8 @@ pub(super) fn builder<'a>(url: &'a str, output: &'a Output) -> Builder<'a> {
             Codec::Gzip => Codec::GzipOfStoredSnappy,
             snappy => snappy,
         };
-        let tenants = output.tenant.as_deref().map(|template| tenants::routes(template, output)).transpose()?;
+        let tenants =
+            output.tenant.as_deref().map(|template| tenants::routes(template, output, &pipeline.rows)).transpose()?;
         let target = HttpTarget {
             remote: Arc::new(Remote::new(url, HTTP, output)?.with_default_path("/loki/api/v1/push")),
             codec,

@@ -2,6 +2,7 @@
 
 use crate::base::error::Error;
 use crate::config::Output;
+use crate::output::kind::RowShape;
 use crate::output::routes::{Dates, RouteRules, Routes};
 use crate::output::template::Template;
 use std::sync::Arc;
@@ -26,9 +27,12 @@ fn is_tenant(name: &[u8]) -> bool {
 }
 
 /// No error quotes the tenant, which some services treat as a secret.
-pub(super) fn routes(template: &str, output: &Output) -> Result<Arc<Routes>, Error> {
-    let routes =
-        Routes::new(Template::parse(template).map_err(|reason| Error::invalid("tenant", reason))?, ROUTES, output)?;
+pub(super) fn routes(template: &str, output: &Output, rows: &RowShape) -> Result<Arc<Routes>, Error> {
+    let routes = Routes::new(
+        Template::parse(template, rows).map_err(|reason| Error::invalid("tenant", reason))?,
+        ROUTES,
+        output,
+    )?;
     if !is_tenant(routes.fallback(0).as_bytes()) {
         return Err(Error::invalid("tenant", "a tenant has up to 150 letters, digits and !-_.*'()"));
     }

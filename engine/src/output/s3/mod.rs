@@ -35,8 +35,8 @@ pub(super) fn plan(url: &str, output: &Output, pipeline: &PipelineFacts) -> Resu
     if prefix.split_terminator('/').any(|part| matches!(part, "" | "." | "..")) {
         return Err(Error::invalid("target", "a part of the prefix is empty, or only dots"));
     }
-    let template = Template::parse(&prefix)
-        .map_err(|reason| Error::invalid("target", format!("the prefix is no template: {reason}")))?;
+    let template = Template::parse(&prefix, &pipeline.rows)
+        .map_err(|reason| Error::invalid("target", format!("the prefix is no usable template: {reason}")))?;
 
     let mut with_defaults = output.clone();
     if !matches!(output.layout, Some(Layout::Parquet | Layout::Arrow)) {

@@ -40,8 +40,8 @@ static ENTRIES: &[FormatEntry] = &[
     },
     FormatEntry {
         format: Format::Haproxy,
-        // The client is an address of either version, or `unix`.
-        first_bytes: FirstBytes::of(b"0123456789abcdefABCDEF:[u"),
+        // The client is an address of either version, `unix` or `REDACTED`.
+        first_bytes: FirstBytes::of(b"0123456789abcdefABCDEF:[uR"),
         parse: |c| proxy::haproxy(c.text, c.line, c.tape).map(Taken::Text),
     },
     FormatEntry {

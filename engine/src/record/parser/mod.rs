@@ -276,7 +276,8 @@ impl Parser {
     #[inline(always)]
     fn parse_fields(&mut self, text: &mut Buffer, record: &Record, depth: Depth, parsed: &mut Parsed) {
         let DialectState { dialect, reads_json, json_shapes, .. } = &mut self.current;
-        let is_json = *reads_json && json::parse(&mut self.scanner, text, record.text, &mut self.tape);
+        let is_json =
+            (*reads_json || record.is_own_json) && json::parse(&mut self.scanner, text, record.text, &mut self.tape);
         let has_more = parsed.extracted | record.truncated | record.malformed | (record.annex != AnnexId::NONE);
         if is_json && !has_more {
             if depth == Depth::Values && self.scanner.is_scattered_and_flat() {

@@ -43,6 +43,9 @@ impl Keys {
             {
                 return Err(format!("{key:?} is no key: it is empty, ends in a dot, or has a quote, a backslash or ="));
             }
+            if key.contains(',') {
+                return Err(format!("{key:?} has a comma; give each key by itself"));
+            }
             spellings.extend(spellings_of(name).ok_or_else(|| format!("{key:?} has too many letters outside ASCII"))?);
         }
         spellings.sort_unstable();
@@ -121,7 +124,7 @@ impl Keys {
     /// Adds where the keys' values are in any text.
     pub(super) fn find_values(&mut self, text: &[u8], values: &mut Vec<Range<usize>>) {
         self.search(text);
-        let (mut passed, mut is_in_string) = (0, false);
+        let (mut passed, mut is_in_string, mut string_end) = (0, false, 0);
         for key in &self.found {
             if key.start < passed {
                 continue;
@@ -129,9 +132,11 @@ impl Keys {
             let quotes = memchr::memchr_iter(b'"', &text[passed..key.start]).map(|at| passed + at);
             is_in_string ^= quotes.filter(|&at| backslashes_before(text, at) == 0).count() % 2 == 1;
             passed = key.start;
-            if let Some(value) =
-                value_after(text, key.clone(), if is_in_string { Place::InString } else { Place::Open })
-            {
+            if is_in_string && string_end < key.end {
+                string_end = next_closing_quote(text, key.end);
+            }
+            let place = if is_in_string { Place::InString { end: string_end } } else { Place::Open };
+            if let Some(value) = value_after(text, key.clone(), place) {
                 let quotes = memchr::memchr_iter(b'"', &text[passed..value.start]).map(|at| passed + at);
                 is_in_string ^= quotes.filter(|&at| backslashes_before(text, at) == 0).count() % 2 == 1;
                 passed = value.end;
@@ -179,8 +184,30 @@ fn backslashes_before(text: &[u8], at: usize) -> usize {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
     Open,
-    /// An odd number of double quotes comes before it.
-    InString,
+    /// An odd number of double quotes comes before it. A value with no quotes of its own stops at the string's end.
+    InString {
+        end: usize,
+    },
+}
+
+impl Place {
+    /// As much of `text` as a value with no quotes of its own can reach.
+    fn bound(self, text: &[u8]) -> &[u8] {
+        if let Self::InString { end } = self { &text[..end] } else { text }
+    }
+}
+
+/// Where the first quote from `start` on is that ends a word, or else the end of all.
+fn next_closing_quote(text: &[u8], start: usize) -> usize {
+    let closes = |&at: &usize| {
+        backslashes_before(text, at).is_multiple_of(2) && text.get(at + 1).is_none_or(|next| b" ,}]\r\n".contains(next))
+    };
+    memchr::memchr_iter(b'"', &text[start..]).map(|len| start + len).find(closes).unwrap_or(text.len())
+}
+
+/// A line may have many pairs and no space. Calling this for each of them would take quadratic time.
+fn first_word(text: &[u8]) -> &[u8] {
+    &text[..len_before(text, b" \t\r\n")]
 }
 
 /// A quote has one backslash before it inside a string, three inside a string in a string, and so on.
@@ -242,12 +269,11 @@ fn end_of_brackets(text: &[u8], mut at: usize) -> usize {
     text.len()
 }
 
-/// The value that follows a key, as in `key=a`, `key: a b`, `"key": "a"`, `key => 'a'`, `[key]=a` or `<key>a</key>`.
+/// The value that follows a key, as in `key=a`, `key: a b`, `"key": "a"`, `key => 'a'`, `[key]=a`, `--key a` or `<key>a</key>`.
 fn value_after(text: &[u8], key: Range<usize>, place: Place) -> Option<Range<usize>> {
     let before = key.start.checked_sub(1).map(|at| text[at]);
-    if before == Some(b'<') && text.get(key.end) == Some(&b'>') {
-        let rest = &text[key.end + 1..];
-        return Some(key.end + 1..key.end + 1 + memchr::memmem::find(rest, b"</").unwrap_or(rest.len()));
+    if let Some(value) = element_content(text, key.clone()).or_else(|| option_argument(text, key.clone(), place)) {
+        return Some(value);
     }
     let key_quote = Quote::at(text, key.end);
     let after_key = &text[key.end + key_quote.map_or(0, Quote::len)..];
@@ -258,22 +284,32 @@ fn value_after(text: &[u8], key: Range<usize>, place: Place) -> Option<Range<usi
     let separator = separators.into_iter().find(|separator| at_separator.starts_with(separator))?;
     let after_separator = &at_separator[separator.len()..];
     let rest = if key_quote.is_some() { after_separator.trim_ascii_start() } else { skip_blanks(after_separator) };
-    let (start, first_word) = (text.len() - rest.len(), &rest[..len_before(rest, b" \t\r\n")]);
+    let start = text.len() - rest.len();
     // In `key= other=1` the value is empty.
     let is_spaced_after_only = rest.len() < after_separator.len() && at_separator.len() == after_key.len();
     if separator == b"="
         && is_spaced_after_only
-        && first_word.iter().rev().skip_while(|&&byte| byte == b'=').any(|&byte| byte == b'=')
+        && first_word(rest).iter().rev().skip_while(|&&byte| byte == b'=').any(|&byte| byte == b'=')
     {
         return None;
     }
-    if let Some(quote) = Quote::at(text, start) {
+    if separator == b":"
+        && key_quote.is_none()
+        && let Some(block) = block_below(text, key.start, start)
+    {
+        return Some(block);
+    }
+    // Python marks the kind of a string with a letter before its quote.
+    let start_of_quote = start + usize::from(matches!(rest, [b'b' | b'u' | b'r', b'\'', ..]));
+    if let Some(quote) = Quote::at(text, start_of_quote) {
+        let start = start_of_quote;
         // In `msg="enter your password:" user=a`, the quote closes the string that the key is in.
         let closes_string =
-            place == Place::InString && key_quote.is_none() && matches!(rest, [b'"'] | [b'"', b' ' | b',' | b'}', ..]);
+            place != Place::Open && key_quote.is_none() && matches!(rest, [b'"'] | [b'"', b' ' | b',' | b'}', ..]);
         return (!closes_string).then(|| start + quote.len()..end_of_quoted(text, start + quote.len(), quote));
     }
-    let is_scheme = [&b"bearer"[..], b"basic"].iter().any(|scheme| first_word.eq_ignore_ascii_case(scheme));
+    let text = if key_quote.is_some() { text } else { place.bound(text) };
+    let rest = text.get(start..)?;
     let len = match rest.first()? {
         b'{' | b'[' | b'(' => {
             let len = end_of_brackets(text, start) - start;
@@ -283,19 +319,69 @@ fn value_after(text: &[u8], key: Range<usize>, place: Place) -> Option<Range<usi
         _ if key_quote.is_some() => len_before(rest, b",}]\r\n"),
         _ if separator == b":" => len_before(rest, b"\r\n"),
         _ if matches!(before, Some(b'?' | b'&')) => len_before(rest, b"& \t\r\n"),
-        _ if is_scheme => {
-            rest.len() - skip_blanks(&rest[first_word.len()..]).len()
-                + len_before(skip_blanks(&rest[first_word.len()..]), b" \t\r\n")
-        }
-        _ => first_word.len(),
+        _ => match first_word(rest) {
+            scheme if scheme.eq_ignore_ascii_case(b"bearer") || scheme.eq_ignore_ascii_case(b"basic") => {
+                let credentials = skip_blanks(&rest[scheme.len()..]);
+                rest.len() - credentials.len() + first_word(credentials).len()
+            }
+            word => word.len(),
+        },
     };
-    // The string that the key is in ends its value too.
-    let closing = |&at: &usize| {
-        backslashes_before(rest, at).is_multiple_of(2) && rest.get(at + 1).is_none_or(|next| b" ,}]\r\n".contains(next))
+    Some(start..start + len)
+}
+
+/// What follows `<key>`, `<key type="a">` or `<prefix:key>`, up to the next closing tag.
+fn element_content(text: &[u8], key: Range<usize>) -> Option<Range<usize>> {
+    /// Only this much is looked at for the end of the tag, so that many keys don't take quadratic time.
+    const LONGEST_ATTRIBUTES: usize = 1024;
+    let before = &text[..key.start];
+    let without_prefix = before.strip_suffix(b":").map_or(before, |before| {
+        &before[..before.len() - before.iter().rev().take_while(|&&byte| is_word_byte(byte)).count()]
+    });
+    let after = without_prefix.ends_with(b"<").then(|| &text[key.end..text.len().min(key.end + LONGEST_ATTRIBUTES)])?;
+    let attributes = &after[..memchr::memchr(b'>', after)?];
+    let start = key.end + attributes.len() + 1;
+    let end = || memchr::memmem::find(&text[start..], b"</").map_or(text.len(), |len| start + len);
+    // An attribute may be the secret itself, so they go too.
+    match attributes {
+        [] => Some(start..end()),
+        [first, ..] if !first.is_ascii_whitespace() || !attributes.contains(&b'=') => None,
+        [.., b'/'] => Some(key.end + 1..start - "/>".len()),
+        _ => Some(key.end + 1..end()),
+    }
+}
+
+/// What follows `--key ` or `--db-key ` in a command line, unless that is another option.
+fn option_argument(text: &[u8], key: Range<usize>, place: Place) -> Option<Range<usize>> {
+    let rest = skip_blanks(text[key.end..].strip_prefix(b" ")?);
+    let name_len = text[..key.start].iter().rev().take_while(|&&byte| is_word_byte(byte) || byte == b'-').count();
+    let start = text[key.start - name_len..].starts_with(b"--").then_some(text.len() - rest.len())?;
+    match Quote::at(text, start) {
+        Some(quote) => Some(start + quote.len()..end_of_quoted(text, start + quote.len(), quote)),
+        None if matches!(rest, [b'-', b'-', ..] | [b'=' | b':', ..]) => None,
+        None => Some(start..start + first_word(place.bound(text).get(start..)?).len()),
+    }
+}
+
+/// The value on the lines below a key, if its own line has nothing from `start` on, or only YAML's `|` or `>`. That is the
+/// next line, and those that are indented further than the key's or are items of a list.
+fn block_below(text: &[u8], key_start: usize, start: usize) -> Option<Range<usize>> {
+    let indicator_len = match &text[start..] {
+        [b'|' | b'>', rest @ ..] => 1 + rest.iter().take(2).take_while(|byte| b"+-123456789".contains(byte)).count(),
+        _ => 0,
     };
-    let in_string = (place == Place::InString && key_quote.is_none())
-        .then(|| memchr::memchr_iter(b'"', &rest[..len]).find(closing));
-    Some(start..start + in_string.flatten().unwrap_or(len))
+    let below = skip_blanks(&text[start + indicator_len..]);
+    below.first().filter(|byte| b"\r\n".contains(byte))?;
+    let indent = |line: &[u8]| line.len() - skip_blanks(line).len();
+    let key_indent = indent(&text[memchr::memrchr(b'\n', &text[..key_start]).map_or(0, |newline| newline + 1)..]);
+    let value = below.trim_ascii_start();
+    let mut lines = value.split_inclusive(|&byte| byte == b'\n');
+    let goes_on = |line: &&[u8]| {
+        indent(line) > key_indent || line.trim_ascii().is_empty() || line[indent(line)..].starts_with(b"- ")
+    };
+    let len = lines.next()?.len() + lines.take_while(goes_on).map(<[u8]>::len).sum::<usize>();
+    let start = text.len() - value.len();
+    Some(start..start + value[..len].trim_ascii_end().len())
 }
 
 fn skip_blanks(text: &[u8]) -> &[u8] {

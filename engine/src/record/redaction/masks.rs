@@ -2,6 +2,7 @@
 
 use crate::base::regex::{self, Case};
 use crate::config::Mask;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use regex_automata::meta::Regex;
 use regex_syntax::hir::Hir;
 use std::net::{Ipv4Addr, Ipv6Addr};
@@ -13,15 +14,16 @@ const IPV4: &str = r"[0-9]+(?:\.[0-9]+){3,}";
 const IPV6: &str = r"[0-9A-Fa-f]*(?::[0-9A-Fa-f]*){2,}(?:\.[0-9]+)*";
 /// Credentials whose form gives them away: those in a header, JWTs, private keys, and the keys of well-known services.
 const TOKEN: &str = r"(?x)
-      (?i-u:bearer)\ [A-Za-z0-9._~+/=-]{12,}
-    | Basic\ [A-Za-z0-9+/]{14,}={0,2}
+      (?i-u:bearer)\ (?:[A-Za-z0-9._~+/=-]{12,} | [A-Za-z._~+/=-]*[0-9][A-Za-z0-9._~+/=-]*)
     | eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+(?:\.[A-Za-z0-9_-]*)+
     | -----BEGIN[A-Z\ ]*PRIVATE\ KEY-----[^-]*(?:-[^-]+)*(?:-----END[A-Z\ ]*-----)?
     | (?-u:\b)(?:
           A[KS]IA[A-Z0-9]{16} | AIza[A-Za-z0-9_-]{35} | xox[a-z]-[A-Za-z0-9-]{10,}
         | (?:gh[opsur]_ | github_pat_ | glpat- | npm_ | sk- | [rs]k_live_ | [rs]k_test_)[A-Za-z0-9_-]{16,}
       )";
-const URL_LOGIN: &str = r"://[^\s/:@]*:[^\s/]+@";
+const BASIC_LOGIN: &str = "(?i-u:basic) [A-Za-z0-9+/]{4,}={0,2}";
+/// A password may have a slash, unless all that comes before that could be a port.
+const URL_LOGIN: &str = r#"://[^\s/:\[]*:(?:[^\s/]+|[0-9]*[^\s/0-9"][^\s@"]*)@"#;
 
 /// Narrows a match in a text to the secrets in it, and adds those.
 type Check = fn(&[u8], Range<usize>, &mut Vec<Range<usize>>);
@@ -53,7 +55,7 @@ impl Masks {
                 Mask::Email => vec![(EMAIL, whole)],
                 Mask::Card => vec![(CARD, cards)],
                 Mask::Ip => vec![(IPV4, ipv4), (IPV6, ipv6)],
-                Mask::Token => vec![(TOKEN, whole), (URL_LOGIN, password_in_url)],
+                Mask::Token => vec![(TOKEN, whole), (BASIC_LOGIN, basic_login), (URL_LOGIN, password_in_url)],
                 Mask::Pattern(pattern) => vec![(pattern, whole)],
             };
             for (pattern, check) in patterns {
@@ -152,4 +154,15 @@ fn ipv6(text: &[u8], found: Range<usize>, secrets: &mut Vec<Range<usize>>) {
 fn password_in_url(text: &[u8], found: Range<usize>, secrets: &mut Vec<Range<usize>>) {
     let login = found.start + "://".len();
     secrets.extend(memchr::memchr(b':', &text[login..found.end]).map(|colon| login + colon + 1..found.end - 1));
+}
+
+/// Prose has a word here, as in `Basic authentication`. A login decodes to `user:password`, or is a long key.
+fn basic_login(text: &[u8], found: Range<usize>, secrets: &mut Vec<Range<usize>>) {
+    let (scheme, encoded) = text[found.clone()].split_at("Basic ".len());
+    let unpadded = encoded.split(|&byte| byte == b'=').next().unwrap_or_default();
+    let has_user = BASE64_STANDARD_NO_PAD
+        .decode(unpadded)
+        .is_ok_and(|login| login.contains(&b':') && str::from_utf8(&login).is_ok());
+    let is_key = scheme == b"Basic " && encoded.len() >= 14 && !encoded[1..].iter().all(u8::is_ascii_lowercase);
+    secrets.extend((has_user || is_key).then_some(found));
 }

@@ -8,6 +8,7 @@
 //! 3. Any other text is cleaned as it is, and then parsed. A field that still has a secret is replaced in the text. If
 //!    that fails too, the text does not go out: the record becomes the JSON of its cleaned fields.
 
+mod escapes;
 mod keys;
 mod masks;
 
@@ -18,12 +19,13 @@ use super::origin::Origin;
 use super::parser::{Depth, Parsed, Parser, ParserPlan};
 use crate::base::error::Error;
 use crate::base::regex::{self, Case};
-use crate::config::Mask;
+use crate::config::{Format, Mask};
+use escapes::Unescaped;
 use keys::{Keys, Places};
 use lograil_kernel::buffer::{Buffer, Span};
 use lograil_kernel::classify::Backend;
 use lograil_kernel::json::write;
-use lograil_kernel::parse::colour;
+use lograil_kernel::parse::{REDACTED as MARK, colour};
 use lograil_kernel::tape::{Field, Kind, Member, members};
 use masks::{Masks, Subject};
 use regex_automata::Input;
@@ -31,11 +33,12 @@ use regex_automata::meta::{Cache, Regex};
 use regex_syntax::hir::Hir;
 use std::ops::Range;
 
-/// It is one plain word, so that it can stand for a value in any format.
-const MARK: &[u8] = b"REDACTED";
 const QUOTED_MARK: &[u8] = b"\"REDACTED\"";
 /// What could hide a key from a search: a numbered escape, a colour code, or the journal's message as an array of bytes.
 const HIDES_KEYS: &str = r#"\\[ux]|\x1B|MESSAGE"[ \t\r\n]*:[ \t\r\n]*\["#;
+
+/// A replacement can show more of a value, as when `key: [a] b` has become `key: REDACTED b`. So text is cleaned again.
+const MOST_CLEANINGS: usize = 3;
 
 /// The rules of a pipeline, compiled. Each scanner makes a [`Redactor`] of them.
 #[derive(Clone)]
@@ -58,6 +61,9 @@ impl RedactionPlan {
             let masks = Masks::new(masks)?;
             let mut signs = vec![regex::parse(HIDES_KEYS, Case::Sensitive)?];
             signs.extend(masks.signs());
+            if !masks.is_empty() {
+                signs.push(regex::parse(escapes::SIGN, Case::Sensitive)?);
+            }
             Ok(Self { keys, masks, signs: regex::compile(&Hir::alternation(signs))? })
         };
         compile().map(Some).map_err(|reason| Error::invalid("masks", reason))
@@ -151,20 +157,37 @@ impl Redactor {
         )
     }
 
-    /// Takes the second or the third way, and tells whether the record has changed.
-    fn rewrite_parsed(&mut self, written: &[u8], record: &mut Record) -> bool {
+    fn start_from(&mut self, written: &[u8]) {
         self.rewritten.clear();
         self.rewritten.extend(String::from_utf8_lossy(written).as_bytes());
+    }
+
+    /// Takes the second or the third way, and tells whether the record has changed.
+    fn rewrite_parsed(&mut self, written: &[u8], record: &mut Record) -> bool {
+        self.start_from(written);
         let mut parsed = self.parse(record);
         if parsed.is_as_scanned {
             self.rewritten.clear();
             return self.cleaner.write_object(&mut self.rewritten, &self.parsed_text, &self.parser.tape) > 0;
         }
+        let (row, cells) =
+            (parsed.format.filter(|format| matches!(format, Format::Csv | Format::Tsv)), self.parser.tape.len());
+        let has_secret_cell =
+            row.is_some() && !self.cleaner.secret_values(&self.parsed_text, &self.parser.tape).is_empty();
         let mut has_changed = false;
-        if let Some(cleaned) = self.cleaner.clean(&self.rewritten, Subject::Value) {
+        for _ in 0..MOST_CLEANINGS {
+            let Some(cleaned) = self.cleaner.clean(&self.rewritten, Subject::Value) else { break };
             self.rewritten.clear();
             self.rewritten.extend(cleaned);
-            (has_changed, parsed) = (true, self.parse(record));
+            has_changed = true;
+        }
+        if has_changed {
+            parsed = self.parse(record);
+        }
+        // A value in a cell has been taken to run on through the next cells. Those are cleaned one by one instead.
+        if has_secret_cell && (parsed.format, self.parser.tape.len()) != (row, cells) {
+            self.start_from(written);
+            (has_changed, parsed) = (false, self.parse(record));
         }
         // In a row that does not fit its header, any cell could be the secret one.
         let is_secret = |name: &String| self.cleaner.keys.as_ref().is_some_and(|keys| keys.covers(name.as_bytes()));
@@ -201,7 +224,7 @@ impl Redactor {
                 return true;
             }
         }
-        (self.rewritten, record.annex) = (fields, AnnexId::NONE);
+        (self.rewritten, record.annex, record.is_own_json) = (fields, AnnexId::NONE, true);
         true
     }
 }
@@ -256,6 +279,7 @@ struct Cleaner {
     path: Vec<u8>,
     secrets: Vec<Range<usize>>,
     stripped: Vec<u8>,
+    unescaped: Unescaped,
     cleaned: Buffer,
 }
 
@@ -275,8 +299,15 @@ impl Cleaner {
         // A colour code may stand between a key and its value, or inside either.
         let text = colour::strip_into(text, &mut self.stripped).unwrap_or(text);
         self.secrets.clear();
-        self.keys.iter_mut().for_each(|keys| keys.find_values(text, &mut self.secrets));
-        self.masks.find(text, subject, &mut self.secrets);
+        let mut find = |text: &[u8], secrets: &mut Vec<_>| {
+            self.keys.iter_mut().for_each(|keys| keys.find_values(text, secrets));
+            self.masks.find(text, subject, secrets);
+        };
+        if self.unescaped.read(text) {
+            find(&self.unescaped.text, &mut self.secrets);
+            self.secrets.iter_mut().for_each(|secret| *secret = self.unescaped.in_original(secret));
+        }
+        find(text, &mut self.secrets);
         self.secrets.retain(|secret| !secret.is_empty() && text[secret.clone()] != *MARK);
         if self.secrets.is_empty() {
             return None;

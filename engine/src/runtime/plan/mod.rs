@@ -8,7 +8,7 @@ use crate::base::clock::{nanoseconds, unix_nanoseconds};
 use crate::base::error::Error;
 use crate::base::fs::regular_file;
 use crate::base::regex::Case;
-use crate::config::{Format, InputOptions, Multiline, Output, Pipeline, Settings, Start, Target};
+use crate::config::{Format, Input, InputOptions, Multiline, Output, Pipeline, Settings, Start, Target};
 use crate::input::decoder::ListenerPlan;
 use crate::input::files::identity::Growth;
 use crate::input::files::patterns::PathPatterns;
@@ -159,6 +159,10 @@ impl Plan {
         if matches!(pipeline.start, Some(Start::LastLines(1..))) && plan.pipes().any(|pipe| !pipe.is_embedders()) {
             return Err(Error::invalid("start", "a pipe's last lines are known only at its end; pass it through tail"));
         }
+        let is_kafka = |input: &Input| matches!(input, Input::Kafka(_));
+        if matches!(pipeline.start, Some(Start::LastLines(1..))) && pipeline.inputs.iter().any(is_kafka) {
+            return Err(Error::invalid("start", "a Kafka group starts at the oldest message, or with 0 at the newest"));
+        }
         plan.add_outputs(pipeline, share, wall)?;
         plan.timing_signature = plan.timing_signature(pipeline);
         Ok(plan)
@@ -292,7 +296,7 @@ fn plan_inputs(
     parser: &ParserPlan,
     dialects: &[DialectId],
 ) -> Result<Vec<InputPlan>, Error> {
-    let inputs = if pipeline.inputs.is_empty() { &[crate::config::Input::Stdin][..] } else { &pipeline.inputs };
+    let inputs = if pipeline.inputs.is_empty() { &[Input::Stdin][..] } else { &pipeline.inputs };
     let plan = |(index, (input, kind)): (usize, _)| {
         let own_format = pipeline.input_options.get(&index).and_then(|options| options.format);
         let settings = InputSettings {

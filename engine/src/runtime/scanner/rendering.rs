@@ -13,7 +13,7 @@ use crate::record::chunk::{Chunk, OtlpRequest, Record};
 use crate::record::filter::{Filter, Selection};
 use crate::record::framing::plan::Flush;
 use crate::record::parser::{Depth, Parser};
-use crate::record::rate_limit::{Drops, Limiter};
+use crate::record::rate_limit::{Drops, KeyValues, Limiter};
 use crate::record::redaction::Redactor;
 use crate::record::senders::SenderNames;
 use crate::record::view::{RECORDS_FOR_COLUMNS, RecordCounts, RecordSink};
@@ -167,7 +167,12 @@ impl<'a> ChunkWork<'a> {
         output.state.counters.rate_limited.add(dropped);
         let is_the_end = matches!(work.task, Task::Flush(Flush::Multiline | Flush::Joins, _));
         if limiter.drops.due().is_some_and(|due| due <= now.tick || is_the_end) {
-            limiter.report(chunk, selection);
+            let keeps_fields = output.plan.outline().is_none_or(|outline| outline.columns.is_none());
+            match output.plan.pace() {
+                Pace::Selection => limiter.report(chunk, selection, KeyValues::Shown),
+                Pace::RowByRow if keeps_fields => limiter.report(chunk, selection, KeyValues::Withheld),
+                _ => output.state.notifier.tell(limiter.notice()),
+            }
             parser.forget_text();
         }
     }
