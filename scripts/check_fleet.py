@@ -1,13 +1,10 @@
 #!/usr/bin/env python3
 """Checks the journal, Fluent, gRPC and Unix inputs, the syslog output and proxies against programs that others wrote."""
 
-import argparse
 import json
-import logging
 import os
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +19,7 @@ from opentelemetry.sdk.resources import Resource
 
 from receivers import Certificates, receiver
 from servers import background, free_port, is_listening, wait_until
-from service import Service
+from service import Service, run_checks
 
 JOURNAL_REMOTE = "/usr/lib/systemd/systemd-journal-remote"
 
@@ -230,15 +227,7 @@ def check_proxy(service: Service) -> None:
 def main() -> None:
     checks = {"journal-files": check_journal_files, "journald": check_journald, "clients": check_clients}
     checks |= {"syslog-output": check_syslog_output, "proxy": check_proxy}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("lograil", type=Path)
-    parser.add_argument("--only", choices=checks)
-    arguments = parser.parse_args()
-    logging.basicConfig()
-    for name in [arguments.only] if arguments.only else checks:
-        with tempfile.TemporaryDirectory() as directory:
-            checks[name](Service(arguments.lograil.resolve(), Path(directory)))
-        print(f"{name}: ok")
+    run_checks(__doc__, checks)
 
 
 if __name__ == "__main__":

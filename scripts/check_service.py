@@ -1,9 +1,7 @@
 #!/usr/bin/env python3
 """Sends to lograil's listeners from real clients, and reads its diagnostics. Needs rsyslog, logger and Chromium."""
 
-import argparse
 import json
-import logging
 import os
 import re
 import shlex
@@ -11,8 +9,6 @@ import shutil
 import socket
 import ssl
 import subprocess
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from opentelemetry.exporter.otlp.proto.http import Compression
@@ -25,7 +21,7 @@ from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
 from servers import call, free_port, wait_until
-from service import Service
+from service import Service, run_checks
 
 TLS = "--tls-cert server.pem"
 
@@ -149,15 +145,7 @@ def check_page(service: Service) -> None:
 def main() -> None:
     checks = {"logger": check_logger, "rsyslog": check_rsyslog, "sdk": check_sdk}
     checks |= {"metrics": check_metrics, "page": check_page}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("lograil", type=Path)
-    parser.add_argument("--only", choices=checks)
-    arguments = parser.parse_args()
-    logging.basicConfig()
-    for name in [arguments.only] if arguments.only else checks:
-        with tempfile.TemporaryDirectory() as directory:
-            checks[name](Service(arguments.lograil.resolve(), Path(directory)))
-        print(f"{name}: ok")
+    run_checks(__doc__, checks)
 
 
 if __name__ == "__main__":

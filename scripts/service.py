@@ -1,9 +1,12 @@
 """lograil as a service, for as long as a check needs it."""
 
+import argparse
 import json
+import logging
 import shlex
 import subprocess
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -40,3 +43,16 @@ class Service:
     def records(self, count: int) -> list[Any]:
         wait_until(lambda: self.status()["outputs"][-1]["records_delivered"] >= count, 60)
         return [json.loads(line) for line in (self.directory / "out.json").read_text().splitlines()]
+
+
+def run_checks(description: str | None, checks: Mapping[str, Callable[[Service], None]]) -> None:
+    """Runs the checks that the command line asks for, each in a directory of its own."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("lograil", type=Path)
+    parser.add_argument("--only", choices=checks)
+    arguments = parser.parse_args()
+    logging.basicConfig()
+    for name in [arguments.only] if arguments.only else checks:
+        with tempfile.TemporaryDirectory() as directory:
+            checks[name](Service(arguments.lograil.resolve(), Path(directory)))
+        print(f"{name}: ok")
