@@ -42,8 +42,7 @@ impl HttpTarget {
         let mut headers: HeaderMap =
             own.into_iter().filter_map(|(name, value)| Some((name, HeaderValue::from_static(value?)))).collect();
         headers.extend(remote.headers.clone());
-        // With TLS, the proxy gets its login when it is asked for a tunnel, and the server must not.
-        headers.extend(remote.proxy.as_ref().filter(|_| remote.tls.is_none()).and_then(|proxy| proxy.proxy_login()));
+        headers.extend(remote.forwarding_login());
         let url = remote.query.iter().fold(remote.name(), |url, query| format!("{url}?{query}"));
         Box::new(HttpEndpoint {
             dialer: Dialer::new(remote, remote.web_port(), None),

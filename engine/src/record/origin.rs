@@ -208,6 +208,12 @@ impl Origin {
         lock(&self.attributes).as_ref().unwrap_or(&NONE).clone()
     }
 
+    /// The program that has written its records: the service, the container, or else the start of the file's name.
+    pub(crate) fn program(&self, attributes: &Attributes) -> Option<String> {
+        let named = attributes.name(Name::Service).or(attributes.name(Name::Container));
+        named.map(str::to_owned).or_else(|| Some(self.path()?.file_prefix()?.to_string_lossy().into_owned()))
+    }
+
     /// Changes its attributes, from any thread. The chunks that are rendered from then on have the new ones.
     pub(crate) fn change_attributes(&self, change: impl FnOnce(&mut Attributes)) {
         change(Arc::make_mut(lock(&self.attributes).get_or_insert_default()));

@@ -123,8 +123,14 @@ impl Remote {
     }
 
     /// The header that logs in to it, if it is a proxy that has a login.
-    pub(crate) fn proxy_login(&self) -> Option<(HeaderName, HeaderValue)> {
+    pub(super) fn proxy_login(&self) -> Option<(HeaderName, HeaderValue)> {
         self.headers.get(header::AUTHORIZATION).map(|login| (header::PROXY_AUTHORIZATION, login.clone()))
+    }
+
+    /// The header for its proxy, in each request that the proxy forwards. With TLS, the proxy gets its login when it is
+    /// asked for a tunnel, and the server must not.
+    pub(crate) fn forwarding_login(&self) -> Option<(HeaderName, HeaderValue)> {
+        self.proxy.as_ref().filter(|_| self.tls.is_none())?.proxy_login()
     }
 
     pub(crate) fn with_default_path(mut self, path: &str) -> Self {

@@ -3,7 +3,7 @@
 //! Scanners pass on each cell with its kind. The columns' types depend on the first records, so the arrays are built in order.
 
 use super::column_types::ColumnType;
-use super::columnar::{ColumnBuilder, KINDS, TypeSurvey, add_extra, extra_name};
+use super::columnar::{ColumnBuilder, KINDS, TypeSurvey, add_extra, extra_name, tag_of};
 use super::columns::{Cells, Columns};
 use super::{HELD_BYTES, LayoutPlan};
 use crate::base::acknowledgements::{Manifest, Purpose};
@@ -40,7 +40,7 @@ impl Renderer for TypedCells {
             return Rendering::Skipped;
         }
         let mut cell = |text: &[u8], kind| {
-            out.push(KINDS.iter().position(|known| *known == kind).unwrap_or(0) as u8);
+            out.push(tag_of(kind));
             out.extend(&(text.len() as u32).to_le_bytes());
             out.extend(text);
         };

@@ -15,6 +15,12 @@ const VALUES_FOR_TYPES: usize = 1000;
 pub(super) const KINDS: [Kind; 8] =
     [Kind::Null, Kind::False, Kind::True, Kind::Integer, Kind::Decimal, Kind::Text, Kind::Object, Kind::Array];
 
+/// The byte that stands for a kind in a cell: its place in [`KINDS`].
+#[inline(always)]
+pub(super) fn tag_of(kind: Kind) -> u8 {
+    KINDS.iter().position(|known| *known == kind).unwrap_or(0) as u8
+}
+
 /// Which types all of a column's first values fit.
 #[derive(Clone, Copy, Default)]
 pub(super) struct TypeSurvey {

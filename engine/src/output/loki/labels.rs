@@ -113,14 +113,10 @@ impl LokiPlan {
     }
 
     pub(super) fn of_origin(&self, key: &str, origin: &Origin, attributes: &Attributes) -> Option<String> {
-        let stem = || Some(origin.path()?.file_prefix()?.to_string_lossy().into_owned());
         match key {
             FILE => origin.path().map(|_| origin.source_name().into_owned()),
             "_source" => origin.is_source().then(|| origin.source_name().into_owned()),
-            SERVICE => {
-                let named = attributes.name(Name::Service).or(attributes.name(Name::Container));
-                named.map(str::to_owned).or_else(stem).or_else(|| Some("lograil".to_owned()))
-            }
+            SERVICE => origin.program(attributes).or_else(|| Some("lograil".to_owned())),
             _ => attributes.lookup(&origin_column(key)?).map(String::from),
         }
     }

@@ -27,9 +27,7 @@ impl Client {
             request = request.header(*name, *value);
         }
         let mut request = request.body(()).map_err(io::Error::other)?;
-        // With TLS, the proxy gets its login when it is asked for a tunnel, and the server must not.
-        let proxy = self.remote.proxy.as_ref().filter(|_| self.remote.tls.is_none());
-        request.headers_mut().extend(proxy.and_then(|proxy| proxy.proxy_login()));
+        request.headers_mut().extend(self.remote.forwarding_login());
         let reused = lock(&self.kept).take().and_then(Http1Connection::if_usable);
         let mut connection = reused.map_or_else(|| self.dialer.connect().map(Http1Connection::new), Ok)?;
         let reply = connection.exchange(request, body, self.remote.timeout)?;

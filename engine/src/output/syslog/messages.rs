@@ -61,11 +61,9 @@ fn of_origin(origin: &Origin, attributes: &Attributes) -> OfOrigin {
     } else {
         [b"[", ORIGIN_ID.as_bytes(), &parameters, b"]"].concat()[..].into()
     };
-    let stem = || Some(origin.path()?.file_prefix()?.to_string_lossy().into_owned());
-    let program = attributes.name(Name::Service).or(attributes.name(Name::Container)).map(str::to_owned).or_else(stem);
     OfOrigin {
         host: attributes.name(Name::Host).unwrap_or_default().to_owned(),
-        program: program.unwrap_or_default(),
+        program: origin.program(attributes).unwrap_or_default(),
         element,
     }
 }

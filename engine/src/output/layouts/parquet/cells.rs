@@ -2,7 +2,7 @@
 
 use crate::base::identity::Name;
 use crate::output::layouts::LayoutPlan;
-use crate::output::layouts::columnar::KINDS;
+use crate::output::layouts::columnar::{KINDS, tag_of};
 use crate::output::layouts::columns::{Basis, Cells, Columns};
 use crate::output::renderer::{Renderer, Rendering};
 use crate::record::attributes::OriginColumn;
@@ -19,7 +19,7 @@ pub(super) const BUILT_IN: [&str; 10] =
     ["_level", "_message", "_stream", "_source", "_host", "_peer", "_namespace", "_pod", "_container", "_labels"];
 pub(super) const OF_RECORD: usize = 3;
 
-/// A field's tag is the place of its kind in `KINDS`.
+/// The tags before this one are those of fields.
 const END_TAG: u8 = KINDS.len() as u8;
 const BUILT_IN_TAG: u8 = END_TAG + 1;
 const HEAD: usize = 9;
@@ -48,7 +48,7 @@ fn write_cell(out: &mut Buffer, tag: u8, name: &[u8], text: &[u8]) {
 
 #[inline(always)]
 fn write_field(out: &mut Buffer, name: &[u8], text: &[u8], kind: Kind) {
-    write_cell(out, KINDS.iter().position(|known| *known == kind).unwrap_or(0) as u8, name, text);
+    write_cell(out, tag_of(kind), name, text);
 }
 
 pub(super) fn cells(mut body: &[u8]) -> impl Iterator<Item = Cell<'_>> {
