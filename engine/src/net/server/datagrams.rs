@@ -41,7 +41,9 @@ std::cfg_select! {
                     std::array::from_fn(|_| [io::IoSliceMut::new(rooms.next().unwrap_or_default())]);
                 let socket = self.socket.as_fd().as_raw_fd();
                 for datagram in recvmmsg(socket, &mut self.headers, &mut slices, MsgFlags::empty(), None)? {
-                    take(datagram.address.and_then(socket_address), datagram.iovs().next().unwrap_or_default());
+                    // For a Unix sender with no name the kernel writes no address, and old bytes could pass for one.
+                    let address = datagram.address.filter(|_| matches!(self.socket, Port::Datagram(_)));
+                    take(address.and_then(socket_address), datagram.iovs().next().unwrap_or_default());
                 }
                 Ok(())
             }
