@@ -169,6 +169,58 @@ fn spooled_requests_are_passed_on_in_order_among_mended_ones_and_serve_any_later
 }
 
 #[test]
+fn a_large_scope_keeps_its_heading_and_only_missing_observed_times_are_filled_in() {
+    let mut request = ExportLogsServiceRequest::decode(&request_of(&["some text"; 5000])[..]).unwrap();
+    let scope = &mut request.resource_logs[0].scope_logs[0];
+    (scope.scope, scope.schema_url) = (Some(InstrumentationScope::default()), "after the records".to_owned());
+    for (record, number) in scope.log_records.iter_mut().zip(1..) {
+        (record.time_unix_nano, record.observed_time_unix_nano) = (number, number % 1000);
+    }
+    let (scratch, recorder) = (Scratch::new(), recording());
+    let running = scratch.start(&format!("lograil otlp://0 --to otlp={}", recorder.url()));
+    assert_eq!(post(running.address("otlp://"), PROTOBUF, request.encode_to_vec()).status, 200);
+    let mut received = recorder.kept();
+    received.sort_by_key(|group| group.scope_logs[0].log_records[0].time_unix_nano);
+    for record in received.iter_mut().skip(999).step_by(1000).map(|group| &mut group.scope_logs[0].log_records[0]) {
+        assert!(std::mem::take(&mut record.observed_time_unix_nano) > 1_700_000_000_000_000_000);
+    }
+    assert!(received == records_of(request));
+}
+
+#[test]
+fn whatever_is_taken_of_damaged_requests_can_be_decoded_and_no_record_comes_twice() {
+    let random = &mut fastrand::Rng::with_seed(2);
+    let (scratch, recorder) = (Scratch::new(), recording());
+    let running = scratch.start(&format!("lograil otlp://0 --state-dir state --to otlp={}", recorder.url()));
+    let mut taken = Vec::new();
+    for number in 0..600 {
+        let log_records = (0..4).map(|_| LogRecord { attributes: pairs(random, 2), ..LogRecord::default() }).collect();
+        let scope_logs = vec![ScopeLogs { log_records, ..ScopeLogs::default() }];
+        let mut damaged =
+            ExportLogsServiceRequest { resource_logs: vec![ResourceLogs { scope_logs, ..ResourceLogs::default() }] }
+                .encode_to_vec();
+        let place = random.usize(..damaged.len());
+        damaged[place] ^= 1 << random.u8(..8);
+        // The first group is whole, and has been spooled by the time that the damage is found.
+        let body = format!("whole {number}");
+        match post(running.address("otlp://"), PROTOBUF, [request_of(&[&body]), damaged].concat()).status {
+            200 => taken.push(body),
+            status => assert_eq!(status, 400),
+        }
+    }
+    assert!((100..550).contains(&taken.len()), "{}", taken.len());
+    running.stop().success();
+    let body_of = |group: ResourceLogs| match group.scope_logs[0].log_records[0].body.clone()?.value? {
+        Value::StringValue(body) => body.starts_with("whole ").then_some(body),
+        _ => None,
+    };
+    let mut received: Vec<_> = recorder.kept().into_iter().filter_map(body_of).collect();
+    received.sort();
+    taken.sort();
+    assert_eq!(received, taken);
+}
+
+#[test]
 fn json_requests_are_read_plain_compressed_or_in_chunks() {
     let scratch = Scratch::new();
     let running = scratch.start("lograil otlp://0 -o json --sql 'SELECT _time, _level, _message, n, trace_id, _resource.\"service.name\" AS s FROM logs'");

@@ -2,6 +2,7 @@
 
 use crate::base::compression::zstd;
 use crate::net::server::Refusal;
+use crate::net::server::bodies::BodyBytes;
 use crate::record::framing::spool_line::SpoolLines;
 use std::io::Read;
 use ureq_proto::http::StatusCode;
@@ -30,7 +31,7 @@ impl ContentEncoding {
 }
 
 pub(crate) struct Body {
-    pub(super) bytes: Vec<u8>,
+    pub(super) bytes: BodyBytes,
     pub(super) encoding: ContentEncoding,
     /// The limit of its size after decompression.
     pub(super) max_len: usize,
@@ -38,14 +39,14 @@ pub(crate) struct Body {
 
 impl Body {
     /// Stops as soon as the limit is passed.
-    pub(super) fn inflate(self) -> Result<Vec<u8>, Refusal> {
+    pub(super) fn inflate(self) -> Result<BodyBytes, Refusal> {
         let broken = |error| Refusal::malformed(format!("the body can't be decompressed: {error}"));
         let decoder: Box<dyn Read> = match self.encoding {
             ContentEncoding::Identity => return Ok(self.bytes),
             ContentEncoding::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(&self.bytes[..])),
             ContentEncoding::Zstd => Box::new(zstd::decoder(&self.bytes[..]).map_err(broken)?),
         };
-        let mut plain = Vec::new();
+        let mut plain = self.bytes.sibling();
         let len = decoder.take(self.max_len as u64 + 1).read_to_end(&mut plain).map_err(broken)?;
         if len > self.max_len { Err(Refusal::body_over(self.max_len)) } else { Ok(plain) }
     }

@@ -8,6 +8,7 @@ use crate::base::clock::nanoseconds;
 use crate::base::error::Error;
 use crate::config::{Listener, ListenerSetting, Protocol};
 use crate::net::server::Refusal;
+use crate::net::server::bodies::BodyPool;
 use crate::net::server::port::{Address, Port};
 use crate::net::tls;
 use crate::record::framing::spool_line::{Extent, SpoolLines};
@@ -77,11 +78,12 @@ pub(crate) enum AfterReply {
     Close,
 }
 
-/// What a request must keep to. A reload may change this between two requests of one connection.
+/// What a request must keep to, and the memory for its body. A reload may change this between two requests of one connection.
 pub(crate) struct Rules {
     pub(crate) token: Option<String>,
     /// The size of the largest body, after decompression.
     pub(crate) max_request: usize,
+    pub(crate) bodies: BodyPool,
 }
 
 impl Rules {
@@ -151,7 +153,11 @@ impl Transport {
         let plan = StreamPlan {
             new_decoder: Box::new(move || Box::new(new_decoder())),
             answers,
-            rules: Rules { token: listener.token.clone(), max_request: listener.max_request.unwrap_or(32 << 20) },
+            rules: Rules {
+                token: listener.token.clone(),
+                max_request: listener.max_request.unwrap_or(32 << 20),
+                bodies: BodyPool::default(),
+            },
             tls: tls_server(listener)?,
             idle_timeout: nanoseconds(listener.idle_timeout.unwrap_or(Duration::from_secs(300))),
             max_connections: listener.max_connections.unwrap_or(1024),

@@ -10,7 +10,7 @@ use crate::record::framing::spool_line::SpoolLines;
 use crate::record::otlp::to_lines::{self, MAX_NESTING};
 use lograil_kernel::buffer::Buffer;
 use lograil_kernel::classify::Backend;
-use lograil_kernel::otlp::{self, Group};
+use lograil_kernel::otlp::{self, Group, OrdinaryScope};
 use lograil_kernel::protobuf;
 use ureq_proto::http::StatusCode;
 
@@ -21,6 +21,8 @@ const FULL_LINE: usize = 64 << 10;
 const MAX_EXPANSION: usize = 4;
 /// What the JSON of a record has besides its own contents and those of its heading.
 const JSON_OVERHEAD: usize = 100;
+/// The tags and lengths around a heading.
+const GROUP_OVERHEAD: usize = 16;
 /// Scanning takes 24 bytes for each value, and OTLP's own JSON spends more than this on one.
 const BYTES_PER_VALUE: usize = 6;
 
@@ -100,20 +102,24 @@ impl Submission for Export {
             if memchr::memchr3_iter(b',', b'[', b'{', &request).nth(most).is_some() {
                 return Err(Refusal::too_large(format!("it has more than {most} values")));
             }
-            let (storage, len) = otlp_json::to_protobuf(request, backend)?.into_parts();
-            request = storage;
+            let (storage, len) = otlp_json::to_protobuf(std::mem::take(&mut *request), backend)?.into_parts();
+            *request = storage;
             request.truncate(len);
         }
-        let (limit, mut sender) = (LinesLimit::new(max_len, lines), Identity::default());
-        if otlp::is_ordinary(&request) {
-            return spool_as_it_is(&request, limit, lines);
+        let (limit, mut scratch) = (LinesLimit::new(max_len, lines), Buffer::default());
+        let spooled = lines.all_or_none(|lines| {
+            let spool = |scope: OrdinaryScope<'_>| spool_as_it_is(&scope, limit, lines, &mut scratch);
+            otlp::all_ordinary_scopes(&request, spool).then_some(()).ok_or(())
+        });
+        if spooled.is_ok() {
+            return Ok(());
         }
         // The way through JSON mends what can be mended, and says what is wrong with the rest.
+        let mut sender = None::<Identity>;
         to_lines::as_json(&request, wall, MAX_NESTING, |record, time, identity| {
             limit.allow(record, lines)?;
-            if *identity != sender {
-                sender.clone_from(identity);
-                lines.identify(identity);
+            if sender.as_ref() != Some(identity) {
+                lines.identify(sender.insert(identity.clone()));
             }
             lines.push_otlp(record, time);
             Ok(())
@@ -121,29 +127,28 @@ impl Submission for Export {
     }
 }
 
-/// Spools a request as several smaller ones, each with one heading.
-fn spool_as_it_is(request: &[u8], limit: LinesLimit, lines: &mut SpoolLines) -> Result<(), Refusal> {
-    let mut piece = Buffer::default();
-    for (heading, records) in otlp::scopes(request) {
-        let mut records = records.peekable();
-        if records.peek().is_some() {
-            lines.identify(&to_lines::identity_of(heading.resource));
+/// Spools a scope as several requests, which are small enough to become JSON for an output that needs that.
+fn spool_as_it_is(scope: &OrdinaryScope<'_>, limit: LinesLimit, lines: &mut SpoolLines, scratch: &mut Buffer) -> bool {
+    let heading_len = scope.heading.parts().iter().map(|part| part.len()).sum::<usize>();
+    lines.identify(&to_lines::identity_of(scope.heading.resource));
+    let (mut start, mut count) = (0, 0);
+    for end in scope.ends.iter().map(|&end| end as usize) {
+        count += 1;
+        let records = &scope.records[start..end];
+        let as_json = usize::from(count) * (JSON_OVERHEAD + heading_len) + records.len();
+        let piece_len = GROUP_OVERHEAD + heading_len + records.len();
+        if as_json < FULL_LINE.min(MAX_EXPANSION * piece_len) && end < scope.records.len() {
+            continue;
         }
-        let repeated = JSON_OVERHEAD + heading.parts().iter().map(|part| part.len()).sum::<usize>();
-        while records.peek().is_some() {
-            piece.clear();
-            let (group, mut count, mut as_json) = (Group::begin(&mut piece, heading), 0, 0);
-            for record in records.by_ref() {
-                group.push(&mut piece, record);
-                (count, as_json) = (count + 1, as_json + repeated + record.len());
-                if as_json >= FULL_LINE.min(MAX_EXPANSION * piece.len()) {
-                    break;
-                }
-            }
-            group.end(&mut piece);
-            limit.allow(&piece, lines)?;
-            lines.push_protobuf(&mut piece, count);
+        if limit.allow(records, lines).is_err() {
+            return false;
         }
+        lines.push_protobuf(count, scope.observed_times, scratch, |request| {
+            let group = Group::begin(request, scope.heading);
+            request.extend(records);
+            group.end(request);
+        });
+        (start, count) = (end, 0);
     }
-    Ok(())
+    true
 }

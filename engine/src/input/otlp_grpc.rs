@@ -4,6 +4,7 @@ use super::body::{Body, ContentEncoding};
 use super::decoder::{AfterReply, Answers, Decoded, Decoder, ListenerKind, REQUEST_SETTINGS, Rules, Transport};
 use super::otlp::{Export, Syntax};
 use crate::net::server::Refusal;
+use crate::net::server::bodies::{BodyBytes, BodyPool};
 use crate::net::server::http2::{Http2Server, Response, StreamEvent};
 use crate::record::framing::spool_line::{Extent, SpoolLines};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
@@ -26,7 +27,8 @@ struct Call {
     path: Vec<u8>,
     encoding: Vec<u8>,
     authorization: Vec<u8>,
-    bytes: Vec<u8>,
+    prefix: Vec<u8>,
+    message: BodyBytes,
     /// It has been refused, or has ended. Whatever more comes is dropped.
     is_settled: bool,
 }
@@ -51,7 +53,7 @@ pub(crate) struct GrpcDecoder {
 impl Calls {
     fn buffered(&self) -> usize {
         let settled = self.settled.iter().flat_map(|(_, body)| body).map(|body| body.bytes.len());
-        self.open.values().map(|call| call.bytes.len()).chain(settled).sum()
+        self.open.values().map(|call| call.message.len()).chain(settled).sum()
     }
 
     /// With no `rules`, the client is not being read, and a stream can only close.
@@ -78,8 +80,8 @@ impl Calls {
                 Some(Err(Refusal::later("the connection has too many large calls at once")))
             }
             StreamEvent::Data(bytes) => {
-                call.bytes.extend_from_slice(bytes);
-                let len = call.message_len().max(call.bytes.len().saturating_sub(PREFIX_LEN));
+                call.add(bytes, &rules.bodies);
+                let len = call.announced_len().unwrap_or(0).max(call.message.len());
                 (len > rules.max_request).then(|| Err(Refusal::body_over(rules.max_request)))
             }
             StreamEvent::EndOfRequest => Some(call.take_body(rules)),
@@ -101,19 +103,28 @@ impl Call {
         ContentEncoding::named(&self.encoding).map(drop)
     }
 
-    /// The length that its message has announced, if it has come so far.
-    fn message_len(&self) -> usize {
-        self.bytes.first_chunk::<PREFIX_LEN>().map_or(0, |&[_, len @ ..]| u32::from_be_bytes(len) as usize)
+    fn add(&mut self, bytes: &[u8], pool: &BodyPool) {
+        let (of_prefix, of_message) = bytes.split_at(bytes.len().min(PREFIX_LEN - self.prefix.len()));
+        self.prefix.extend_from_slice(of_prefix);
+        // No room is reserved for the announced length, since one connection may announce many.
+        if self.message.capacity() == 0 {
+            self.message = pool.take(0);
+        }
+        self.message.extend_from_slice(of_message);
+    }
+
+    /// The length of its message, if the prefix has come.
+    fn announced_len(&self) -> Option<usize> {
+        self.prefix.first_chunk::<PREFIX_LEN>().map(|&[_, len @ ..]| u32::from_be_bytes(len) as usize)
     }
 
     fn take_body(&mut self, rules: &Rules) -> Result<Body, Refusal> {
-        if self.bytes.len() != PREFIX_LEN + self.message_len() {
+        if self.announced_len() != Some(self.message.len()) {
             return Err(Refusal::malformed("the call does not have one whole message"));
         }
         let encoding =
-            if self.bytes[0] == 0 { ContentEncoding::Identity } else { ContentEncoding::named(&self.encoding)? };
-        self.bytes.drain(..PREFIX_LEN);
-        Ok(Body { bytes: std::mem::take(&mut self.bytes), encoding, max_len: rules.max_request })
+            if self.prefix[0] == 0 { ContentEncoding::Identity } else { ContentEncoding::named(&self.encoding)? };
+        Ok(Body { bytes: std::mem::take(&mut self.message), encoding, max_len: rules.max_request })
     }
 }
 

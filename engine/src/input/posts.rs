@@ -65,7 +65,9 @@ impl<F: PostFormat> Decoder for PostDecoder<F> {
         Ok(match self.server.handle_bytes(bytes)? {
             HttpEvent::Incomplete => Decoded::NeedsBytes,
             HttpEvent::Head(head) => {
-                let accepted = self.check_head(&head, rules).and_then(|()| self.server.accept_body(rules.max_request));
+                let accepted = self
+                    .check_head(&head, rules)
+                    .and_then(|()| self.server.accept_body(rules.max_request, &rules.bodies));
                 Decoded::Interim(accepted.inspect_err(|_| self.server.give_up())?)
             }
             HttpEvent::Body(bytes) => Decoded::Submission(self.format.submission(Body {

@@ -55,7 +55,7 @@ pub enum Requests {
 
 /// The same holds for a connection's requests. Each that is taken gives whole lines, which are JSON unless they came as text.
 pub fn requests(kind: Requests, stream: &[u8], piece_len: usize) {
-    let rules = Rules { token: None, max_request: 64 << 10 };
+    let rules = Rules { token: None, max_request: 64 << 10, bodies: Default::default() };
     let outcome = |piece_len| {
         let mut decoder: Box<dyn Decoder> = match kind {
             Requests::Otlp => Box::new(PostDecoder::new(OtlpPosts::new(Backend::fastest()))),

@@ -5,11 +5,12 @@ use super::payload::{Key, KeyedPart, Rendered};
 use super::renderer::{Renderer, Rendering};
 use crate::base::acknowledgements::Purpose;
 use crate::base::pool::Lease;
-use crate::record::chunk::Record;
+use crate::record::chunk::{OtlpRequest, Record};
 use crate::record::origin::Origin;
 use crate::record::parser::{Depth, Parsed, Parser};
 use crate::record::view::{RecordCounts, RecordSink, View};
 use lograil_kernel::buffer::Buffer;
+use lograil_kernel::otlp::ObservedTimes;
 use lograil_kernel::tape::Row;
 use std::sync::Arc;
 
@@ -59,11 +60,12 @@ impl<'a> Feed<'a> {
         Rendered { parts: self.parts, sort_keys: self.sort_keys, ..Rendered::marker(Purpose::Records, self.body) }
     }
 
-    /// Takes an OTLP request of this many records, for an output that takes those.
-    pub(crate) fn pass_on(&mut self, request: &[u8], records: usize) {
+    /// Takes an OTLP request that lies in `text`, for an output that takes those.
+    pub(crate) fn pass_on(&mut self, text: &Buffer, request: OtlpRequest) {
         self.end_run();
-        self.renderer.pass_on(&mut self.body, request, self.wall);
-        self.counts.written += records;
+        let observed = (request.observed_times == ObservedTimes::NotInAll).then_some(self.wall);
+        self.renderer.pass_on(&mut self.body, text.at(request.text), observed);
+        self.counts.written += request.records;
     }
 
     fn begin_run(&mut self, origin: &Arc<Origin>) {

@@ -18,8 +18,8 @@ pub(crate) trait Renderer: Send {
 
     fn end(&mut self, _out: &mut Buffer) {}
 
-    /// Writes the records of an OTLP request between two runs. They were read at the time `wall`.
-    fn pass_on(&mut self, _out: &mut Buffer, _request: &[u8], _wall: i64) {
+    /// Writes the records of an OTLP request between two runs. `observed` is the time for any that lack one.
+    fn pass_on(&mut self, _out: &mut Buffer, _request: &[u8], _observed: Option<i64>) {
         unreachable!("only an output that says it takes OTLP is given any")
     }
 

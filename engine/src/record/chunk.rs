@@ -7,6 +7,7 @@ use lograil_kernel::classify::Backend;
 use lograil_kernel::ledger::Position;
 use lograil_kernel::level::Level;
 use lograil_kernel::lines::Splitter;
+use lograil_kernel::otlp::ObservedTimes;
 use lograil_kernel::tape::Stream;
 use std::sync::Arc;
 
@@ -125,6 +126,7 @@ pub(crate) struct OtlpRequest {
     pub(crate) before: usize,
     pub(crate) text: Span,
     pub(crate) records: usize,
+    pub(crate) observed_times: ObservedTimes,
 }
 
 /// The lines of a chunk whose checksums were wrong.

@@ -6,11 +6,11 @@ mod check;
 mod record;
 mod short;
 
-pub use check::is_ordinary;
-pub use record::{add_count_to_resource, any_value, id, id_bytes, pass_on, record, text_attribute};
+pub use check::{ObservedTimes, OrdinaryScope, all_ordinary_scopes};
+pub use record::{add_count_to_resource, any_value, id, id_bytes, record, text_attribute};
 
 use crate::buffer::Buffer;
-use crate::protobuf::{self, Nested, Value, next_field, repeated, single};
+use crate::protobuf::{self, Nested, Value, repeated, single};
 
 // Field numbers, named after the message that holds them.
 const REQUEST_GROUP: u8 = 1;
@@ -86,21 +86,50 @@ impl Group {
     }
 }
 
+/// Appends the groups of an ordinary request. `add_attributes` is given each resource, and may append attributes to it.
+/// With a time in `observed`, that goes to the records which do not say when they were observed.
+pub fn pass_on(out: &mut Buffer, request: &[u8], observed: Option<i64>, add_attributes: impl Fn(&mut Buffer, &[u8])) {
+    for group in repeated(request, REQUEST_GROUP) {
+        let copy = Nested::<4>::begin(out, REQUEST_GROUP);
+        let (resource, resource_copy) = (single(group, GROUP_RESOURCE), Nested::<2>::begin(out, GROUP_RESOURCE));
+        out.extend(resource);
+        add_attributes(out, resource);
+        resource_copy.end(out);
+        for (number, contents) in with_lengths(group).filter(|(number, _)| *number != GROUP_RESOURCE) {
+            match observed {
+                Some(observed) if number == GROUP_SCOPE_LOGS => pass_scope_on(out, contents, observed),
+                _ => protobuf::bytes(out, number, contents),
+            }
+        }
+        copy.end(out);
+    }
+}
+
+fn pass_scope_on(out: &mut Buffer, logs: &[u8], observed: i64) {
+    let copy = Nested::<4>::begin(out, GROUP_SCOPE_LOGS);
+    for (number, contents) in with_lengths(logs) {
+        match number {
+            SCOPE_LOGS_RECORD => record::pass_on(out, contents, observed),
+            _ => protobuf::bytes(out, number, contents),
+        }
+    }
+    copy.end(out);
+}
+
+/// The fields of a message that have a length. In an ordinary group or scope, all do.
+fn with_lengths(message: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+    protobuf::fields(message).filter_map(|field| match field {
+        (number, Value::Bytes(contents)) => Some((number.try_into().ok()?, contents)),
+        (_, Value::Number(_)) => None,
+    })
+}
+
 /// Gives the `LogRecord`s of each scope of a request, with their heading.
-pub fn scopes(request: &[u8]) -> impl Iterator<Item = (Heading<'_>, impl Iterator<Item = &[u8]>)> {
+fn scopes(request: &[u8]) -> impl Iterator<Item = (Heading<'_>, impl Iterator<Item = &[u8]>)> {
     repeated(request, REQUEST_GROUP).flat_map(|group| {
         let (resource, resource_schema) = (single(group, GROUP_RESOURCE), single(group, SCHEMA_URL));
         repeated(group, GROUP_SCOPE_LOGS).map(move |logs| {
-            // Either may follow the records, and one walk past those is dear enough.
-            let (mut scope, mut scope_schema, mut rest) = (None, None, logs);
-            while let Some((number, value)) = next_field(&mut rest) {
-                match (u8::try_from(number), value) {
-                    (Ok(SCOPE_LOGS_SCOPE), Value::Bytes(bytes)) => scope = scope.or(Some(bytes)),
-                    (Ok(SCHEMA_URL), Value::Bytes(bytes)) => scope_schema = scope_schema.or(Some(bytes)),
-                    _ => {}
-                }
-            }
-            let (scope, scope_schema) = (scope.unwrap_or_default(), scope_schema.unwrap_or_default());
+            let (scope, scope_schema) = (single(logs, SCOPE_LOGS_SCOPE), single(logs, SCHEMA_URL));
             (Heading { resource, resource_schema, scope, scope_schema }, repeated(logs, SCOPE_LOGS_RECORD))
         })
     })

@@ -17,7 +17,7 @@ const RECORD_BODY: u8 = 5;
 const RECORD_ATTRIBUTE: u8 = 6;
 const RECORD_TRACE_ID: u8 = 9;
 const RECORD_SPAN_ID: u8 = 10;
-const RECORD_OBSERVED_TIME: u8 = 11;
+pub(super) const RECORD_OBSERVED_TIME: u8 = 11;
 pub(super) const PAIR_KEY: u8 = 1;
 pub(super) const PAIR_VALUE: u8 = 2;
 pub(super) const VALUE_STRING: u8 = 1;
@@ -84,7 +84,7 @@ pub fn record(out: &mut Buffer, row: &Row<'_>, observed: i64) {
 }
 
 /// Appends a `LogRecord` as it came to the open group. If it does not say when it was observed, that was at `observed`.
-pub fn pass_on(out: &mut Buffer, record: &[u8], observed: i64) {
+pub(super) fn pass_on(out: &mut Buffer, record: &[u8], observed: i64) {
     let nested = Nested::<2>::begin(out, SCOPE_LOGS_RECORD);
     out.extend(record);
     if protobuf::number(record, RECORD_OBSERVED_TIME) == 0 {

@@ -196,8 +196,9 @@ impl Submission for Messages {
                         Some(Token::Bytes(name)) if name != b"text" => ContentEncoding::named(name)?,
                         _ => ContentEncoding::Identity,
                     };
-                    records
-                        .add_entries(&Body { bytes: packed.to_vec(), encoding, max_len: self.max_len }.inflate()?)?;
+                    records.add_entries(
+                        &Body { bytes: packed.to_vec().into(), encoding, max_len: self.max_len }.inflate()?,
+                    )?;
                 }
             }
         }

@@ -1,15 +1,15 @@
 //! The server's side of one HTTP/1.1 connection, on `ureq-proto`: a state machine with no I/O.
 //!
 //! Listeners and the diagnostics server both use it. For each request, [`HttpServer::handle_bytes`] gives its head.
-//! The caller then either responds at once, or calls [`HttpServer::accept_body`] and responds once that has come.
+//! The caller then either responds at once, or calls `accept_body` and responds once that has come.
 
 use super::Refusal;
+use super::bodies::{BodyBytes, BodyPool};
 use ureq_proto::http::{HeaderValue, Request, Response, StatusCode, Version, header};
 use ureq_proto::server::state::{ProvideResponse, RecvBody, RecvRequest};
 use ureq_proto::server::{RecvRequestResult, Reply, SendResponseResult};
 
 const MAX_HEAD: usize = 16 << 10;
-const LARGEST_RESERVATION: u64 = 1 << 20;
 /// The heads of lograil's own responses are far shorter.
 const MAX_RESPONSE_HEAD: usize = 2 << 10;
 
@@ -20,7 +20,7 @@ pub enum HttpEvent {
     /// A request has begun.
     Head(Box<Request<()>>),
     /// This is the whole body of the request whose head came last.
-    Body(Vec<u8>),
+    Body(BodyBytes),
 }
 
 enum Exchange {
@@ -30,7 +30,7 @@ enum Exchange {
     HeadGiven(RecvRequestResult),
     ReadingBody {
         reply: Reply<RecvBody>,
-        body: Vec<u8>,
+        body: BodyBytes,
         limit: usize,
     },
     AwaitingResponse(Reply<ProvideResponse>),
@@ -73,7 +73,7 @@ impl HttpServer {
 
     /// Asks for the body of the request whose head came last, if that has at most `limit` bytes.
     /// Gives what to send to a client that waits for leave to send it.
-    pub fn accept_body(&mut self, limit: usize) -> Result<Vec<u8>, Refusal> {
+    pub(crate) fn accept_body(&mut self, limit: usize, pool: &BodyPool) -> Result<Vec<u8>, Refusal> {
         let mut interim = vec![0; MAX_RESPONSE_HEAD];
         let (len, reply) = match std::mem::replace(&mut self.exchange, Exchange::AwaitingHead) {
             Exchange::HeadGiven(RecvRequestResult::Send100(reply)) => reply.accept(&mut interim).map_err(not_http)?,
@@ -84,8 +84,7 @@ impl HttpServer {
             }
         };
         let is_too_large = reply.remaining().is_some_and(|len| len > limit as u64);
-        // Memory that is not written takes no room, and a body that grew in steps would be copied at each.
-        let body = Vec::with_capacity(reply.remaining().map_or(0, |len| len.min(LARGEST_RESERVATION) as usize));
+        let body = pool.take(reply.remaining().map_or(0, |len| len.min(limit as u64) as usize));
         self.exchange = Exchange::ReadingBody { reply, body, limit };
         interim.truncate(len);
         if is_too_large { Err(Refusal::body_over(limit)) } else { Ok(interim) }
@@ -117,7 +116,7 @@ impl HttpServer {
     pub fn give_up(&mut self) {
         self.unparsed = Vec::new();
         if let Exchange::ReadingBody { body, .. } = &mut self.exchange {
-            *body = Vec::new();
+            *body = BodyBytes::default();
         }
         self.must_close = true;
     }
@@ -149,7 +148,7 @@ impl HttpServer {
         }
         let (reply, body) = match std::mem::replace(&mut self.exchange, Exchange::AwaitingHead) {
             Exchange::ReadingBody { reply, body, .. } => (reply.proceed().map_err(not_http)?, body),
-            Exchange::HeadGiven(RecvRequestResult::ProvideResponse(reply)) => (reply, Vec::new()),
+            Exchange::HeadGiven(RecvRequestResult::ProvideResponse(reply)) => (reply, BodyBytes::default()),
             _ => unreachable!("every other state has returned above"),
         };
         self.exchange = Exchange::AwaitingResponse(reply);

@@ -1,5 +1,6 @@
 //! Sockets that senders connect to. Nothing here waits.
 
+pub(crate) mod bodies;
 pub(crate) mod datagrams;
 pub(crate) mod http;
 #[cfg(feature = "grpc")]

@@ -96,16 +96,11 @@ impl Renderer for OtlpRenderer {
         Rendering::Written
     }
 
-    fn pass_on(&mut self, out: &mut Buffer, request: &[u8], wall: i64) {
-        for (heading, records) in otlp::scopes(request) {
-            self.scratch.clear();
-            self.scratch.extend(heading.resource);
-            let has_key = |key: &[u8]| repeated(heading.resource, 1).any(|pair| single(pair, 1) == key);
-            from_lines::add_own_attributes(&mut self.scratch, &self.own, has_key);
-            let group = Group::begin(out, Heading { resource: &self.scratch, ..heading });
-            records.for_each(|record| otlp::pass_on(out, record, wall));
-            group.end(out);
-        }
+    fn pass_on(&mut self, out: &mut Buffer, request: &[u8], observed: Option<i64>) {
+        otlp::pass_on(out, request, observed, |out, resource| {
+            let has_key = |key: &[u8]| repeated(resource, 1).any(|pair| single(pair, 1) == key);
+            from_lines::add_own_attributes(out, &self.own, has_key);
+        });
     }
 
     fn end(&mut self, out: &mut Buffer) {

@@ -12,6 +12,7 @@
 
 use crate::base::identity::{Identity, Name};
 use lograil_kernel::buffer::{Buffer, Span};
+use lograil_kernel::otlp::ObservedTimes;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -39,6 +40,8 @@ const CURSOR: u8 = 16;
 /// The text is an OTLP request in protobuf. Its bits are inverted, since its most common byte is that of a newline. The
 /// number of its records comes first, in four hexadecimal digits.
 const PROTOBUF: u8 = 32;
+/// Each record of that request says when it was observed, so none has to be looked into.
+const ALL_OBSERVED: u8 = 64;
 const COUNT_DIGITS: usize = 4;
 
 fn hex<const DIGITS: usize>(number: u64) -> [u8; DIGITS] {
@@ -125,12 +128,19 @@ impl SpoolLines {
         self.records += 1;
     }
 
-    /// Adds an OTLP request of this many records. It uses up the request's buffer.
-    pub(crate) fn push_protobuf(&mut self, request: &mut Buffer, records: u16) {
-        invert(request);
-        request.open_gap(0, COUNT_DIGITS);
-        request[..COUNT_DIGITS].copy_from_slice(&hex::<COUNT_DIGITS>(records.into()));
-        self.write(PROTOBUF, request);
+    /// Adds the OTLP request of this many records that `write` appends to `scratch`.
+    pub(crate) fn push_protobuf(
+        &mut self,
+        records: u16,
+        observed_times: ObservedTimes,
+        scratch: &mut Buffer,
+        write: impl FnOnce(&mut Buffer),
+    ) {
+        scratch.clear();
+        scratch.extend(&hex::<COUNT_DIGITS>(records.into()));
+        write(scratch);
+        invert(&mut scratch[COUNT_DIGITS..]);
+        self.write(PROTOBUF | if observed_times == ObservedTimes::InAll { ALL_OBSERVED } else { 0 }, scratch);
         self.records += u64::from(records);
     }
 
@@ -231,6 +241,10 @@ impl Spooled {
         self.flags & PROTOBUF != 0
     }
 
+    pub(crate) fn observed_times(&self) -> ObservedTimes {
+        if self.flags & ALL_OBSERVED == 0 { ObservedTimes::NotInAll } else { ObservedTimes::InAll }
+    }
+
     /// Restores the request of such a line where it lies, and tells how many records it has.
     pub(crate) fn take_request(self, text: &mut Buffer) -> (Span, usize) {
         let (count, request) = text[self.text.range()].split_at_mut(COUNT_DIGITS.min(self.text.len()));
@@ -239,7 +253,7 @@ impl Spooled {
     }
 }
 
-/// Reads a line of either version, which is without its newline. `None` if it is damaged. It may append to `text`.
+/// Reads a line of either version, which is without its newline. `None` if it is damaged. It unescapes the text where that lies.
 #[inline]
 pub(crate) fn read(text: &mut Buffer, line: Span) -> Option<Spooled> {
     let bytes = text.at(line);
@@ -292,15 +306,17 @@ pub(crate) fn last_cursor(lines: &[u8]) -> Option<Vec<u8>> {
     })
 }
 
-fn unescape(text: &mut Buffer, mut rest: Span) -> Span {
-    let start = text.len();
-    while let Some(at) = memchr::memchr(b'\\', text.at(rest)).filter(|at| at + 1 < rest.len()) {
-        text.extend_within(rest.part(0..at).range());
-        text.push(if text.at(rest)[at + 1] == b'n' { b'\n' } else { b'\\' });
-        rest = rest.part(at + 2..rest.len());
+fn unescape(text: &mut Buffer, escaped: Span) -> Span {
+    let (bytes, mut read, mut written) = (&mut text[escaped.range()], 0, 0);
+    while let Some(len) = memchr::memchr(b'\\', &bytes[read..])
+        && let Some(&letter) = bytes.get(read + len + 1)
+    {
+        bytes.copy_within(read..read + len, written);
+        bytes[written + len] = if letter == b'n' { b'\n' } else { b'\\' };
+        (read, written) = (read + len + 2, written + len + 1);
     }
-    text.extend_within(rest.range());
-    Span::new(start, text.len())
+    bytes.copy_within(read.., written);
+    escaped.part(0..escaped.len() - (read - written))
 }
 
 #[test]
@@ -320,12 +336,13 @@ fn any_text_comes_back_with_its_sender_and_any_flipped_bit_is_noticed() {
         let mut buffer = lines.into_buffer();
         let line = Span::new(start, buffer.len() - 1);
         assert!(!buffer.at(line).contains(&b'\n'));
+        let mut damaged = Buffer::from(&buffer[..]);
         let found = read(&mut buffer, line).unwrap();
         assert_eq!((buffer.at(found.text), buffer.at(found.sender)), (&text[..], sender.as_bytes()));
         assert_eq!((found.time, found.is_truncated()), (time, extent == Extent::Cut));
         // The space after the checksum means nothing.
         let place = random.usize(..line.len());
-        buffer[start + place] ^= 1 << random.u8(..8);
-        assert!(read(&mut buffer, line).is_none() || place == TIME_START - 1);
+        damaged[start + place] ^= 1 << random.u8(..8);
+        assert!(read(&mut damaged, line).is_none() || place == TIME_START - 1);
     }
 }

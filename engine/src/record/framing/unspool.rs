@@ -78,11 +78,17 @@ impl Unspooler {
 /// Sets an OTLP request aside to be passed on, or else lists its records as JSON.
 #[inline(never)]
 fn list_request(occasion: &Occasion<'_>, chunk: &mut Chunk, spooled: Spooled, mut id: RecordId) {
-    let (received, (request, records)) = (spooled.time, spooled.take_request(&mut chunk.text));
+    let (received, observed_times) = (spooled.time, spooled.observed_times());
+    let (request, records) = spooled.take_request(&mut chunk.text);
     let dialect = occasion.dialect;
     let is_read_as_usual = dialect.formats.reads_json() && !dialect.keys.keys().iter().any(|key| key.is_named);
     if occasion.plan.passes_otlp_on && is_read_as_usual && request.len() <= occasion.plan.max_record {
-        return chunk.passed_on.push(OtlpRequest { before: chunk.records.len(), text: request, records });
+        return chunk.passed_on.push(OtlpRequest {
+            before: chunk.records.len(),
+            text: request,
+            records,
+            observed_times,
+        });
     }
     let (request, mut left) = (chunk.text.at(request).to_vec(), records as u64);
     let converted = to_lines::as_json::<Malformed>(&request, received, MAX_NESTING, |json, time, _| {

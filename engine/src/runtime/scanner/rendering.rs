@@ -9,7 +9,7 @@ use crate::base::sync::lock;
 use crate::output::feed::{Feed, Feeds, Order};
 use crate::output::renderer::Renderer;
 use crate::query::{Head, Pace, Partial, Provenance, Scan};
-use crate::record::chunk::{Chunk, OtlpRequest, Record};
+use crate::record::chunk::{Chunk, Record};
 use crate::record::filter::{Filter, Selection};
 use crate::record::framing::plan::Flush;
 use crate::record::parser::{Depth, Parser};
@@ -349,8 +349,8 @@ impl<'a> ChunkWork<'a> {
             let comes_first = |&index: &u32| request.is_none_or(|request| (index as usize) < request.before);
             self.render_state.selection.indices = std::iter::from_fn(|| indices.next_if(comes_first)).collect();
             sifted += self.write(output, None, &mut Feeds(feeds));
-            if let Some(OtlpRequest { text, records, .. }) = request {
-                feeds.iter_mut().for_each(|feed| feed.pass_on(self.chunk.text.at(text), records));
+            if let Some(request) = request {
+                feeds.iter_mut().for_each(|feed| feed.pass_on(&self.chunk.text, request));
             }
         }
         self.render_state.selection.indices = all;
