@@ -20,6 +20,21 @@ fn counted_frames_sent_a_byte_at_a_time_are_whole_records() {
 }
 
 #[test]
+fn a_frame_with_newlines_is_matched_across_them_and_repaired_at_its_end() {
+    let cut: &[u8] = b"<13>one\ntwo \xE2\x82";
+    for (filter, expected) in [("", 3), (r"-m 'one\s+two|last'", 2), (r"-x 'three\nfour'", 2)] {
+        let scratch = Scratch::new();
+        let running = scratch.start(&format!("lograil tcp://0 -o json {filter}"));
+        let frames = [cut, b"<13>three\nfour", b"<13>last"]
+            .map(|frame| [format!("{} ", frame.len()).as_bytes(), frame].concat());
+        send(running.address("tcp://"), frames.concat());
+        running.shows_among("last");
+        let records = running.stop().json();
+        assert_eq!((records.len(), &records[0]["message"]), (expected, &json!("one\ntwo \u{FFFD}")), "{filter}");
+    }
+}
+
+#[test]
 fn lines_as_people_send_them_are_records_and_long_ones_are_cut() {
     let scratch = Scratch::new();
     let running = scratch.start("lograil tcp://0 -o raw --max-record 10");

@@ -221,6 +221,16 @@ fn whatever_is_taken_of_damaged_requests_can_be_decoded_and_no_record_comes_twic
 }
 
 #[test]
+fn a_heading_that_would_be_spooled_too_often_is_refused() {
+    let scratch = Scratch::new();
+    let running = scratch.start("lograil otlp://0 --max-request 4MiB");
+    let mut request = ExportLogsServiceRequest::decode(&request_of(&["a"; 5])[..]).unwrap();
+    request.resource_logs[0].schema_url = "s".repeat(4_000_000);
+    assert_eq!(post(running.address("otlp://"), PROTOBUF, request.encode_to_vec()).status, 413);
+    assert_eq!(running.stop().success(), "");
+}
+
+#[test]
 fn json_requests_are_read_plain_compressed_or_in_chunks() {
     let scratch = Scratch::new();
     let running = scratch.start("lograil otlp://0 -o json --sql 'SELECT _time, _level, _message, n, trace_id, _resource.\"service.name\" AS s FROM logs'");

@@ -65,9 +65,9 @@ impl LinesLimit {
         Self { start: lines.bytes().len(), limit: (MAX_GROWTH * max_len).max(MIN_LINES_LIMIT) }
     }
 
-    /// Refuses the request unless `record` fits too.
-    pub(super) fn allow(self, record: &[u8], lines: &SpoolLines) -> Result<(), Refusal> {
-        if lines.bytes().len() - self.start + record.len() > self.limit {
+    /// Refuses the request unless `len` more bytes fit too.
+    pub(super) fn allow(self, len: usize, lines: &SpoolLines) -> Result<(), Refusal> {
+        if lines.bytes().len() - self.start + len > self.limit {
             return Err(Refusal::too_large(format!("its records make more than {} bytes", self.limit)));
         }
         Ok(())

@@ -62,7 +62,7 @@ impl Submission for Post {
         let limit = LinesLimit::new(self.body.max_len, lines);
         let body = self.body.inflate()?;
         let body = body.strip_prefix(BOM).unwrap_or(&body);
-        let mut take = |record: &[u8]| limit.allow(record, lines).map(|()| lines.push(record, Extent::Whole));
+        let mut take = |record: &[u8]| limit.allow(record.len(), lines).map(|()| lines.push(record, Extent::Whole));
         let is_array = body.trim_ascii_start().starts_with(b"[");
         // JSON lines need no parsing here, and one that is broken is kept as text.
         let has_whole_line = || {

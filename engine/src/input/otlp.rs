@@ -117,7 +117,7 @@ impl Submission for Export {
         // The way through JSON mends what can be mended, and says what is wrong with the rest.
         let mut sender = None::<Identity>;
         to_lines::as_json(&request, wall, MAX_NESTING, |record, time, identity| {
-            limit.allow(record, lines)?;
+            limit.allow(record.len(), lines)?;
             if sender.as_ref() != Some(identity) {
                 lines.identify(sender.insert(identity.clone()));
             }
@@ -140,7 +140,7 @@ fn spool_as_it_is(scope: &OrdinaryScope<'_>, limit: LinesLimit, lines: &mut Spoo
         if as_json < FULL_LINE.min(MAX_EXPANSION * piece_len) && end < scope.records.len() {
             continue;
         }
-        if limit.allow(records, lines).is_err() {
+        if limit.allow(piece_len, lines).is_err() {
             return false;
         }
         lines.push_protobuf(count, scope.observed_times, scratch, |request| {

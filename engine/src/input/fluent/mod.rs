@@ -248,7 +248,7 @@ impl Records<'_> {
         self.json.extend(if msgpack::member(record, "tag").is_some() { br#""_tag":"# } else { br#""tag":"# });
         write::string(&mut self.json, String::from_utf8_lossy(self.tag).as_bytes());
         self.json.push(b'}');
-        self.limit.allow(&self.json, self.lines)?;
+        self.limit.allow(self.json.len(), self.lines)?;
         self.lines.set_time(time.filter(|&time| time > 0).unwrap_or(self.wall));
         self.lines.push(&self.json, Extent::Whole);
         Ok(())

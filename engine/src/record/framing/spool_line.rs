@@ -253,7 +253,7 @@ impl Spooled {
     }
 }
 
-/// Reads a line of either version, which is without its newline. `None` if it is damaged. It unescapes the text where that lies.
+/// Reads a line of either version, which is without its newline. `None` if it is damaged. It may change `text`, or append to it.
 #[inline]
 pub(crate) fn read(text: &mut Buffer, line: Span) -> Option<Spooled> {
     let bytes = text.at(line);
@@ -270,7 +270,17 @@ pub(crate) fn read(text: &mut Buffer, line: Span) -> Option<Spooled> {
         }
     };
     let body = line.part(text_start..line.len());
-    Some(Spooled { text: if flags & ESCAPED == 0 { body } else { unescape(text, body) }, sender, time, flags })
+    let body = match (flags & ESCAPED, flags & PROTOBUF) {
+        (0, _) => body,
+        // Filters search and validate a chunk's lines as one text, and take it that no record there has a newline.
+        (_, 0) => {
+            let start = text.len();
+            text.extend_within(body.range());
+            unescape(text, Span::new(start, text.len()))
+        }
+        _ => unescape(text, body),
+    };
+    Some(Spooled { text: body, sender, time, flags })
 }
 
 /// How many records a damaged line had, as far as its head still tells.
@@ -306,6 +316,7 @@ pub(crate) fn last_cursor(lines: &[u8]) -> Option<Vec<u8>> {
     })
 }
 
+/// Works in place, and gives the shorter text.
 fn unescape(text: &mut Buffer, escaped: Span) -> Span {
     let (bytes, mut read, mut written) = (&mut text[escaped.range()], 0, 0);
     while let Some(len) = memchr::memchr(b'\\', &bytes[read..])
