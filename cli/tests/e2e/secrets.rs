@@ -172,6 +172,12 @@ fn a_value_is_found_behind_escapes_and_prose_is_left_alone() {
         ("ERROR login failed password:[x] user bob", "ERROR login failed password:REDACTED"),
         (r#"cmd="run --password x" b=1"#, r#"cmd="run --password REDACTED" b=1"#),
         ("got Basic dXNlcjpwYXNz and basic YWRtaW46cHc= and Bearer abc123", "got REDACTED and REDACTED and REDACTED"),
+        (
+            "db://a[1:x@h db://[a]:x@h http://[::1]:80/@b",
+            "db://a[1:REDACTED@h db://[a]:REDACTED@h http://[REDACTED]:80/@b",
+        ),
+        (r#"{"t":"10:00:00","a":"1:2:3:4:5:6:7:8"}"#, r#"{"t":"10:00:00","a":"REDACTED"}"#),
+        (r#"{"t":"10:00:00","a":"a:b:c:d:e:f:1.2.3.4"}"#, r#"{"t":"10:00:00","a":"REDACTED"}"#),
         ("Basic authentication failed in Visual Basic 2019 for the bearer of http://a:80/@b", ""),
         (
             "run --password --verbose at 100% of <password> and more",

@@ -12,6 +12,9 @@ const EMAIL: &str = r"[\w.%+'-]+(?:@|%40)[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}";
 const CARD: &str = "[0-9](?:[ -]?[0-9]){12,}";
 const IPV4: &str = r"[0-9]+(?:\.[0-9]+){3,}";
 const IPV6: &str = r"[0-9A-Fa-f]*(?::[0-9A-Fa-f]*){2,}(?:\.[0-9]+)*";
+/// What an address can't do without, and is quicker to search for. A time of day has the form of [`IPV6`].
+const EMAIL_SIGN: &str = r"(?:@|%40)[\w-]+\.";
+const IPV6_SIGN: &str = "::|(?::[0-9A-Fa-f]{1,4}){5}";
 /// Credentials whose form gives them away: those in a header, JWTs, private keys, and the keys of well-known services.
 const TOKEN: &str = r"(?x)
       (?i-u:bearer)\ (?:[A-Za-z0-9._~+/=-]{12,} | [A-Za-z._~+/=-]*[0-9][A-Za-z0-9._~+/=-]*)
@@ -22,8 +25,9 @@ const TOKEN: &str = r"(?x)
         | (?:gh[opsur]_ | github_pat_ | glpat- | npm_ | sk- | [rs]k_live_ | [rs]k_test_)[A-Za-z0-9_-]{16,}
       )";
 const BASIC_LOGIN: &str = "(?i-u:basic) [A-Za-z0-9+/]{4,}={0,2}";
-/// A password may have a slash, unless all that comes before that could be a port.
-const URL_LOGIN: &str = r#"://[^\s/:\[]*:(?:[^\s/]+|[0-9]*[^\s/0-9"][^\s@"]*)@"#;
+/// A password may have a slash, unless all that comes before that could be a port. A bracket that is still
+/// open at the colon starts an IPv6 address, and no user.
+const URL_LOGIN: &str = r#"://(?:(?:[^\s/:\[]|\[[^\s/:]*\])[^\s/:]*)?:(?:[^\s/]+|[0-9]*[^\s/0-9"][^\s@"]*)@"#;
 
 /// Narrows a match in a text to the secrets in it, and adds those.
 type Check = fn(&[u8], Range<usize>, &mut Vec<Range<usize>>);
@@ -37,55 +41,67 @@ pub(super) enum Subject {
 
 #[derive(Clone)]
 struct Rule {
-    hir: Hir,
+    /// It matches in any text in which the rule finds a secret.
+    sign: Hir,
     regex: Regex,
     check: Check,
     is_for_keys: bool,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Masks(Vec<Rule>);
+pub(super) struct Masks {
+    rules: Vec<Rule>,
+    /// Most texts have nothing to mask, and one search for the signs of all the rules shows that.
+    any_sign: Option<Regex>,
+}
 
 impl Masks {
     pub(super) fn new(masks: &[Mask]) -> Result<Self, String> {
         let whole: Check = |_, found, secrets| secrets.push(found);
         let mut rules = Vec::new();
         for mask in masks {
-            let patterns: Vec<(&str, Check)> = match mask {
-                Mask::Email => vec![(EMAIL, whole)],
-                Mask::Card => vec![(CARD, cards)],
-                Mask::Ip => vec![(IPV4, ipv4), (IPV6, ipv6)],
-                Mask::Token => vec![(TOKEN, whole), (BASIC_LOGIN, basic_login), (URL_LOGIN, password_in_url)],
-                Mask::Pattern(pattern) => vec![(pattern, whole)],
+            let parse = |pattern| regex::parse(pattern, Case::Sensitive).map(|hir| regex::without_groups(&hir));
+            let patterns: Vec<(&str, Option<&str>, Check)> = match mask {
+                Mask::Email => vec![(EMAIL, Some(EMAIL_SIGN), whole)],
+                Mask::Card => vec![(CARD, None, cards)],
+                Mask::Ip => vec![(IPV4, None, ipv4), (IPV6, Some(IPV6_SIGN), ipv6)],
+                Mask::Token => {
+                    vec![(TOKEN, None, whole), (BASIC_LOGIN, None, basic_login), (URL_LOGIN, None, password_in_url)]
+                }
+                Mask::Pattern(pattern) => vec![(pattern, None, whole)],
             };
-            for (pattern, check) in patterns {
-                let hir = regex::without_groups(&regex::parse(pattern, Case::Sensitive)?);
+            for (pattern, sign, check) in patterns {
+                let hir = parse(pattern)?;
                 if hir.properties().minimum_len() == Some(0) {
                     return Err(format!("{pattern:?} matches empty text"));
                 }
                 rules.push(Rule {
                     regex: regex::compile(&hir)?,
-                    hir,
+                    sign: sign.map_or(Ok(hir), parse)?,
                     check,
                     is_for_keys: !matches!(mask, Mask::Pattern(_)),
                 });
             }
         }
-        Ok(Self(rules))
+        let signs = Hir::alternation(rules.iter().map(|rule| rule.sign.clone()).collect());
+        Ok(Self { any_sign: (!rules.is_empty()).then(|| regex::compile(&signs)).transpose()?, rules })
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.rules.is_empty()
     }
 
     /// One of these matches in any JSON that has a value with something to mask. An escape could hide anything.
     pub(super) fn signs(&self) -> impl Iterator<Item = Hir> {
-        let of_rules = self.0.iter().map(|rule| regex::for_raw_lines(&rule.hir));
-        of_rules.chain(self.0.first().map(|_| Hir::literal(*b"\\")))
+        let of_rules = self.rules.iter().map(|rule| regex::for_raw_lines(&rule.sign));
+        of_rules.chain(self.rules.first().map(|_| Hir::literal(*b"\\")))
     }
 
     pub(super) fn find(&self, text: &[u8], subject: Subject, secrets: &mut Vec<Range<usize>>) {
-        for rule in self.0.iter().filter(|rule| subject == Subject::Value || rule.is_for_keys) {
+        if !self.any_sign.as_ref().is_some_and(|signs| signs.is_match(text)) {
+            return;
+        }
+        for rule in self.rules.iter().filter(|rule| subject == Subject::Value || rule.is_for_keys) {
             rule.regex.find_iter(text).for_each(|found| (rule.check)(text, found.range(), secrets));
         }
     }
