@@ -120,10 +120,9 @@ impl HttpEndpoint {
                 HeaderValue::try_from(sent.key.values().first().unwrap_or(fallback)).map_err(io::Error::other)?;
             request.headers_mut().insert(name, value);
         }
-        let reused = kept.take().and_then(Http1Connection::if_usable);
-        let mut connection = reused.map_or_else(|| self.dialer.connect().map(Http1Connection::new), Ok)?;
-        let (head, body) = connection.exchange(request, sent.wire, self.target.remote.timeout)?.into_parts();
-        *kept = Some(connection).filter(Http1Connection::is_idle);
+        let timeout = self.target.remote.timeout;
+        let (head, body) =
+            Http1Connection::exchange_reusing(kept, &self.dialer, request, sent.wire, timeout)?.into_parts();
         let reply =
             Reply { status: head.status, body, request: sent, remote: &self.target.remote, headers: head.headers };
         Ok((self.target.judge)(&reply))

@@ -147,7 +147,8 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    /// HAProxy writes a plus before a count that is not final, and nginx writes a status of 0 as `000`.
+    /// HAProxy writes a plus before a count that is not final, and nginx writes a status of 0 as `000`. A redacted number
+    /// is text, so that its line keeps its other fields.
     #[cold]
     fn add_unusual_number(&mut self, key: &str, value: Span) -> Option<()> {
         let spelling = self.text.at(value);

@@ -1,6 +1,6 @@
 //! One HTTP/1.1 connection: ureq's protocol over a `Socket`, so that a body is sent from where it lies.
 
-use super::socket::Socket;
+use super::socket::{Dialer, Socket};
 use std::io::{self, Error};
 use std::time::{Duration, Instant};
 use ureq_proto::client::state::{RecvBody, RecvResponse};
@@ -30,21 +30,31 @@ impl Http1Connection {
         Self { socket, scratch: vec![0; MAX_HEAD_BYTES].into(), unparsed: Vec::new(), idle_since: None }
     }
 
-    pub(crate) fn is_idle(&self) -> bool {
-        self.idle_since.is_some_and(|since| since.elapsed() < LONGEST_IDLE)
-    }
-
-    /// Whatever a server sends to an idle connection is its farewell.
-    pub(crate) fn if_usable(mut self) -> Option<Self> {
-        (self.is_idle() && matches!(self.socket.read(&mut self.scratch, Duration::ZERO), Ok(0))).then_some(self)
-    }
-
-    pub(crate) fn exchange(
-        &mut self,
+    /// Uses the connection in `kept` if that is fit for it, or else a new one. Leaves there one that is fit for the next.
+    pub(crate) fn exchange_reusing(
+        kept: &mut Option<Self>,
+        dialer: &Dialer,
         request: Request<()>,
         body: &[u8],
         timeout: Duration,
     ) -> io::Result<Response<Vec<u8>>> {
+        let reused = kept.take().and_then(Self::if_usable);
+        let mut connection = reused.map_or_else(|| dialer.connect().map(Self::new), Ok)?;
+        let reply = connection.exchange(request, body, timeout)?;
+        *kept = Some(connection).filter(Self::is_idle);
+        Ok(reply)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.idle_since.is_some_and(|since| since.elapsed() < LONGEST_IDLE)
+    }
+
+    /// Whatever a server sends to an idle connection is its farewell.
+    fn if_usable(mut self) -> Option<Self> {
+        (self.is_idle() && matches!(self.socket.read(&mut self.scratch, Duration::ZERO), Ok(0))).then_some(self)
+    }
+
+    fn exchange(&mut self, request: Request<()>, body: &[u8], timeout: Duration) -> io::Result<Response<Vec<u8>>> {
         self.idle_since = None;
         let (mut head, call) = self.encode_head(request, body.len()).map_err(Error::other)?;
         let (small, large) = body.split_at(if body.len() <= SMALL_BODY { body.len() } else { 0 });

@@ -28,10 +28,10 @@ impl Client {
         }
         let mut request = request.body(()).map_err(io::Error::other)?;
         request.headers_mut().extend(self.remote.forwarding_login());
-        let reused = lock(&self.kept).take().and_then(Http1Connection::if_usable);
-        let mut connection = reused.map_or_else(|| self.dialer.connect().map(Http1Connection::new), Ok)?;
-        let reply = connection.exchange(request, body, self.remote.timeout)?;
-        *lock(&self.kept) = Some(connection).filter(Http1Connection::is_idle);
+        // Calls may run side by side, so the lock is not held during one.
+        let mut kept = lock(&self.kept).take();
+        let reply = Http1Connection::exchange_reusing(&mut kept, &self.dialer, request, body, self.remote.timeout)?;
+        *lock(&self.kept) = kept;
         Ok(reply)
     }
 
