@@ -125,3 +125,11 @@ fn the_lag_of_a_compressed_file_is_that_of_its_text() {
     running.reports("/outputs/0/lag_bytes", text.len() as u64 * 2 / 3);
     assert!(running.status()["outputs"][0]["lag_bytes"].as_u64().unwrap() < text.len() as u64 * 3 / 2);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn reading_a_log_of_ones_own_leaves_its_access_time() {
+    let scratch = Scratch::new();
+    scratch.write("a.log", "line\n");
+    assert_eq!(scratch.shell("touch -a -d @1000 a.log; lograil -N a.log -o raw; stat -c %X a.log"), "line\n1000\n");
+}

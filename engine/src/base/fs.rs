@@ -94,7 +94,11 @@ impl FileSystem for OsFileSystem {
     fn open(&self, path: &Path) -> io::Result<Arc<dyn LogFile>> {
         // If the path has just become a FIFO, opening it must not wait for a writer.
         let nonblocking = rustix::fs::OFlags::NONBLOCK.bits() as i32;
-        Ok(Arc::new(File::options().read(true).custom_flags(nonblocking).open(path)?))
+        let file = File::options().read(true).custom_flags(nonblocking).open(path)?;
+        // Otherwise the first read after each write updates the inode. Only the file's owner and root may ask for this.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::NOATIME);
+        Ok(Arc::new(file))
     }
 }
 

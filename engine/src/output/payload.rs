@@ -68,6 +68,11 @@ impl Rendered {
         Self { body, shared: None, parts: Vec::new(), sort_keys: Vec::new(), manifest }
     }
 
+    /// How many bytes its records take, whether those are shared or not.
+    pub(crate) fn len(&self) -> usize {
+        self.parts.last().map_or(0, |last| last.bytes.end)
+    }
+
     /// Gives the same records to another output, whose lease is `lease`. The manifest is left for the caller to fill in.
     pub(crate) fn share(&mut self, mut lease: Lease) -> Self {
         assert!(self.parts.len() <= 1 && self.sort_keys.is_empty(), "records with keys are not shared");

@@ -27,12 +27,17 @@ pub(crate) struct EndChecksums {
 impl EndChecksums {
     /// Gives `None` if the file has fewer than `size` bytes.
     fn take(file: &dyn LogFile, size: u64) -> io::Result<Option<Self>> {
+        Self::default().after_growth(file, size)
+    }
+
+    /// The same for a file that has grown since these were taken. It is right only if these still hold afterwards.
+    fn after_growth(self, file: &dyn LogFile, size: u64) -> io::Result<Option<Self>> {
         let checksum = |offset: u64, len: u64| -> io::Result<Option<u64>> {
             let mut bytes = [0; TAIL_MARK_BYTES as usize];
             let bytes = &mut bytes[..len as usize];
             Ok((file.fill_at(bytes, offset)? == bytes.len()).then(|| xxh3_64(bytes)))
         };
-        let head = checksum(0, size.min(HEAD_MARK_BYTES))?;
+        let head = if self.size >= HEAD_MARK_BYTES { Some(self.head) } else { checksum(0, size.min(HEAD_MARK_BYTES))? };
         let tail = checksum(size.saturating_sub(TAIL_MARK_BYTES), size.min(TAIL_MARK_BYTES))?;
         Ok(head.zip(tail).map(|(head, tail)| Self { size, head, tail }))
     }
@@ -165,7 +170,7 @@ impl FileContent {
             }
         }
         let size = if coding == Coding::PLAIN { self.end_of_text(&**file, meta)? } else { meta.size };
-        let checksums = if size > self.checksums.size { EndChecksums::take(&**file, size)? } else { None };
+        let checksums = if size > self.checksums.size { self.checksums.after_growth(&**file, size)? } else { None };
         let Some(checksums) = checksums else { return Ok(None) };
         let mut grown = Self { checksums, coding, ..self.clone() };
         if self.fingerprint.len >= FINGERPRINT_BYTES {

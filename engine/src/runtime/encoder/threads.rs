@@ -2,18 +2,24 @@
 //! on in order.
 
 use super::Encoder;
-use crate::base::clock::Clock;
+use crate::base::clock::{Clock, Tick, nanoseconds};
 use crate::base::compression::codec::Compressor;
 use crate::base::counters::Meter;
 use crate::base::error::Error;
 use crate::base::sync::receive;
 use crate::output::payload::Payload;
-use crate::runtime::job::Batch;
+use crate::runtime::job::{Batch, BatchContent};
 use crate::runtime::live::LiveOutput;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use lograil_kernel::buffer::Buffer;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+/// A round over many quiet files gives a batch of a few lines for each, and a wake-up costs more than such a batch. So
+/// while small batches follow closely, the encoder sleeps for this long and then takes all that have come.
+const NAP: Duration = Duration::from_micros(500);
+const SMALL_BATCH: usize = 16 << 10;
 
 pub(crate) struct Encoders {
     output: Arc<LiveOutput>,
@@ -27,6 +33,9 @@ struct Intake {
     batches: Receiver<Batch>,
     /// How many payloads the encoder has given.
     given: u64,
+    /// When the last batch came, if that was small.
+    small_at: Option<Tick>,
+    wants_nap: bool,
 }
 
 struct Exit {
@@ -45,8 +54,10 @@ impl Encoders {
         payloads: Sender<Payload>,
         clock: Clock,
     ) -> Self {
-        let (intake, exit) =
-            (Intake { encoder, batches, given: 0 }, Exit { payloads, next: 0, early: BTreeMap::new() });
+        let (intake, exit) = (
+            Intake { encoder, batches, given: 0, small_at: None, wants_nap: false },
+            Exit { payloads, next: 0, early: BTreeMap::new() },
+        );
         Self { output, clock, intake: Mutex::new(intake), exit: Mutex::new(exit) }
     }
 
@@ -76,8 +87,14 @@ impl Encoders {
                 intake.given += 1;
                 return Ok(Some((intake.given - 1, payload)));
             }
-            match receive(&intake.batches, intake.encoder.deadline().map(|due| self.clock.until(due))) {
-                Ok(batch) => intake.encoder.handle_batch(batch),
+            let patience = intake.encoder.deadline().map(|due| self.clock.until(due));
+            // With no deadline, no payload is being filled, and the next batch may have to go at once.
+            if let (true, Some(patience)) = (std::mem::take(&mut intake.wants_nap), patience) {
+                std::thread::sleep(patience.min(NAP));
+                continue;
+            }
+            match receive(&intake.batches, patience) {
+                Ok(batch) => intake.take(batch, self.clock.now().tick),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Ok(None),
             }
@@ -86,6 +103,13 @@ impl Encoders {
 }
 
 impl Intake {
+    fn take(&mut self, batch: Batch, now: Tick) {
+        let is_small = matches!(&batch.content, BatchContent::Rendered(rendered) if rendered.len() < SMALL_BATCH);
+        let earlier = std::mem::replace(&mut self.small_at, is_small.then_some(now));
+        self.wants_nap = is_small && earlier.is_some_and(|earlier| now - earlier < 2 * nanoseconds(NAP));
+        self.encoder.handle_batch(batch);
+    }
+
     /// Works until there is a payload, or until it would have to wait.
     fn work(&mut self, clock: Clock) -> Result<Option<Payload>, Error> {
         let mut now = clock.now();
@@ -95,8 +119,8 @@ impl Intake {
             }
             match self.batches.try_recv() {
                 Ok(batch) => {
-                    self.encoder.handle_batch(batch);
                     now = clock.now();
+                    self.take(batch, now.tick);
                 }
                 Err(_) if self.encoder.deadline().is_some_and(|due| due <= now.tick) => {
                     self.encoder.handle_timeout(now)

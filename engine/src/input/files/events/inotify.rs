@@ -4,9 +4,10 @@ use super::{FileEvent, FileEvents, Watch};
 use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
 use mio::unix::SourceFd;
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) struct OsFileEvents {
@@ -61,7 +62,10 @@ impl FileEvents for OsFileEvents {
                     found.insert(FileEvent::Overflow);
                 }
                 for directory in self.paths.get(&event.wd.get_watch_descriptor_id()).into_iter().flatten() {
-                    let path = event.name.map_or_else(|| directory.to_path_buf(), |name| directory.join(name));
+                    // A join would allocate twice, and there is an event for each line that is written.
+                    let mut path =
+                        PathBuf::with_capacity(directory.as_os_str().len() + 1 + event.name.map_or(0, OsStr::len));
+                    path.extend([directory.as_os_str()].into_iter().chain(event.name));
                     let is_write = event.mask.contains(EventMask::MODIFY);
                     found.insert(if is_write {
                         FileEvent::Modified(path.into())

@@ -10,7 +10,7 @@ use crate::input::files::events::FileEvent;
 use crate::input::files::news::{TrackerNews, TrackerRequest, TrackerStatus};
 use crate::input::files::paths::members_below;
 use crossbeam_channel::{Receiver, Select, TryRecvError};
-use std::collections::BTreeSet;
+use hashbrown::HashSet;
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ pub(crate) struct TrackerTask {
     /// File events are heeded only while this holds.
     is_following: bool,
     /// The files that were written to since the last look, and the time at which the pause after that is over.
-    modified: BTreeSet<OsString>,
+    modified: HashSet<OsString>,
     next_reading: Tick,
     answered: u64,
     told: TrackerStatus,
@@ -54,7 +54,7 @@ impl TrackerTask {
             directories,
             audits: Vec::new(),
             is_following,
-            modified: BTreeSet::new(),
+            modified: HashSet::new(),
             next_reading: Tick::MIN,
             answered: 0,
             told: TrackerStatus::default(),
@@ -174,7 +174,9 @@ impl TrackerTask {
             }
         }
         if now.tick >= self.next_reading && !self.modified.is_empty() {
-            std::mem::take(&mut self.modified).iter().for_each(|path| tracker.file_modified(path.as_ref(), now));
+            let mut modified = Vec::from_iter(std::mem::take(&mut self.modified));
+            modified.sort_unstable();
+            modified.iter().for_each(|path| tracker.file_modified(path.as_ref(), now));
             self.next_reading = now.tick + tracker.plan.reading_pause;
         }
     }
