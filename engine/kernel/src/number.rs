@@ -102,6 +102,21 @@ pub(crate) fn kind_at(text: &[u8], span: Span) -> Option<Kind> {
     }
 }
 
+/// True only if `span` is all of a JSON integer with no sign. It may be false for a long one, or one near the end of `text`.
+#[inline(always)]
+pub(crate) fn is_whole_number(text: &[u8], span: Span) -> bool {
+    let (start, len) = (span.start as usize, span.end.wrapping_sub(span.start));
+    let Some(bytes) = text.get(start..start + 32).and_then(<[u8]>::first_chunk::<32>) else { return false };
+    let digits = bytes.as_chunks::<16>().0.iter().rev().fold(0, |later, &lane| {
+        let values = u8x16::from(lane) - u8x16::splat(b'0');
+        later << 16 | values.min(u8x16::splat(9)).simd_eq(values).to_bitmask()
+    });
+    let count = digits.trailing_ones();
+    // The last member of an object is as likely as any, so the tests are joined with no branch between them.
+    let ends_member = bytes.get(count as usize).is_some_and(|&after| (after == b',') | (after == b'}'));
+    ends_member & (count == len) & ((count == 1) | ((count > 1) & (bytes[0] != b'0')))
+}
+
 /// The value of the integer at `span`, if it fits.
 #[inline(always)]
 pub fn integer_at(text: &[u8], span: Span) -> Option<i64> {

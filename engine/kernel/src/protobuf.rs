@@ -31,10 +31,14 @@ pub fn short_varint(value: u32, len: usize) -> [u8; 4] {
 #[inline(always)]
 pub fn put_varint(out: &mut [u8; 10], value: u64) -> usize {
     let len = varint_len(value);
+    let continued = |bits: u64| (u32::from_le_bytes(short_varint(bits as u32 & 0xFFF_FFFF, 4)) | 1 << 31).to_le_bytes();
     if value < 1 << 28 {
         out[..4].copy_from_slice(&short_varint(value as u32, len));
     } else {
-        put_padded_varint(&mut out[..len], value);
+        out[..4].copy_from_slice(&continued(value));
+        out[4..8].copy_from_slice(&continued(value >> 28));
+        out[8..].copy_from_slice(&[(value >> 56) as u8 | 0x80, 1]);
+        out[len - 1] &= 0x7F;
     }
     len
 }

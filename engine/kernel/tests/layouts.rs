@@ -49,7 +49,7 @@ proptest! {
 
     #[test]
     fn optional_keys_and_changing_types_agree_with_serde_json(lines in prop::collection::vec(record(), 100..200)) {
-        // A long run of misses would make the scanner rest.
+        // More misses than hits would make the scanner rest.
         let lines: Vec<_> = lines.chunks(10).flat_map(|some| [some, &lines[..10]].concat()).collect();
         oracle::check_every_backend(&lines, 0);
         let predicted: Vec<_> = layouts(&lines).into_iter().filter(|(layout, _)| layout.is_some()).collect();
@@ -147,4 +147,13 @@ proptest! {
         };
         oracle::check_every_backend(&after_noise(lines.into_iter().map(damage)), 0);
     }
+}
+
+#[test]
+fn a_number_after_a_key_of_any_length_is_whole_among_keys_in_no_order() {
+    let numbers =
+        ["0", "00", "01", "7", "1234567890123.5", "1234567890123e2", "1234567890123456789012345678901234", "1.", ""];
+    let line = |(key_len, number)| format!(r#"{{"{}":{number},"z":{number}}}"#, "k".repeat(key_len));
+    let lines = (0..70).flat_map(|key_len| numbers.map(|number| (key_len, number))).map(line);
+    oracle::check_every_backend(&after_noise(lines), 0);
 }

@@ -82,8 +82,10 @@ impl Scanner {
         }
         if layout.is_none() {
             self.is_flat &= self.prediction.is_resting();
-            self.prediction.note_miss(self.layout);
+            self.prediction.note_miss();
             self.prediction.learn(text.padded(), record, tape);
+        } else {
+            self.prediction.note_hit();
         }
         self.layout = layout;
         let first_special = specials.next(record.start).filter(|&found| found < record.end);

@@ -29,9 +29,9 @@ const MAX_FORKS: usize = 8;
 /// After this many records that were not predicted, the log has perhaps changed.
 const MISSES_TO_FORGET: usize = 4096;
 
-/// With a full tree, this many misses in a row show that the log has too many layouts, as optional keys make. The tree
-/// then costs more than it saves, and is left empty for a number of records.
-const MISSES_TO_REST: usize = 16;
+/// With a full tree, this many more misses than hits show that the log has too many layouts, as optional keys make. The
+/// tree then costs more than it saves, and is left empty for a number of records.
+const MISSES_TO_REST: usize = 32;
 const RECORDS_OF_REST: usize = 16_384;
 
 const STEP_BYTES: usize = 16;
@@ -117,7 +117,8 @@ pub(super) struct Prediction {
     steps: Vec<LayoutStep>,
     most_fields: usize,
     misses: usize,
-    misses_in_a_row: usize,
+    /// By how many the misses have lately outnumbered the hits.
+    excess_misses: usize,
     /// For how many more records nothing is learned.
     rest: usize,
     /// The layouts before the tree was last started afresh.
@@ -152,16 +153,20 @@ impl Prediction {
         self.rest > 0
     }
 
-    /// Notes a record that was not predicted. `before` is the layout of the one before it.
     #[inline]
-    pub(super) fn note_miss(&mut self, before: Option<Layout>) {
+    pub(super) fn note_hit(&mut self) {
+        self.excess_misses = self.excess_misses.saturating_sub(1);
+    }
+
+    /// Notes a record that was not predicted.
+    #[inline]
+    pub(super) fn note_miss(&mut self) {
         self.rest = self.rest.saturating_sub(1);
-        self.misses_in_a_row =
-            if before.is_none() && self.misses >= MAX_LAYOUTS { self.misses_in_a_row + 1 } else { 0 };
-        if self.misses == MISSES_TO_FORGET || self.misses_in_a_row == MISSES_TO_REST {
+        self.excess_misses = if self.misses >= MAX_LAYOUTS { self.excess_misses + 1 } else { 0 };
+        if self.misses == MISSES_TO_FORGET || self.excess_misses == MISSES_TO_REST {
             self.steps.clear();
             (self.misses, self.most_fields, self.forgotten) = (0, 0, self.forgotten + MAX_LAYOUTS as u64);
-            self.rest = if self.misses_in_a_row == MISSES_TO_REST { RECORDS_OF_REST } else { 0 };
+            self.rest = if self.excess_misses == MISSES_TO_REST { RECORDS_OF_REST } else { 0 };
         }
     }
 

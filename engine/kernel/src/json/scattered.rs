@@ -22,8 +22,12 @@ pub(super) fn flat_members(input: &Input<'_>, start: usize, tape: &mut Vec<Field
     while unchecked != 0 {
         let place = unchecked.trailing_zeros() as usize;
         let (Field { key, value, kind, .. }, text) = (&mut tape[place], input.text);
-        let short = text[value.start as usize..].first_chunk().and_then(number::scan_short);
-        match short.map(|(len, kind)| (len as usize, kind)).or_else(|| bare_value(text, value.start as usize)) {
+        unchecked &= unchecked - 1;
+        if number::is_whole_number(text, *value) {
+            *kind = Kind::Integer;
+            continue;
+        }
+        match any_bare_value(text, value.start as usize) {
             Some((len, found)) if value.start + len as u32 == value.end => *kind = found,
             _ => {
                 let before = key.start as usize - 2;
@@ -31,9 +35,14 @@ pub(super) fn flat_members(input: &Input<'_>, start: usize, tape: &mut Vec<Field
                 return before;
             }
         }
-        unchecked &= unchecked - 1;
     }
     end as usize
+}
+
+#[inline(never)]
+fn any_bare_value(text: &[u8], start: usize) -> Option<(usize, Kind)> {
+    let short = text[start..].first_chunk().and_then(number::scan_short);
+    short.map(|(len, kind)| (len as usize, kind)).or_else(|| bare_value(text, start))
 }
 
 /// Takes all up to the next comma and quote for a value, unless that is a string. Gives the position after the members,

@@ -12,11 +12,11 @@ const SLOT_BITS: u32 = 9;
 const RECORDS_FOR_EACH_HASH: u32 = 256;
 
 // What a key is.
-const WELL_KNOWN: u8 = 1;
-const RESERVED: u8 = 2;
-const OF_JOURNAL: u8 = 4;
-/// It has been looked for in the table of further keys, and is not there.
-const NOT_FURTHER: u8 = 8;
+/// It has not been found absent from the table of further keys.
+const MAY_BE_FURTHER: u8 = 1;
+const WELL_KNOWN: u8 = 2;
+const RESERVED: u8 = 4;
+const OF_JOURNAL: u8 = 8;
 /// It has been found there.
 const FURTHER: u8 = 16;
 /// This is said of an object, one of whose members has something inside it.
@@ -116,17 +116,20 @@ impl KnownKeys {
                 return None;
             }
             if (slot.first_bytes, slot.len) != (first_bytes, len as u32 + 1) {
+                core::hint::cold_path();
                 *slot = Slot { first_bytes, object, ..describe(text.at(field.key), usual) };
             }
-            if slot.facts & WELL_KNOWN != 0 {
-                take_well_known(slot.place, place);
+            may_be_further |= u64::from(slot.facts & MAY_BE_FURTHER) << place;
+            if slot.facts & (WELL_KNOWN | RESERVED | OF_JOURNAL) != 0 || field.descendants > 0 {
+                // Most members are none of these, and their loop should have the registers.
+                core::hint::cold_path();
+                if slot.facts & WELL_KNOWN != 0 {
+                    take_well_known(slot.place, place);
+                }
+                facts |= slot.facts | if field.descendants > 0 { HAS_INSIDE } else { 0 };
+                place += field.descendants as usize;
             }
-            facts |= slot.facts;
-            may_be_further |= u64::from(slot.facts & NOT_FURTHER == 0) << place;
             place += 1;
-            if field.descendants > 0 {
-                (place, facts) = (place + field.descendants as usize, facts | HAS_INSIDE);
-            }
         }
         Some((facts, may_be_further))
     }
@@ -158,7 +161,7 @@ impl KnownKeys {
             if slot.facts & FURTHER == 0 && !table.has(text.at(field.key), scratch) {
                 kept &= !(1 << place);
                 // A slot stands for all longer keys that start alike.
-                slot.facts |= if is_known && field.key.len() <= size_of::<u128>() { NOT_FURTHER } else { 0 };
+                slot.facts &= if is_known && field.key.len() <= size_of::<u128>() { !MAY_BE_FURTHER } else { !0 };
             } else if is_known {
                 slot.facts |= FURTHER;
             }
@@ -174,6 +177,6 @@ fn describe(key: &[u8], usual: &UsualKeys) -> Slot {
     let place = well_known(usual).into_iter().zip(0..).find_map(|(names, role)| Some((role, rank(names)? as u8)));
     let facts =
         [(place.is_some(), WELL_KNOWN), (is_reserved(key), RESERVED), (key == JOURNAL_MESSAGE.as_bytes(), OF_JOURNAL)];
-    let facts = facts.into_iter().filter(|(holds, _)| *holds).map(|(_, fact)| fact).sum();
+    let facts = facts.into_iter().filter(|(holds, _)| *holds).fold(MAY_BE_FURTHER, |facts, (_, fact)| facts | fact);
     Slot { len: key.len() as u32 + 1, facts, place: place.unwrap_or_default(), ..Slot::default() }
 }

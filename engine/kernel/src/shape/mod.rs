@@ -117,7 +117,9 @@ fn first_bytes(padded: &[u8], field: &Field) -> u128 {
         }
         masks
     };
-    let bytes = padded[field.key.start as usize..].first_chunk().map_or(0, |bytes| u128::from_le_bytes(*bytes));
+    let start = field.key.start as usize;
+    let bytes =
+        padded.get(start..start + 16).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u128::from_le_bytes(*bytes));
     bytes & MASKS[field.key.len().min(16)]
 }
 
