@@ -178,6 +178,8 @@ fn a_value_is_found_behind_escapes_and_prose_is_left_alone() {
         ),
         (r#"{"t":"10:00:00","a":"1:2:3:4:5:6:7:8"}"#, r#"{"t":"10:00:00","a":"REDACTED"}"#),
         (r#"{"t":"10:00:00","a":"a:b:c:d:e:f:1.2.3.4"}"#, r#"{"t":"10:00:00","a":"REDACTED"}"#),
+        ("ssh://git@[2001:db8::1]/repo@v1", "ssh://git@[REDACTED]/repo@v1"),
+        (r#"{"peers":"redis://a:6379,redis://u:p@ssw0rd@b"}"#, r#"{"peers":"redis://a:REDACTED@b"}"#),
         ("Basic authentication failed in Visual Basic 2019 for the bearer of http://a:80/@b", ""),
         (
             "run --password --verbose at 100% of <password> and more",

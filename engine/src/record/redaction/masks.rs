@@ -25,9 +25,9 @@ const TOKEN: &str = r"(?x)
         | (?:gh[opsur]_ | github_pat_ | glpat- | npm_ | sk- | [rs]k_live_ | [rs]k_test_)[A-Za-z0-9_-]{16,}
       )";
 const BASIC_LOGIN: &str = "(?i-u:basic) [A-Za-z0-9+/]{4,}={0,2}";
-/// A password may have a slash, unless all that comes before that could be a port. A bracket that is still
-/// open at the colon starts an IPv6 address, and no user.
-const URL_LOGIN: &str = r#"://(?:(?:[^\s/:\[]|\[[^\s/:]*\])[^\s/:]*)?:(?:[^\s/]+|[0-9]*[^\s/0-9"][^\s@"]*)@"#;
+/// A password may have a slash, unless all that comes before that could be a port. It then runs to the last `@`. A bracket
+/// at the start of a host that is still open at the colon starts an IPv6 address.
+const URL_LOGIN: &str = r#"://(?:[^\s/:\[]|\[[^\s/:]*\]|[^\s/:@\[]\[)*:(?:[^\s/]+|[0-9]*[^\s/0-9"][^\s"]*)@"#;
 
 /// Narrows a match in a text to the secrets in it, and adds those.
 type Check = fn(&[u8], Range<usize>, &mut Vec<Range<usize>>);
