@@ -64,6 +64,13 @@ pub(crate) fn scan(text: &[u8], start: usize) -> Option<(usize, Kind)> {
     Some((end, kind))
 }
 
+/// A bit for each byte that is a digit.
+#[inline(always)]
+fn digit_bits(bytes: u8x16) -> u32 {
+    let values = bytes - u8x16::splat(b'0');
+    values.min(u8x16::splat(9)).simd_eq(values).to_bitmask()
+}
+
 /// How many bytes [`scan_short`] looks at.
 pub(crate) const WINDOW: usize = 16;
 
@@ -71,7 +78,7 @@ pub(crate) const WINDOW: usize = 16;
 #[inline(always)]
 pub(crate) fn scan_short(text: &[u8; WINDOW]) -> Option<(u32, Kind)> {
     let (bytes, zeros) = (u8x16::from(*text), u8x16::splat(b'0'));
-    let others = !(bytes - zeros).min(u8x16::splat(9)).simd_eq(bytes - zeros).to_bitmask();
+    let others = !digit_bits(bytes);
     // It must start with a digit, and a zero must have none after it.
     if (others | bytes.simd_eq(zeros).to_bitmask() & !others >> 1) & 1 != 0 {
         return None;
@@ -107,10 +114,7 @@ pub(crate) fn kind_at(text: &[u8], span: Span) -> Option<Kind> {
 pub(crate) fn is_whole_number(text: &[u8], span: Span) -> bool {
     let (start, len) = (span.start as usize, span.end.wrapping_sub(span.start));
     let Some(bytes) = text.get(start..start + 32).and_then(<[u8]>::first_chunk::<32>) else { return false };
-    let digits = bytes.as_chunks::<16>().0.iter().rev().fold(0, |later, &lane| {
-        let values = u8x16::from(lane) - u8x16::splat(b'0');
-        later << 16 | values.min(u8x16::splat(9)).simd_eq(values).to_bitmask()
-    });
+    let digits = bytes.as_chunks::<16>().0.iter().rev().fold(0, |later, &lane| later << 16 | digit_bits(lane.into()));
     let count = digits.trailing_ones();
     // The last member of an object is as likely as any, so the tests are joined with no branch between them.
     let ends_member = bytes.get(count as usize).is_some_and(|&after| (after == b',') | (after == b'}'));

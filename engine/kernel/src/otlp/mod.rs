@@ -124,20 +124,16 @@ fn with_lengths(message: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
     })
 }
 
-/// Gives the `LogRecord`s of each scope of a request, with their heading.
-fn scopes(request: &[u8]) -> impl Iterator<Item = (Heading<'_>, impl Iterator<Item = &[u8]>)> {
+/// Gives each `LogRecord` of a request, with its heading.
+pub fn records(request: &[u8]) -> impl Iterator<Item = (Heading<'_>, &[u8])> {
     repeated(request, REQUEST_GROUP).flat_map(|group| {
         let (resource, resource_schema) = (single(group, GROUP_RESOURCE), single(group, SCHEMA_URL));
-        repeated(group, GROUP_SCOPE_LOGS).map(move |logs| {
+        repeated(group, GROUP_SCOPE_LOGS).flat_map(move |logs| {
             let (scope, scope_schema) = (single(logs, SCOPE_LOGS_SCOPE), single(logs, SCHEMA_URL));
-            (Heading { resource, resource_schema, scope, scope_schema }, repeated(logs, SCOPE_LOGS_RECORD))
+            let heading = Heading { resource, resource_schema, scope, scope_schema };
+            repeated(logs, SCOPE_LOGS_RECORD).map(move |record| (heading, record))
         })
     })
-}
-
-/// Gives each `LogRecord` of a request.
-pub fn records(request: &[u8]) -> impl Iterator<Item = (Heading<'_>, &[u8])> {
-    scopes(request).flat_map(|(heading, records)| records.map(move |record| (heading, record)))
 }
 
 /// A request that holds these of the items of [`records`].
